@@ -1,0 +1,88 @@
+import type { FastifyInstance } from 'fastify'
+import secureJson from 'secure-json-parse'
+import type { Refusal } from '../../types/classify.js'
+import { idOf, isObject, type JsonObject } from '../classify/outline.js'
+import { quote, refusal } from '../classify/refusal.js'
+import { utf8 } from '../classify/utf8.js'
+
+const MAX_DEPTH = 128
+const MAX_BATCH = 100
+
+export type Poisoning = Pick<FastifyInstance['initialConfig'], 'onProtoPoisoning' | 'onConstructorPoisoning'>
+
+/** Carries a refusal from the parser, which has no reply, to the route's error handler. */
+export class BodyRefused extends Error {
+  readonly statusCode: number
+
+  constructor (readonly refusal: Refusal) {
+    super(refusal.body.error.message)
+    this.statusCode = refusal.status
+  }
+}
+
+/** Turns a POST's bytes into one message or a batch, within the fixed limits. */
+export function parse (bytes: Buffer, poisoning: Poisoning): JsonObject | unknown[] {
+  const json = parseJson(decode(bytes))
+  if (!isObject(json) && !(Array.isArray(json) && json.length > 0)) {
+    throw new BodyRefused(refusal('invalid-message', 'The body must be a JSON-RPC object, or an array with at least one.'))
+  }
+  if (Array.isArray(json) && json.length > MAX_BATCH) {
+    throw new BodyRefused(refusal('batch-too-large', `The batch has ${json.length} messages. The limit is ${MAX_BATCH}.`))
+  }
+  const found = survey(json, 1)
+  if (found === TOO_DEEP) {
+    throw new BodyRefused(refusal('body-too-deep', `The body is nested more than ${MAX_DEPTH} levels deep.`, idOf(json)))
+  }
+  if (found === SUSPECT_KEY) {
+    scan(json, poisoning.onProtoPoisoning, 'ignore', 'a "__proto__" key. See Fastify\'s onProtoPoisoning option.')
+    scan(json, 'ignore', poisoning.onConstructorPoisoning, 'a "constructor" key that holds "prototype". See Fastify\'s onConstructorPoisoning option.')
+  }
+  return json
+}
+
+function decode (bytes: Buffer): string {
+  try {
+    return utf8.decode(bytes)
+  } catch {
+    throw new BodyRefused(refusal('body-not-utf8', 'The body is not UTF-8. It is in another encoding, or compressed.'))
+  }
+}
+
+function parseJson (text: string): unknown {
+  if (text === '') throw new BodyRefused(refusal('body-empty', 'The body is empty. Send a JSON-RPC message.'))
+  try {
+    return JSON.parse(text)
+  } catch (error) {
+    throw new BodyRefused(refusal('body-not-json', `The body is not JSON in UTF-8: ${quote((error as SyntaxError).message)}`))
+  }
+}
+
+const PLAIN = 0
+const SUSPECT_KEY = 1
+const TOO_DEEP = 2
+
+/** The worst thing in a value. One walk serves the depth limit and spares most bodies the poisoning scan. */
+function survey (value: unknown, depth: number): number {
+  if (typeof value !== 'object' || value === null) return PLAIN
+  if (depth > MAX_DEPTH) return TOO_DEEP
+  let worst = PLAIN
+  if (Array.isArray(value)) {
+    for (const item of value) worst = Math.max(worst, survey(item, depth + 1))
+    return worst
+  }
+  for (const key in value) {
+    const own = key === '__proto__' || key === 'constructor' ? SUSPECT_KEY : PLAIN
+    worst = Math.max(worst, own, survey((value as JsonObject)[key], depth + 1))
+  }
+  return worst
+}
+
+type Action = Poisoning['onProtoPoisoning']
+
+function scan (json: object, protoAction: Action, constructorAction: Action, cause: string): void {
+  try {
+    secureJson.scan(json, { protoAction, constructorAction })
+  } catch {
+    throw new BodyRefused(refusal('forbidden-key', `The body has ${cause}`, idOf(json)))
+  }
+}

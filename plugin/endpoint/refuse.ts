@@ -1,0 +1,28 @@
+import type { FastifyReply, FastifyRequest } from 'fastify'
+import type { Refusal } from '../../types/classify.js'
+import { idOf, objectOrEmpty } from '../classify/outline.js'
+import { refusal } from '../classify/refusal.js'
+
+export const INTERNAL_MESSAGE = 'Internal error.'
+
+/** Sends text, which no response schema or `preSerialization` hook can reshape. */
+export function sendJson (reply: FastifyReply, status: number, json: string): void {
+  reply.code(status).header('content-type', 'application/json; charset=utf-8').send(json)
+}
+
+export function refuse (reply: FastifyReply, { status, reason, body }: Refusal): void {
+  reply.request.mcpRefusal = reason
+  reply.log.info({ reason }, 'MCP request refused: %s', body.error.message)
+  sendJson(reply, status, JSON.stringify(body))
+}
+
+/** The endpoint's error handler. A rejection hands the error on to the app's, whether or not it is an `Error`. */
+export async function refuseUnexpected (error: unknown, request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> {
+  const { statusCode, status } = objectOrEmpty(error)
+  const own = Number(statusCode ?? status ?? reply.statusCode)
+  // Fastify gives its own faults a 500, so that status does not count as someone's choice.
+  if (own >= 400 && own < 600 && own !== 500) throw error
+  request.log.error({ err: error }, 'MCP request failed')
+  refuse(reply, refusal('internal-error', INTERNAL_MESSAGE, idOf(request.body)))
+  return reply
+}

@@ -1,0 +1,28 @@
+import { Type } from '@sinclair/typebox'
+import { CAPABILITIES_KEY, CLAIM_KEY } from '../classify/outline.js'
+
+const jsonrpc = Type.Literal('2.0')
+const id = Type.Union([Type.String(), Type.Integer()])
+const anyObject = Type.Record(Type.String(), Type.Unknown())
+
+export const JsonRpcRequest = Type.Object({ jsonrpc, id, method: Type.String(), params: Type.Optional(anyObject) })
+
+export const JsonRpcNotification = Type.Object({
+  jsonrpc,
+  id: Type.Optional(Type.Never()),
+  method: Type.String(),
+  params: Type.Optional(anyObject)
+})
+
+export const JsonRpcErrorResponse = Type.Object({
+  jsonrpc,
+  id: Type.Optional(id),
+  error: Type.Object({ code: Type.Integer(), message: Type.String(), data: Type.Optional(Type.Unknown()) })
+})
+
+/** The `params._meta` of a modern request. */
+export const ModernEnvelope = Type.Object({
+  [CLAIM_KEY]: Type.String({ minLength: 1 }),
+  [CAPABILITIES_KEY]: anyObject,
+  'io.modelcontextprotocol/clientInfo': Type.Optional(Type.Object({ name: Type.String(), version: Type.String() }))
+})

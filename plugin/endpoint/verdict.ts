@@ -1,0 +1,45 @@
+import type { FastifyRequest, preHandlerHookHandler } from 'fastify'
+import type { Era, Refusal } from '../../types/classify.js'
+import type { Versions } from '../../types/endpoint.js'
+import type { Outline } from '../classify/outline.js'
+import { refusal } from '../classify/refusal.js'
+import { judge, MODERN_BATCH } from '../classify/rules.js'
+import { handshakeGate, modernGate } from './gates.js'
+import { refuse } from './refuse.js'
+import { kSent } from './request.js'
+import { checkValidation } from './validation.js'
+
+export const NO_ROUTE = 'The leg for this request\'s era has no route that matches it. Check the leg\'s methods and constraints.'
+
+/** The `preHandler` of a context: classifies, decorates, and lets only the context's own era through. */
+export function classifyRequest (context: Era, versions: Versions): preHandlerHookHandler {
+  return (request, reply, done) => {
+    const refused = check(request, context, versions)
+    if (refused === null) done()
+    else refuse(reply, refused)
+  }
+}
+
+function check (request: FastifyRequest, context: Era, versions: Versions): Refusal | null {
+  if (request.method !== 'POST') {
+    request.mcpEra = 'handshake'
+    return checkValidation(request, undefined)
+  }
+  const sent = request[kSent]
+  if (!sent) throw new Error('A leg replaced the endpoint\'s JSON parser, so its requests cannot be classified.')
+  const single = Array.isArray(sent) ? undefined : sent
+  const headerVersion = request.mcpVersion
+  const verdict = judge(sent, headerVersion, versions.modern)
+  if (typeof single?.claim === 'string' && single.claim !== '') request.mcpVersion = single.claim
+  request.mcpEra = verdict.era
+  if (verdict.era === null) return verdict.rejection
+
+  // Such as `[1]`: no object in it makes it modern, though its header chose this context.
+  if (context === 'modern' && single === undefined) return refusal('batch-not-allowed', MODERN_BATCH)
+  const refused = verdict.era === 'modern'
+    ? modernGate(request, sent as Outline, verdict.version as string, headerVersion, versions)
+    : handshakeGate(request, sent, versions)
+  if (refused !== null) return refused
+  if (verdict.era !== context) return refusal('no-route', NO_ROUTE, single?.id)
+  return checkValidation(request, single?.id)
+}

@@ -1,0 +1,48 @@
+import { spawn, spawnSync } from 'node:child_process'
+import { once } from 'node:events'
+import net from 'node:net'
+import { until } from './http.js'
+
+export const isInstalled = (program) => spawnSync('sh', ['-c', 'command -v "$0"', program]).status === 0
+
+/** Options for a test that needs a program: a skip where it is absent, but never under .ci/run. */
+export function needs (...programs) {
+  const missing = programs.filter((program) => !isInstalled(program)).join(' and ')
+  if (missing && process.env.REQUIRE_PROGRAMS) throw new Error(`${missing} must be installed`)
+  return missing ? { skip: `${missing} is not installed` } : {}
+}
+
+export async function freePort () {
+  const server = net.createServer().listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  const { port } = server.address()
+  await once(server.close(), 'close')
+  return port
+}
+
+/** Starts a program that the test's end stops, and waits until its output matches `ready`. */
+export async function launch (t, command, args, ready, env) {
+  // Without NODE_OPTIONS, a child skips tap's loaders and starts as it would for a user.
+  const child = spawn(command, args, { env: { ...process.env, NODE_OPTIONS: '', ...env } })
+  const exited = once(child, 'exit')
+  const running = {
+    output: '',
+    signal: (name) => child.kill(name),
+    stop: async (name = 'SIGKILL') => {
+      child.kill(name)
+      return (await exited)[0]
+    }
+  }
+  t.teardown(() => running.stop())
+  for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => { running.output += chunk })
+  await until(() => ready.test(running.output) || child.exitCode !== null, 60_000)
+  if (child.exitCode !== null) throw new Error(`${command} ${args.join(' ')} ended: ${running.output}`)
+  return running
+}
+
+/** Starts a script that prints "Serving MCP at <url>". */
+export async function serve (t, script, env) {
+  const ready = /Serving MCP at (\S+)\n/
+  const running = await launch(t, process.execPath, [script], ready, { PORT: '0', ...env })
+  return Object.assign(running, { url: ready.exec(running.output)[1] })
+}

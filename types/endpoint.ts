@@ -1,0 +1,67 @@
+import type { Static, TSchema } from '@sinclair/typebox'
+import type {
+  FastifyBaseLogger, FastifyInstance, FastifyRequest, FastifyTypeProvider, LogLevel,
+  RawReplyDefaultExpression, RawRequestDefaultExpression, RawServerDefault, RouteShorthandOptions
+} from 'fastify'
+import type { Era } from './classify.js'
+
+declare module 'fastify' {
+  interface FastifyRequest {
+    /** `null` before classification, when the classifier refuses, and on other routes. */
+    mcpEra: Era | null
+    /** The claim, else the version header. On a refused request it can be any text. */
+    mcpVersion: string | null
+    /** The bytes of a POST body. */
+    mcpRawBody: Buffer | null
+    /** The reason slug, when the endpoint refused the request. */
+    mcpRefusal: string | null
+  }
+}
+
+interface TypeBoxProvider extends FastifyTypeProvider {
+  validator: this['schema'] extends TSchema ? Static<this['schema']> : unknown
+  serializer: this['schema'] extends TSchema ? Static<this['schema']> : unknown
+}
+
+/** The revisions that an endpoint serves, oldest first. An era without a leg has none. */
+export type Versions = Readonly<Record<Era, readonly string[]>>
+
+export type LegInstance = FastifyInstance<
+  RawServerDefault, RawRequestDefaultExpression, RawReplyDefaultExpression, FastifyBaseLogger, TypeBoxProvider
+>
+
+/**
+ * An ordinary Fastify plugin with its routes at `/`.
+ *
+ * @example
+ * const modern: Leg = async (leg) => {
+ *   leg.post('/', { schema: { body: JsonRpcRequest } }, ({ body }) => ({ jsonrpc: '2.0', id: body.id, result: {} }))
+ * }
+ */
+export type Leg = (
+  leg: LegInstance, options: { versions: Versions }, done: (error?: Error) => void
+) => void | Promise<void>
+
+export type Legs = Readonly<Record<Era, Leg>>
+
+/** The values that pass, or a synchronous function that returns `true` for them. */
+export type Allowed = readonly string[] | ((value: string, request: FastifyRequest) => boolean)
+
+export interface McpEraOptions {
+  modern?: Leg
+  handshake?: Leg
+  /** Joined to `prefix`. Default: `/mcp`. */
+  path?: string
+  prefix?: string
+  logLevel?: LogLevel
+  /** Default: `MODERN_REVISIONS` and `HANDSHAKE_REVISIONS`. */
+  versions?: Partial<Versions>
+  /** Default: loopback origins, on any port. A request with no `Origin` passes. */
+  allowedOrigins?: Allowed
+  /** Host names, with no port. Default: any. */
+  allowedHosts?: Allowed
+  /** In bytes. Default: 4 MiB. */
+  bodyLimit?: number
+  /** Merged into each route. Its hooks run before the route's own. */
+  routeOptions?: RouteShorthandOptions
+}
