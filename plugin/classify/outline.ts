@@ -49,6 +49,15 @@ export function kindOf (message: unknown): Outline['kind'] {
   return isRequestId(id) ? 'request' : 'invalid'
 }
 
+export function messagesOf (body: unknown): unknown[] {
+  return Array.isArray(body) ? body : [body]
+}
+
+/** The ids of the messages in a body that are owed an answer. */
+export function requestIds (body: unknown): RequestId[] {
+  return messagesOf(body).filter((message) => kindOf(message) === 'request').map((message) => idOf(message) as RequestId)
+}
+
 export function outline (body: JsonObject | unknown[]): Outline | Outline[] {
   return Array.isArray(body) ? body.filter(isObject).map(outlineMessage) : outlineMessage(body)
 }

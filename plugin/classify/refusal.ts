@@ -34,7 +34,15 @@ export const REFUSALS = {
   'header-mismatch': [400, HEADER_MISMATCH],
   'no-route': [400, INVALID_REQUEST],
   'invalid-params': [400, INVALID_PARAMS],
-  'internal-error': [500, INTERNAL_ERROR]
+  'internal-error': [500, INTERNAL_ERROR],
+  'missing-session': [400, INVALID_REQUEST],
+  'unknown-session': [404, INVALID_REQUEST],
+  'duplicate-id': [400, INVALID_REQUEST],
+  'session-too-large': [413, INVALID_REQUEST],
+  'too-many-sessions': [503, INTERNAL_ERROR],
+  'cluster-unavailable': [503, INTERNAL_ERROR],
+  'call-interrupted': [503, INTERNAL_ERROR],
+  'shutting-down': [503, INTERNAL_ERROR]
 } as const
 
 export type Reason = keyof typeof REFUSALS

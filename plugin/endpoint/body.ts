@@ -2,8 +2,8 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
 import { objectOrEmpty, outline } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
-import { BodyRefused, parse } from './parse.js'
-import { refuse } from './refuse.js'
+import { parse } from './parse.js'
+import { refuse, Refused } from './refuse.js'
 import { kSent } from './request.js'
 
 /** Keeps a POST's bytes, parses them once, and notes what the verdict will rest on. */
@@ -25,13 +25,13 @@ export function refuseBody (error: unknown, request: FastifyRequest, reply: Fast
   const refused = bodyRefusal(error, request)
   if (refused === null) return false
   // Fastify ends the connection after any parser error. Only unread bytes call for that, and HTTP/2 forbids the header.
-  if (error instanceof BodyRefused || request.raw.httpVersionMajor === 2) reply.removeHeader('connection')
+  if (error instanceof Refused || request.raw.httpVersionMajor === 2) reply.removeHeader('connection')
   refuse(reply, refused)
   return true
 }
 
 function bodyRefusal (error: unknown, request: FastifyRequest): Refusal | null {
-  if (error instanceof BodyRefused) return error.refusal
+  if (error instanceof Refused) return error.refusal
   const { code, statusCode } = objectOrEmpty(error)
   if (code === 'FST_ERR_CTP_BODY_TOO_LARGE') {
     return refusal('body-too-large', `The body is over ${request.routeOptions.bodyLimit} bytes. See the bodyLimit option.`)

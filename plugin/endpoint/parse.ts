@@ -1,37 +1,27 @@
 import type { FastifyInstance } from 'fastify'
 import secureJson from 'secure-json-parse'
-import type { Refusal } from '../../types/classify.js'
 import { idOf, isObject, type JsonObject } from '../classify/outline.js'
 import { quote, refusal } from '../classify/refusal.js'
 import { utf8 } from '../classify/utf8.js'
+import { Refused } from './refuse.js'
 
 const MAX_DEPTH = 128
 const MAX_BATCH = 100
 
 export type Poisoning = Pick<FastifyInstance['initialConfig'], 'onProtoPoisoning' | 'onConstructorPoisoning'>
 
-/** Carries a refusal from the parser, which has no reply, to the route's error handler. */
-export class BodyRefused extends Error {
-  readonly statusCode: number
-
-  constructor (readonly refusal: Refusal) {
-    super(refusal.body.error.message)
-    this.statusCode = refusal.status
-  }
-}
-
 /** Turns a POST's bytes into one message or a batch, within the fixed limits. */
 export function parse (bytes: Buffer, poisoning: Poisoning): JsonObject | unknown[] {
   const json = parseJson(decode(bytes))
   if (!isObject(json) && !(Array.isArray(json) && json.length > 0)) {
-    throw new BodyRefused(refusal('invalid-message', 'The body must be a JSON-RPC object, or an array with at least one.'))
+    throw new Refused(refusal('invalid-message', 'The body must be a JSON-RPC object, or an array with at least one.'))
   }
   if (Array.isArray(json) && json.length > MAX_BATCH) {
-    throw new BodyRefused(refusal('batch-too-large', `The batch has ${json.length} messages. The limit is ${MAX_BATCH}.`))
+    throw new Refused(refusal('batch-too-large', `The batch has ${json.length} messages. The limit is ${MAX_BATCH}.`))
   }
   const found = survey(json, 1)
   if (found === TOO_DEEP) {
-    throw new BodyRefused(refusal('body-too-deep', `The body is nested more than ${MAX_DEPTH} levels deep.`, idOf(json)))
+    throw new Refused(refusal('body-too-deep', `The body is nested more than ${MAX_DEPTH} levels deep.`, idOf(json)))
   }
   if (found === SUSPECT_KEY) {
     scan(json, poisoning.onProtoPoisoning, 'ignore', 'a "__proto__" key. See Fastify\'s onProtoPoisoning option.')
@@ -44,16 +34,16 @@ function decode (bytes: Buffer): string {
   try {
     return utf8.decode(bytes)
   } catch {
-    throw new BodyRefused(refusal('body-not-utf8', 'The body is not UTF-8. It is in another encoding, or compressed.'))
+    throw new Refused(refusal('body-not-utf8', 'The body is not UTF-8. It is in another encoding, or compressed.'))
   }
 }
 
 function parseJson (text: string): unknown {
-  if (text === '') throw new BodyRefused(refusal('body-empty', 'The body is empty. Send a JSON-RPC message.'))
+  if (text === '') throw new Refused(refusal('body-empty', 'The body is empty. Send a JSON-RPC message.'))
   try {
     return JSON.parse(text)
   } catch (error) {
-    throw new BodyRefused(refusal('body-not-json', `The body is not JSON in UTF-8: ${quote((error as SyntaxError).message)}`))
+    throw new Refused(refusal('body-not-json', `The body is not JSON in UTF-8: ${quote((error as SyntaxError).message)}`))
   }
 }
 
@@ -83,6 +73,6 @@ function scan (json: object, protoAction: Action, constructorAction: Action, cau
   try {
     secureJson.scan(json, { protoAction, constructorAction })
   } catch {
-    throw new BodyRefused(refusal('forbidden-key', `The body has ${cause}`, idOf(json)))
+    throw new Refused(refusal('forbidden-key', `The body has ${cause}`, idOf(json)))
   }
 }

@@ -5,6 +5,16 @@ import { refusal } from '../classify/refusal.js'
 
 export const INTERNAL_MESSAGE = 'Internal error.'
 
+/** Carries a refusal from code that has no reply to code that has. */
+export class Refused extends Error {
+  readonly statusCode: number
+
+  constructor (readonly refusal: Refusal) {
+    super(refusal.body.error.message)
+    this.statusCode = refusal.status
+  }
+}
+
 /** Sends text, which no response schema or `preSerialization` hook can reshape. */
 export function sendJson (reply: FastifyReply, status: number, json: string): void {
   reply.code(status).header('content-type', 'application/json; charset=utf-8').send(json)
@@ -13,6 +23,7 @@ export function sendJson (reply: FastifyReply, status: number, json: string): vo
 export function refuse (reply: FastifyReply, { status, reason, body }: Refusal): void {
   reply.request.mcpRefusal = reason
   reply.log.info({ reason }, 'MCP request refused: %s', body.error.message)
+  if (status === 503) reply.header('retry-after', '5')
   sendJson(reply, status, JSON.stringify(body))
 }
 

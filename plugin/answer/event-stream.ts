@@ -1,0 +1,73 @@
+import { Readable } from 'node:stream'
+import type { FastifyReply } from 'fastify'
+
+const KEEP_ALIVE_MS = 15_000
+/** Characters that may wait for a reader before its connection is cut. */
+const MAX_BACKLOG = 16 * 1024 * 1024
+
+/** Server-sent events through `reply.send`, so that CORS headers and `onSend` hooks apply. */
+export class EventStream extends Readable {
+  // Fastify holds the headers back until the first chunk.
+  #backlog = ': open\n\n'
+  #wanted = false
+  #ending = false
+  #caughtUp: Promise<void> | undefined
+  #resolveCaughtUp: (() => void) | undefined
+  readonly #keepAlive = setInterval(() => this.#backlog === '' && this.add(': keep-alive\n\n'), KEEP_ALIVE_MS).unref()
+
+  constructor (private readonly reply: FastifyReply) {
+    super()
+    // The one switch that @fastify/compress obeys for a single response, whatever its `customTypes`.
+    reply.request.headers['x-no-compression'] = 'true'
+    reply.code(200).headers({
+      'content-type': 'text/event-stream',
+      'cache-control': 'no-cache, no-transform',
+      'x-accel-buffering': 'no'
+    }).send(this)
+  }
+
+  add (frame: string): void {
+    if (this.#backlog.length > MAX_BACKLOG) {
+      if (!this.destroyed) this.reply.log.warn('Cut off an MCP event stream whose reader is %d MiB behind', MAX_BACKLOG / 2 ** 20)
+      this.destroy()
+      this.reply.raw.destroy()
+      return
+    }
+    this.#backlog += frame
+    this.#flush()
+  }
+
+  finish (): void {
+    this.#ending = true
+    clearInterval(this.#keepAlive)
+    this.#flush()
+  }
+
+  async drained (): Promise<void> {
+    if (this.#backlog.length < this.readableHighWaterMark || this.destroyed) return
+    await (this.#caughtUp ??= new Promise((resolve) => { this.#resolveCaughtUp = resolve }))
+  }
+
+  override _read (): void {
+    this.#wanted = true
+    this.#flush()
+  }
+
+  override _destroy (error: Error | null, done: (error: Error | null) => void): void {
+    clearInterval(this.#keepAlive)
+    this.#resolveCaughtUp?.()
+    done(error)
+  }
+
+  #flush (): void {
+    if (this.#wanted && this.#backlog !== '') {
+      const chunk = this.#backlog
+      this.#backlog = ''
+      this.#wanted = false
+      this.#caughtUp = undefined
+      this.#resolveCaughtUp?.()
+      this.push(chunk)
+    }
+    if (this.#ending && this.#backlog === '') this.push(null)
+  }
+}

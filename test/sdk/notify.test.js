@@ -1,0 +1,56 @@
+import { ProtocolError } from '@modelcontextprotocol/server'
+import t from 'tap'
+import { sdkServer } from 'fastify-mcp-era/sdk'
+import { refused } from '../support/endpoint.js'
+import { open, send, until } from '../support/http.js'
+import { modern, rpc } from '../support/messages.js'
+import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
+
+const heard = (stream) => stream.messages.map(({ method, params }) => params?.uri ?? method?.split('/')[1])
+const everything = { toolsListChanged: true, promptsListChanged: true, resourcesListChanged: true, resourceSubscriptions: ['test://a'] }
+
+t.test('one call reaches both eras, and a shutdown ends their streams cleanly', async (t) => {
+  const server = sdkServer(sdkFactory(newProbe(), (server, { request }) => {
+    if (!request.headers['x-no-prompts']) server.registerPrompt('p', {}, () => ({ messages: [] }))
+  }))
+  const { app, url } = await serveLegs(t, server)
+  const listen = await open(url, modern('subscriptions/listen', { notifications: everything }))
+  const [subscriber, other] = [await shakeHands(url), await shakeHands(url, { headers: { 'x-no-prompts': '1' } })]
+  for (const [method, uri] of [['subscribe', 'test://a'], ['subscribe', 'test://b'], ['unsubscribe', 'test://b']]) {
+    t.same((await send(url, { headers: subscriber, body: rpc(`resources/${method}`, { uri }) })).last.result, {})
+  }
+  const streams = [listen, await open(url, { method: 'GET', headers: subscriber }), await open(url, { method: 'GET', headers: other })]
+  for (const uri of ['test://a', 'test://b']) server.notify.resourceUpdated(uri)
+  server.notify.toolsChanged()
+  server.notify.promptsChanged()
+  server.notify.resourcesChanged()
+  await until(() => streams.every((stream) => heard(stream).includes('resources')))
+  await app.close()
+  t.same(await Promise.all(streams.map(({ ended }) => ended)), [true, true, true])
+  t.same(streams.map(heard), [
+    ['subscriptions', 'test://a', 'tools', 'prompts', 'resources', undefined],
+    ['test://a', 'tools', 'prompts', 'resources'],
+    ['tools', 'resources']
+  ])
+  t.match(listen.last, { id: 7, result: { resultType: 'complete' } })
+})
+
+t.test('a server can refuse a subscription, and a session holds only so many', async (t) => {
+  const server = sdkServer(sdkFactory(newProbe(), ({ server }) => {
+    server.setRequestHandler('resources/subscribe', ({ params }) => {
+      if (params.uri === 'test://private') throw new ProtocolError(-32602, 'Not yours')
+      return {}
+    })
+  }))
+  const { url } = await serveLegs(t, server)
+  const headers = await shakeHands(url)
+  const subscribe = (uri) => send(url, { headers, body: rpc('resources/subscribe', { uri }) })
+  const long = `test://${'x'.repeat(200_000)}`
+  refused(t, await subscribe('test://private'), 200, -32602, 'Not yours')
+  refused(t, await subscribe(long), 200, -32602, /at most 128 KiB/)
+  await subscribe('test://a\n\ndata: {}')
+  const stream = await open(url, { method: 'GET', headers })
+  for (const uri of ['test://private', long, 'test://a\n\ndata: {}']) server.notify.resourceUpdated(uri)
+  await until(() => stream.messages.length > 0)
+  t.same(heard(stream), ['test://a\n\ndata: {}'])
+})

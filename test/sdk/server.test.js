@@ -1,0 +1,102 @@
+import { McpServer, ProtocolError, Server } from '@modelcontextprotocol/server'
+import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js'
+import t from 'tap'
+import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
+import { callText, CLIENTS, connect, V1 } from '../support/clients.js'
+import { refused } from '../support/endpoint.js'
+import { send, until } from '../support/http.js'
+import { handshake, initialize, modern, rpc, text } from '../support/messages.js'
+import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
+
+const info = { name: 'test', version: '1' }
+
+t.test('wrong options stop the boot', async (t) => {
+  const factory = sdkFactory()
+  for (const [args, message] of [
+    [[new McpServer(info)], /returns a new McpServer, not a server/],
+    [[factory, null], /takes an object/],
+    [[factory, { session: {} }], /no option "session"/],
+    [[factory, { sessions: true }], /an object, or false/],
+    [[factory, { sessions: { idleTimeout: 2 ** 31 } }], /whole milliseconds/],
+    [[factory, { sessions: { maxPerOwner: 1 } }], /needs "sessions.owner"/],
+    [[factory, { cluster: {} }], /redisCluster/]
+  ]) t.throws(() => sdkServer(...args), { code: 'FST_MCP_INVALID_OPTION', message })
+  const unowned = sdkServer(factory, { authInfo: () => undefined })
+  await t.rejects(serveLegs(t, unowned), /set "sessions.owner"/)
+  await t.resolves(serveLegs(t, unowned, { handshake: undefined }))
+})
+
+t.test('the factory and a tool see the request and its authInfo, and a token can rotate', async (t) => {
+  const authInfo = async ({ headers }) => ({ token: headers.authorization, clientId: 'app', scopes: [] })
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server, built) => {
+    server.registerTool('who', {}, (context) => text([
+      built.era, built.authInfo.token, built.request.headers.authorization, context.http.authInfo.token, fastifyRequest(context).headers.authorization
+    ]))
+  }), { authInfo, sessions: { owner: () => 'user' } }))
+  const who = async (request) => (await send(url, request)).last.result.content[0].text
+  t.equal(await who(modern('tools/call', { name: 'who' }, { headers: { authorization: 'a' } })), 'modern,a,a,a,a')
+  const session = await shakeHands(url, { headers: { authorization: 'old' } })
+  t.equal(await who(handshake('tools/call', { name: 'who' }, { headers: { ...session, authorization: 'new' } })), 'legacy,old,old,new,new')
+  t.equal(fastifyRequest({}), undefined, 'a call over another transport has none')
+})
+
+t.test('a factory that throws or reuses its server gives an internal error, and harms no session', async (t) => {
+  const shared = new McpServer(info)
+  const { app, url } = await serveLegs(t, sdkServer(({ request }) => {
+    if (request.headers['x-fail']) throw Object.assign(new Error('secret'), { statusCode: 401 })
+    return shared
+  }))
+  const session = await shakeHands(url)
+  for (const [headers, logged] of [[{ 'x-fail': '1' }, /secret/], [{}, /must return a new server each time/]]) {
+    for (const request of [modern('tools/list', {}, { headers }), { headers, body: initialize() }]) {
+      const answer = await send(url, request)
+      t.same([answer.status, answer.last], [500, { jsonrpc: '2.0', id: request.body.id, error: { code: -32603, message: 'Internal error.' } }])
+      t.match(app.lines.splice(0).filter(({ level }) => level === 50), [{ err: { message: logged } }])
+    }
+  }
+  t.same((await send(url, { headers: session, body: rpc('ping') })).last.result, {})
+})
+
+t.test('a tool\'s error is a JSON-RPC error, and its ProtocolError is the SDK\'s to report', async (t) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => {
+    server.registerTool('deliberate', {}, () => { throw new ProtocolError(-32602, 'No such city') })
+    server.registerTool('a, a', {}, () => text('odd name'))
+  })))
+  refused(t, await send(url, modern('tools/call', { name: 'fail' })), 200, -32603, /^Internal error\.$/)
+  t.match((await send(url, modern('tools/call', { name: 'deliberate' }))).last.result, { isError: true, ...text('No such city') })
+  t.match((await send(url, modern('tools/call', { name: 'a, a' }))).last.result, text('odd name'))
+})
+
+t.test('a low-level Server works, and keeps its onerror', async (t) => {
+  const errors = []
+  const { url } = await serveLegs(t, sdkServer(() => {
+    const server = new Server(info, { capabilities: { tools: {} } })
+    server.setRequestHandler('tools/call', ({ params }) => text(params.name))
+    server.onerror = (error) => errors.push(error)
+    return server
+  }))
+  for (const setup of CLIENTS) t.equal(await callText(await connect(t, setup, url), 'echo'), 'echo')
+  await send(url, { headers: await shakeHands(url), body: { jsonrpc: '2.0', id: 5, result: {} } })
+  t.match(errors, [{ message: /unknown message ID/ }])
+})
+
+t.test('one tool that returns inputRequired serves every client', async (t) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory()))
+  for (const setup of CLIENTS) {
+    const prepare = (client) => client.setRequestHandler(setup === V1 ? ElicitRequestSchema : 'elicitation/create', () => ({ action: 'accept', content: { name: setup.name } }))
+    t.equal(await callText(await connect(t, setup, url, { capabilities: { elicitation: {} }, prepare }), 'ask'), setup.name)
+  }
+})
+
+t.test('the official clients cancel a call', async (t) => {
+  for (const setup of CLIENTS) {
+    const probe = newProbe()
+    const { url } = await serveLegs(t, sdkServer(sdkFactory(probe)))
+    const cancellation = new AbortController()
+    const call = callText(await connect(t, setup, url), 'wait', {}, { signal: cancellation.signal })
+    await until(() => probe.waiting)
+    cancellation.abort()
+    await t.rejects(call)
+    t.ok(await until(() => probe.aborted), setup.name)
+  }
+})
