@@ -1,0 +1,95 @@
+import type { Era } from '../../types/classify.js'
+import type { Handler, MethodDefinition, ObjectSchema, ServerInfo, ToolDefinition, TypedServerOptions } from '../../types/typed.js'
+import type { JsonObject } from '../classify/outline.js'
+import { INVALID_PARAMS, METHOD_NOT_FOUND, quote } from '../classify/refusal.js'
+import { anObject, checkOptions, type Rule } from '../endpoint/check-options.js'
+import { InvalidDefinition } from '../endpoint/errors.js'
+import type { Call } from './call.js'
+import { JsonRpcError } from './json-rpc-error.js'
+import { compile } from './schema.js'
+import { Tool } from './tool.js'
+
+const ERAS = ['modern', 'handshake'] as const
+const BUILT_IN = ['server/discover', 'initialize', 'ping', 'tools/list', 'tools/call']
+const METHOD: Record<string, Rule> = { params: anObject, era: [(value) => ERAS.includes(value as Era), '"modern" or "handshake"'] }
+
+/** The capability that a method brings, by the part of its name before the slash. */
+const CAPABILITY_OF = new Map([['resources', 'resources'], ['prompts', 'prompts'], ['completion', 'completions'], ['logging', 'logging']])
+/** A client that sees a capability asks for its lists. Each is empty unless it is registered. */
+const EMPTY_LISTS = new Map([
+  ['resources/list', { resources: [] }], ['resources/templates/list', { resourceTemplates: [] }], ['prompts/list', { prompts: [] }]
+])
+
+/** What a typed server serves: the built-in methods, its tools and its own methods. */
+export class Registry {
+  readonly #tools = new Map<string, Tool>()
+  readonly #methods: Record<Era, Map<string, (call: Call) => unknown>> = { modern: new Map(), handshake: new Map() }
+
+  constructor (private readonly info: ServerInfo, private readonly options: TypedServerOptions) {}
+
+  addTool (name: string, definition: ToolDefinition<ObjectSchema, ObjectSchema>, handler: Handler<unknown, unknown>): void {
+    checkEntry('tool', name, handler, this.#tools.has(name))
+    this.#tools.set(name, new Tool(name, definition, handler))
+  }
+
+  addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: Handler<unknown, unknown>): void {
+    checkOptions(`method "${name}"`, definition, METHOD)
+    const eras = definition.era === undefined ? ERAS : [definition.era]
+    checkEntry('method', name, handler, BUILT_IN.includes(name) || eras.some((era) => this.#methods[era].has(name)))
+    if (name.startsWith('notifications/')) throw new InvalidDefinition(`"${name}" is a notification. Typed legs accept those with 202 and run nothing.`)
+    const schema = definition.params && compile(definition.params, `the params of method "${name}"`, 'params')
+    for (const era of eras) {
+      this.#methods[era].set(name, (call) => {
+        const { _meta, inputResponses, requestState, ...params } = call.params
+        const problem = schema?.check(params)
+        if (problem) throw new JsonRpcError(INVALID_PARAMS, `Invalid params: ${problem}`)
+        return handler(params, call)
+      })
+    }
+  }
+
+  /** Returns the result or its promise. `revisions` are those that the endpoint serves in the call's era. */
+  run (call: Call, revisions: readonly string[]): unknown {
+    const { era, message: { method } } = call
+    if (method === 'tools/call' && this.#tools.size > 0) return this.#toolFor(call).call(call)
+    if (method === 'tools/list' && this.#tools.size > 0) return { tools: Array.from(this.#tools.values(), ({ listing }) => listing) }
+    const own = this.#methods[era].get(method)
+    if (own !== undefined) return own(call)
+    if (era === 'modern' && method === 'server/discover') return { supportedVersions: revisions, ...this.#description(era) }
+    if (era === 'handshake' && method === 'initialize') return this.#initialize(call, revisions)
+    if (era === 'handshake' && method === 'ping') return {}
+    if (EMPTY_LISTS.has(method) && familyOf(method) in this.#description(era).capabilities) return EMPTY_LISTS.get(method)
+    throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
+  }
+
+  #toolFor ({ params: { name } }: Call): Tool {
+    const tool = this.#tools.get(name as string)
+    if (tool !== undefined) return tool
+    throw new JsonRpcError(INVALID_PARAMS, typeof name === 'string' ? `Unknown tool: ${quote(name)}` : 'Invalid params: params/name must be string')
+  }
+
+  #initialize ({ params: { protocolVersion: asked } }: Call, revisions: readonly string[]): JsonObject {
+    if (typeof asked !== 'string') throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/protocolVersion must be string')
+    return { protocolVersion: revisions.includes(asked) ? asked : revisions.at(-1), serverInfo: this.info, ...this.#description('handshake') }
+  }
+
+  #description (era: Era): { capabilities: JsonObject, instructions: string | undefined } {
+    const capabilities: JsonObject = this.#tools.size > 0 ? { tools: {} } : {}
+    for (const method of this.#methods[era].keys()) {
+      const capability = CAPABILITY_OF.get(familyOf(method))
+      if (capability !== undefined) capabilities[capability] = {}
+    }
+    return { capabilities: { ...capabilities, ...this.options.capabilities }, instructions: this.options.instructions }
+  }
+}
+
+function familyOf (method: string): string {
+  return method.split('/')[0] as string
+}
+
+function checkEntry (kind: string, name: unknown, handler: unknown, isTaken: boolean): void {
+  if (typeof name !== 'string' || name === '' || typeof handler !== 'function') {
+    throw new InvalidDefinition(`${kind}() takes a name, a definition and a handler.`)
+  }
+  if (isTaken) throw new InvalidDefinition(`the ${kind} "${name}" exists already.`)
+}

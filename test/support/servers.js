@@ -1,0 +1,91 @@
+// One set of tools, served by each kind of legs.
+import { once } from 'node:events'
+import { fromJsonSchema, inputRequired, McpServer, ProtocolError } from '@modelcontextprotocol/server'
+import mcpEra from 'fastify-mcp-era'
+import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
+import { JsonRpcError, typedServer } from 'fastify-mcp-era/typed'
+import { loggingApp } from './endpoint.js'
+import { listen, send } from './http.js'
+import { CAPABILITIES, initialize, LATEST_HANDSHAKE, notification, text, VERSION } from './messages.js'
+
+const NUMBERS = { type: 'object', properties: { a: { type: 'number' }, b: { type: 'number' } }, required: ['a', 'b'] }
+const REGIONAL = { type: 'object', properties: { region: { type: 'string', 'x-mcp-header': 'Region' } } }
+const SCHEMAS = { add: NUMBERS, regional: REGIONAL }
+export const QUESTION = { method: 'elicitation/create', params: { message: 'Name?', requestedSchema: { type: 'object', properties: { name: { type: 'string' } } } } }
+
+/** `probe` shows what the tools went through, and `probe.release()` lets `wait` return. */
+function tools (probe) {
+  const released = new Promise((resolve) => { probe.release = resolve })
+  return {
+    add: ({ a, b }) => text(a + b),
+    regional: ({ region }) => text(region),
+    header: ({ name }, { request }) => text(request.headers[name]),
+    fail: () => { throw new Error('secret') },
+    unserializable: () => ({ ...text('a'), _meta: { count: 1n } }),
+    ask: (_args, { inputResponses }) => inputResponses?.name ? text(inputResponses.name.content.name) : inputRequired({ inputRequests: { name: QUESTION } }),
+    wait: async (_args, { signal, progress }) => {
+      const aborted = once(signal, 'abort').then(() => { probe.aborted++; throw signal.reason })
+      await progress(1)
+      probe.waiting++
+      await Promise.race([released, aborted])
+      return text('released')
+    },
+    flood: async ({ count, awaited = true }, { progress }) => {
+      for (probe.sent = 0; probe.sent < count; probe.sent++) {
+        const sent = progress(probe.sent, count, 'x'.repeat(100_000))
+        if (awaited) await sent
+      }
+      return text('flooded')
+    }
+  }
+}
+
+export const newProbe = () => ({ waiting: 0, aborted: 0, sent: 0, built: 0 })
+
+export function sdkFactory (probe = newProbe(), extend) {
+  const handlers = Object.entries(tools(probe)).map(([name, handler]) => [name, fromJsonSchema(SCHEMAS[name] ?? { type: 'object' }), handler])
+  return async (factoryContext) => {
+    probe.built++
+    const server = new McpServer({ name: 'test', version: '1' }, { capabilities: { logging: {} } })
+    for (const [name, inputSchema, handler] of handlers) {
+      server.registerTool(name, { inputSchema }, (args, context) => {
+        const { signal, inputResponses, envelope, _meta: { progressToken } = {}, notify } = context.mcpReq
+        const progress = async (progress, total, message) =>
+          progressToken && notify({ method: 'notifications/progress', params: { progressToken, progress, total, message } })
+        return handler(args, { request: fastifyRequest(context), signal, inputResponses, progress, clientCapabilities: envelope?.[CAPABILITIES] })
+      })
+    }
+    server.registerResource('broken', 'test://broken', {}, () => { throw Object.assign(new Error('secret'), { code: 14, data: 'secret' }) })
+    server.registerResource('refused', 'test://refused', {}, () => { throw new ProtocolError(4001, 'Not yours', { why: 1 }) })
+    await extend?.(server, factoryContext)
+    return server
+  }
+}
+
+function typedFrom (probe, options) {
+  const server = typedServer({ name: 'test', version: '1' }, options)
+  for (const [name, handler] of Object.entries(tools(probe))) server.tool(name, { input: SCHEMAS[name] }, handler)
+  return server.method('resources/read', {}, async ({ uri }) => {
+    throw uri === 'test://refused' ? new JsonRpcError(4001, 'Not yours', { why: 1 }) : new Error('secret')
+  })
+}
+
+export const KINDS = {
+  sdk: (probe, options) => sdkServer(sdkFactory(probe), options),
+  'sdk, no sessions': (probe, options) => sdkServer(sdkFactory(probe), { ...options, sessions: false }),
+  typed: typedFrom
+}
+
+export async function serveLegs (t, server, { app = loggingApp(), ...options } = {}) {
+  await app.register(mcpEra, { ...server.legs, ...options })
+  return { app, url: await listen(t, app) }
+}
+
+/** Shakes hands, and returns the headers for the requests that follow. */
+export async function shakeHands (url, { headers, capabilities, transport = send } = {}) {
+  const answer = await transport(url, { headers, body: initialize(LATEST_HANDSHAKE, capabilities) })
+  if (answer.status !== 200) throw new Error(`initialize got ${answer.status}: ${answer.text}`)
+  const session = { ...headers, [VERSION]: LATEST_HANDSHAKE, 'mcp-session-id': answer.headers['mcp-session-id'] }
+  await transport(url, { headers: session, body: notification('notifications/initialized') })
+  return session
+}

@@ -1,0 +1,101 @@
+import type { Static, TObject, TSchema } from '@sinclair/typebox'
+import type { FastifyRequest } from 'fastify'
+import type { Era } from './classify.js'
+import type { Legs } from './endpoint.js'
+
+type Json = Record<string, unknown>
+
+/** TypeBox, or plain JSON Schema 2020-12. */
+export type ObjectSchema = TSchema | ({ type: 'object' } & Json)
+
+type Infer<Schema> = Schema extends TSchema ? Static<Schema> : Json
+
+export interface Icon { src: string, mimeType?: string, sizes?: string[], theme?: 'light' | 'dark' }
+
+export interface ServerInfo { name: string, version: string, title?: string, description?: string, websiteUrl?: string, icons?: Icon[] }
+
+export interface TypedServerOptions {
+  instructions?: string
+  /** Added to those that follow from what is registered, as for `extensions`. */
+  capabilities?: Json
+  /** How long a modern client may keep a list or a resource. A result can set its own. Default: 0. */
+  ttlMs?: number
+  /** Default: `private`. */
+  cacheScope?: 'public' | 'private'
+  /** Milliseconds that `app.close()` gives calls in flight. Default: 5,000. */
+  shutdownGrace?: number
+}
+
+export interface TypedContext {
+  readonly request: FastifyRequest
+  readonly era: Era
+  /** Unknown in the handshake era, where only a session would remember them. */
+  readonly clientCapabilities: Json | undefined
+  /** Aborts when the client disconnects, or a shutdown's grace time runs out. */
+  readonly signal: AbortSignal
+  /** Does nothing unless the client asked for progress. Await it to keep pace with a slow reader. */
+  readonly progress: (progress: number, total?: number, message?: string) => Promise<void>
+  /** On the retry after `input_required`. Both come from the client, so check them. */
+  readonly inputResponses: Json | undefined
+  readonly requestState: string | undefined
+}
+
+export type Content = { annotations?: Json, _meta?: Json } & (
+  | { type: 'text', text: string }
+  | { type: 'image' | 'audio', data: string, mimeType: string }
+  | { type: 'resource', resource: { uri: string, mimeType?: string } & ({ text: string } | { blob: string }) }
+  | { type: 'resource_link', uri: string, name: string, title?: string, description?: string, mimeType?: string, size?: number }
+)
+
+/** Modern era only. The client gathers the input and sends the request again. */
+export interface InputRequired {
+  resultType: 'input_required'
+  inputRequests?: Record<string, { method: 'elicitation/create' | 'sampling/createMessage' | 'roots/list', params?: Json }>
+  requestState?: string
+}
+
+export type ToolResult<Output = undefined> = InputRequired | ({ _meta?: Json } & (
+  Output extends undefined
+    ? { content: Content[], isError?: boolean, structuredContent?: Json }
+    : { structuredContent: Infer<Output>, content?: Content[], isError?: false } | { content: Content[], isError: true }
+))
+
+export interface ToolDefinition<Input, Output> {
+  title?: string
+  description?: string
+  /** Default: any object. */
+  input?: Input
+  output?: Output
+  annotations?: { title?: string, readOnlyHint?: boolean, destructiveHint?: boolean, idempotentHint?: boolean, openWorldHint?: boolean }
+  icons?: Icon[]
+  _meta?: Json
+}
+
+export interface MethodDefinition<Params> {
+  /** Checked without `_meta`, `inputResponses` and `requestState`, which the handler does not get either. */
+  params?: Params
+  /** Default: both. */
+  era?: Era
+}
+
+export type Handler<Input, Result> = (input: Input, context: TypedContext) => Result | Promise<Result>
+
+export interface TypedServer {
+  readonly legs: Legs
+  /**
+   * @example
+   * server.tool('add', { input: Type.Object({ a: Type.Number(), b: Type.Number() }) },
+   *   ({ a, b }) => ({ content: [{ type: 'text', text: String(a + b) }] }))
+   */
+  tool<Input extends ObjectSchema = TObject<Record<never, never>>, Output extends ObjectSchema | undefined = undefined> (
+    name: string, definition: ToolDefinition<Input, Output>, handler: Handler<Infer<Input>, ToolResult<NoInfer<Output>>>
+  ): TypedServer
+  /**
+   * @example
+   * server.method('resources/read', { params: Type.Object({ uri: Type.String() }) },
+   *   ({ uri }) => ({ contents: [{ uri, text: 'Hello' }] }))
+   */
+  method<Params extends ObjectSchema = { type: 'object' }> (
+    name: string, definition: MethodDefinition<Params>, handler: Handler<Infer<Params>, object | undefined>
+  ): TypedServer
+}
