@@ -1,0 +1,68 @@
+// Runs the official conformance suite against one URL for each kind of legs.
+import { spawn } from 'node:child_process'
+import { once } from 'node:events'
+import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import Fastify from 'fastify'
+import mcpEra from 'fastify-mcp-era'
+import { fixture as sdk } from './sdk-fixture.js'
+import { fixture as typed } from './typed-fixture.js'
+
+if (parseInt(process.versions.node) < 22) {
+  console.error(`The conformance runner needs Node 22 or later, and this is ${process.version}. The plugin itself runs on Node 20.19.`)
+  process.exit(1)
+}
+
+/** Why a scenario is not for these legs, if it is not. Every other one must pass, scored or not. */
+function outOfScope (legs, revision, scenario) {
+  if (scenario.startsWith('tasks-')) return 'not scored; the fixture has no tasks extension'
+  if (scenario === 'server-sse-polling') return 'not scored; streams are not resumable'
+  if (legs === 'sdk') return undefined
+  if (/^(tools-call-sampling|tools-call-elicitation|elicitation-)/.test(scenario)) return 'needs a server-to-client request'
+  if (/^resources-(un)?subscribe$/.test(scenario)) return 'needs subscriptions'
+  if (scenario === 'tools-call-with-logging') return 'needs log notifications, whose level only a session remembers'
+  if (scenario === 'server-sse-multiple-streams' && revision === '2025-11-25') return 'checks nothing without a session'
+  if (scenario === 'server-session-lifecycle') return 'not scored; needs sessions'
+}
+
+const ALSO_REQUIRED = { '2025-11-25': [], '2026-07-28': ['http-header-validation', 'http-custom-header-server-validation'] }
+
+async function runSuite (url, revision) {
+  const folder = await mkdtemp(join(tmpdir(), 'conformance-'))
+  const args = ['node_modules/.bin/conformance', 'server', '--url', url, '--requirements', revision, '--output-dir', folder]
+  const [exitCode] = await once(spawn(process.execPath, args, { stdio: ['ignore', 'ignore', 'inherit'] }), 'close')
+  const results = new Map()
+  for (const name of await readdir(folder)) {
+    results.set(/^server-(.+)-\d{4}-\d\d-\d\dT/.exec(name)[1], JSON.parse(await readFile(join(folder, name, 'checks.json'), 'utf8')))
+  }
+  await rm(folder, { recursive: true })
+  return { exitCode, results }
+}
+
+const totals = { passed: 0, failed: 0, skipped: 0 }
+function tell (outcome, line) {
+  totals[outcome]++
+  console.log(`  ${outcome.padEnd(7)} ${line}`)
+}
+
+for (const [legs, fixture] of Object.entries({ sdk, typed })) {
+  const app = Fastify({ logger: { level: 'error' } }).register(mcpEra, { ...fixture.legs, allowedHosts: ['127.0.0.1', 'localhost'] })
+  const url = `${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`
+  for (const [revision, required] of Object.entries(ALSO_REQUIRED)) {
+    console.log(`${legs} legs, --requirements ${revision}`)
+    const { exitCode, results } = await runSuite(url, revision)
+    if (results.size === 0 || (legs === 'sdk' && exitCode !== 0)) tell('failed', `the runner ended with ${exitCode} after ${results.size} scenarios`)
+    for (const scenario of required) if (!results.has(scenario)) tell('failed', `${scenario}: did not run`)
+    for (const [scenario, checks] of results) {
+      const reason = outOfScope(legs, revision, scenario)
+      const having = (status) => checks.filter((check) => check.status === status)
+      const notes = ['FAILURE', 'WARNING', 'SKIPPED'].flatMap(having).map(({ status, id, errorMessage = '' }) => `\n          ${status} ${id} ${errorMessage}`)
+      if (reason) tell('skipped', `${scenario}: ${reason}`)
+      else tell(having('SUCCESS').length > 0 && having('FAILURE').length === 0 ? 'passed' : 'failed', scenario + notes.join(''))
+    }
+  }
+  await app.close()
+}
+console.log(`conformance: ${totals.passed} passed, ${totals.failed} failed, ${totals.skipped} skipped`)
+process.exitCode = totals.failed === 0 ? 0 : 1

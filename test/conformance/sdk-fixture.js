@@ -1,0 +1,74 @@
+import { fromJsonSchema, McpServer, ResourceTemplate } from '@modelcontextprotocol/server'
+import { sdkServer } from 'fastify-mcp-era/sdk'
+import { sleep } from '../support/http.js'
+import { CAPABILITIES, text } from '../support/messages.js'
+import { form, fromTemplate, INPUTS, isSigned, PROMPTS, RESOURCES, sample, strings, TEMPLATE, TOOLS } from './content.js'
+
+const contextOf = ({ mcpReq }) => ({
+  inputResponses: mcpReq.inputResponses,
+  requestState: mcpReq.requestState(),
+  clientCapabilities: mcpReq.envelope?.[CAPABILITIES],
+  progress: async (progress, total) => {
+    const progressToken = mcpReq._meta?.progressToken
+    if (progressToken !== undefined) await mcpReq.notify({ method: 'notifications/progress', params: { progressToken, progress, total } })
+  }
+})
+
+const values = ['one', 'two', 'three']
+const titled = values.map((value) => ({ const: value, title: value.toUpperCase() }))
+const sending = (request) => async ({ mcpReq }) => text(JSON.stringify(await mcpReq.send(request)))
+const eliciting = (properties) => sending(form({ type: 'object', properties }))
+const notifying = (change) => () => {
+  fixture.notify[change]()
+  return text('Sent')
+}
+
+/** Tools that need a session or a subscription. */
+const SDK_TOOLS = {
+  test_tool_with_logging: async ({ mcpReq }) => {
+    for (const step of values) {
+      await mcpReq.log('info', step)
+      await sleep(50)
+    }
+    return text('Logged')
+  },
+  test_sampling: sending(sample),
+  test_elicitation: sending(form(strings('username', 'email'))),
+  test_elicitation_sep1034_defaults: eliciting({
+    name: { type: 'string', default: 'John Doe' },
+    age: { type: 'integer', default: 30 },
+    score: { type: 'number', default: 95.5 },
+    status: { type: 'string', enum: ['active', 'inactive', 'pending'], default: 'active' },
+    verified: { type: 'boolean', default: true }
+  }),
+  test_elicitation_sep1330_enums: eliciting({
+    untitledSingle: { type: 'string', enum: values },
+    titledSingle: { type: 'string', oneOf: titled },
+    legacyEnum: { type: 'string', enum: values, enumNames: values },
+    untitledMulti: { type: 'array', items: { type: 'string', enum: values } },
+    titledMulti: { type: 'array', items: { anyOf: titled } }
+  }),
+  test_trigger_tool_change: notifying('toolsChanged'),
+  test_trigger_prompt_change: notifying('promptsChanged')
+}
+
+const anything = fromJsonSchema({ type: 'object' })
+const inputs = Object.fromEntries(Object.entries(INPUTS).map(([name, schema]) => [name, fromJsonSchema(schema)]))
+
+function verify (state) {
+  if (!isSigned(state)) throw new Error('Bad signature')
+}
+
+export const fixture = sdkServer(() => {
+  const server = new McpServer({ name: 'sdk-fixture', version: '1.0.0' }, { capabilities: { logging: {}, completions: {} }, requestState: { verify } })
+  const tool = (name, handler) => server.registerTool(name, { description: name, inputSchema: inputs[name] ?? anything }, (_args, context) => handler(context))
+  for (const [name, handler] of Object.entries(TOOLS)) tool(name, (context) => handler(contextOf(context)))
+  for (const [name, handler] of Object.entries(SDK_TOOLS)) tool(name, handler)
+  for (const [name, { args, get }] of Object.entries(PROMPTS)) {
+    server.registerPrompt(name, { description: name, argsSchema: fromJsonSchema(strings(...args)) }, (given, context) => get(given, contextOf(context)))
+  }
+  for (const [uri, content] of Object.entries(RESOURCES)) server.registerResource(uri, uri, { description: uri }, () => ({ contents: [{ uri, ...content }] }))
+  server.registerResource('data', new ResourceTemplate(TEMPLATE, { list: undefined }), {}, (uri, { id }) => fromTemplate(uri.href, id))
+  server.server.setRequestHandler('completion/complete', () => ({ completion: { values } }))
+  return server
+})
