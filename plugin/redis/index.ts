@@ -1,0 +1,30 @@
+import type { Redis } from 'ioredis'
+import type { RedisClusterOptions } from '../../types/redis.js'
+import type { Cluster } from '../../types/sdk.js'
+import { objectOrEmpty } from '../classify/outline.js'
+import { aDuration, aString, checkOptions } from '../endpoint/check-options.js'
+import { InvalidOption } from '../endpoint/errors.js'
+import { Link } from './link.js'
+import { RedisMember } from './member.js'
+
+/**
+ * Lets instances behind a round-robin balancer share sessions and notifications.
+ *
+ * @example
+ * sdkServer(factory, { cluster: redisCluster(new Redis(process.env.REDIS_URL)) })
+ */
+export function redisCluster (client: Redis, options: RedisClusterOptions = {}): Cluster {
+  // node-redis has `duplicate` too, but no `defineCommand`.
+  if (typeof objectOrEmpty(client).defineCommand !== 'function' || client.isCluster) {
+    throw new InvalidOption('redisCluster takes a Redis client of ioredis, for one server or for Sentinel. Redis Cluster is not supported.')
+  }
+  checkOptions('redisCluster', options, { prefix: aString, timeout: aDuration })
+  const { prefix = 'mcp:', timeout = 1000 } = options
+  return {
+    [Symbol.toStringTag]: 'McpCluster',
+    // The path keeps the endpoints of one app apart.
+    join: (path, log, onEvent) => new RedisMember(new Link(client, `${prefix}${path}:`, timeout, log), onEvent)
+  }
+}
+
+export type { RedisClusterOptions } from '../../types/redis.js'

@@ -1,0 +1,42 @@
+// One instance of a cluster. Run as a script, it takes REDIS_PORT.
+import { randomUUID } from 'node:crypto'
+import { Redis } from 'ioredis'
+import mcpEra from 'fastify-mcp-era'
+import { redisCluster } from 'fastify-mcp-era/redis'
+import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
+import { listen } from '../../examples/listen.js'
+import { loggingApp } from '../support/endpoint.js'
+import { text } from '../support/messages.js'
+import { newProbe, sdkFactory } from '../support/servers.js'
+
+export function createInstance (port, { timeout = 300, prefix, redis, sessions, extend, shutdownGrace } = {}) {
+  const name = randomUUID()
+  const probe = newProbe()
+  const server = sdkServer(sdkFactory(probe, (mcp, context) => {
+    mcp.registerTool('about', {}, (call) => text(JSON.stringify({
+      home: name,
+      revision: mcp.server.getNegotiatedProtocolVersion(),
+      capabilities: mcp.server.getClientCapabilities(),
+      token: call.http.authInfo.token,
+      resourceHost: call.http.authInfo.resource.host,
+      hasRequest: fastifyRequest(call) !== undefined
+    })))
+    mcp.registerTool('log', {}, async ({ mcpReq }) => {
+      for (const level of ['info', 'error']) await mcpReq.log(level, level)
+      return text('logged')
+    })
+    return extend?.(mcp, context)
+  }), {
+    authInfo: ({ headers }) => ({ token: headers.authorization ?? '', clientId: 'app', scopes: [], resource: new URL('https://mcp.example') }),
+    sessions: sessions !== false && { owner: ({ headers }) => headers['x-user'] ?? 'someone', ...sessions },
+    cluster: redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true, ...redis }), { timeout, prefix }),
+    shutdownGrace
+  })
+  const app = loggingApp().register(mcpEra, server.legs)
+  app.get('/probe', () => ({ ...probe, name }))
+  app.post('/release', () => probe.release() ?? 'ok')
+  app.post('/notify', ({ body }) => server.notify[body.kind](body.uri) ?? 'ok')
+  return { app, name, probe, server }
+}
+
+if (process.env.REDIS_PORT) await listen(createInstance(Number(process.env.REDIS_PORT), { timeout: 500 }).app)

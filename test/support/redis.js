@@ -1,0 +1,57 @@
+import { once } from 'node:events'
+import net from 'node:net'
+import { Redis } from 'ioredis'
+import { createInstance } from '../redis/instance.js'
+import { listen, send, until } from './http.js'
+import { rpc } from './messages.js'
+import { freePort, launch } from './process.js'
+
+/** A real Redis on a private port, with no persistence. */
+export async function startRedis (t) {
+  const port = await freePort()
+  const start = () => launch(t, 'redis-server', ['--port', port, '--bind', '127.0.0.1', '--save', ''], /Ready to accept/)
+  let server = await start()
+  const client = new Redis({ host: '127.0.0.1', port, retryStrategy: () => 50, maxRetriesPerRequest: null }).on('error', () => {})
+  t.teardown(() => client.disconnect())
+  return { port, client, signal: (name) => server.signal(name), stop: () => server.stop(), start: async () => { server = await start() } }
+}
+
+/** A way to Redis that a test can cut for one instance. */
+export async function startProxy (t, target) {
+  const sockets = new Set()
+  const proxy = { isCut: false }
+  const server = net.createServer((near) => {
+    if (proxy.isCut) return near.destroy()
+    const far = net.connect(target, '127.0.0.1')
+    for (const socket of [near, far]) sockets.add(socket.on('error', () => {}))
+    near.pipe(far).pipe(near)
+  }).listen(0, '127.0.0.1')
+  await once(server, 'listening')
+  const cut = () => {
+    proxy.isCut = true
+    for (const socket of sockets) socket.destroy()
+  }
+  t.teardown(() => { cut(); server.close() })
+  return Object.assign(proxy, { port: server.address().port, cut })
+}
+
+export function startInstances (t, { port }, count, options) {
+  return Promise.all(Array.from({ length: count }, async () => {
+    const instance = createInstance(port, options)
+    return { ...instance, url: await listen(t, instance.app) }
+  }))
+}
+
+export const keyOf = (headers) => `mcp:/mcp:session:${headers['mcp-session-id']}`
+
+export const callTool = (name, id = name, progressToken) => rpc('tools/call', { name, _meta: { progressToken } }, id)
+
+/** What the session's server says of itself. Tries again while the cluster asks for that. */
+export async function about (url, headers) {
+  const { status, last, text } = await until(async () => {
+    const answer = await send(url, { headers, body: callTool('about', String(Math.random())) })
+    return answer.status !== 503 && answer
+  })
+  if (status !== 200) throw new Error(`${status}: ${text}`)
+  return JSON.parse(last.result.content[0].text)
+}
