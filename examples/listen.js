@@ -1,8 +1,13 @@
-/** Starts an example on loopback, stops it cleanly on a signal, and returns its endpoint's URL. */
-export async function listen (app, port = process.env.PORT ?? 3000) {
-  const address = await app.listen({ host: '127.0.0.1', port: Number(port) })
+/** Starts an example on loopback, and returns its endpoint's URL. */
+export async function listen (app) {
+  await app.listen({ host: '127.0.0.1', port: Number(process.env.PORT ?? 3000) })
+  return announce(app)
+}
+
+/** Also makes a signal close the app cleanly. */
+export function announce (app) {
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => app.close())
-  const url = `${address}/mcp`
+  const url = `${app.listeningOrigin}/mcp`
   console.log(`Serving MCP at ${url}`)
   return url
 }
