@@ -1,0 +1,51 @@
+// Every contender answers a call of `add` with the same result, after checking its arguments.
+import { toNodeHandler } from '@modelcontextprotocol/node'
+import { createMcpHandler, McpServer } from '@modelcontextprotocol/server'
+import { Type } from '@sinclair/typebox'
+import { Redis } from 'ioredis'
+import { z } from 'zod'
+import mcpEra from 'fastify-mcp-era'
+import { redisCluster } from 'fastify-mcp-era/redis'
+import { sdkServer } from 'fastify-mcp-era/sdk'
+import { typedServer } from 'fastify-mcp-era/typed'
+
+const info = { name: 'calc', version: '1.0.0' }
+const input = Type.Object({ a: Type.Number(), b: Type.Number() })
+const add = ({ a, b }) => ({ content: [{ type: 'text', text: String(a + b) }] })
+const names = (tools = 1) => Array.from({ length: tools }, (_, index) => index === tools - 1 ? 'add' : `tool_${index}`)
+
+function route (app, url) {
+  const body = Type.Object({ method: Type.Literal('tools/call'), params: Type.Object({ name: Type.Literal('add'), arguments: input }) })
+  app.post(url, { schema: { body } }, ({ body: { id, params } }) => {
+    const { content } = add(params.arguments)
+    return { jsonrpc: '2.0', id, result: params._meta ? { content, resultType: 'complete', _meta: { 'io.modelcontextprotocol/serverInfo': info } } : { content } }
+  })
+}
+
+/** The schemas are made once, which is the SDK's best case. */
+function factory (tools) {
+  const schemas = names(tools).map((name) => [name, z.object({ a: z.number(), b: z.number() })])
+  return () => {
+    const server = new McpServer(info)
+    for (const [name, inputSchema] of schemas) server.registerTool(name, { inputSchema }, add)
+    return server
+  }
+}
+
+export const CONTENDERS = {
+  bare: (app) => route(app, '/mcp'),
+  plain: (app) => app.register(mcpEra, { modern: async (leg) => route(leg, '/'), handshake: async (leg) => route(leg, '/') }),
+  typed (app, { tools, async }) {
+    const server = typedServer(info)
+    for (const name of names(tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
+    app.register(mcpEra, server.legs)
+  },
+  sdk (app, { tools, sessions, redisPort }) {
+    const cluster = redisPort && redisCluster(new Redis({ host: '127.0.0.1', port: redisPort, lazyConnect: true }))
+    app.register(mcpEra, sdkServer(factory(tools), { sessions, cluster }).legs)
+  },
+  recipe (app, { tools }) {
+    const handler = toNodeHandler(createMcpHandler(factory(tools)))
+    app.all('/mcp', (request, reply) => handler(request.raw, reply.raw, request.body))
+  }
+}

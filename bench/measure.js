@@ -1,0 +1,76 @@
+import assert from 'node:assert'
+import autocannon from 'autocannon'
+import { send } from '../test/support/http.js'
+import { wire } from '../test/support/messages.js'
+import { shakeHands } from '../test/support/servers.js'
+import { startChild } from './child.js'
+
+const CONNECTIONS = 10
+const SLICE_SECONDS = 0.25
+const WARM_UP_SLICES = 10
+/** Two processes with the same code differ by a few percent for life, so each contender gets several. */
+const PROCESSES = 3
+const ROUNDS = 4
+
+export function quantile (values, share) {
+  const sorted = values.toSorted((a, b) => a - b)
+  const position = (sorted.length - 1) * share
+  return sorted[Math.floor(position)] + (sorted[Math.ceil(position)] - sorted[Math.floor(position)]) * (position % 1)
+}
+
+/** Starts a contender's processes, and checks its answer. */
+async function enter (scenario, { session, relayed, ...options }, redisPort, children) {
+  const servers = await Promise.all(Array.from({ length: relayed ? 2 : 1 }, () => startChild('server.js', { ...options, redisPort })))
+  children.push(...servers)
+  const [home, url] = [servers[0], servers.at(-1)].map(({ origin }) => origin + (scenario.path ?? '/mcp'))
+  const request = { ...scenario.request, headers: { ...scenario.request.headers, ...(session && await shakeHands(home)) } }
+  const { status, text } = await send(url, request)
+  assert.equal(status, scenario.status ?? 200, text)
+  assert.match(text, scenario.expect)
+  return { servers, url, request, amount: CONNECTIONS * 2 }
+}
+
+async function slice (entrant, scenario) {
+  const { servers, url, request, amount } = entrant
+  const usage = async () => (await Promise.all(servers.map(({ ask }) => ask()))).reduce((a, b) => ({ cpu: a.cpu + b.cpu, rss: a.rss + b.rss }))
+  // A session refuses an id that is in flight, so each connection has its own.
+  let id = 0
+  const setupClient = (client) => { if (request.headers['mcp-session-id']) client.setBody(JSON.stringify({ ...request.body, id: ++id })) }
+  const latencies = []
+  const before = await usage()
+  let began, ended
+  const run = autocannon({ url, ...wire(request), connections: CONNECTIONS, amount, sampleInt: 10, setupClient })
+  run.on('response', (_client, _status, _bytes, ms) => {
+    ended = performance.now()
+    began ??= ended - ms
+    latencies.push(ms)
+  })
+  const { non2xx, errors } = await run
+  const after = await usage()
+  assert.equal(errors, 0)
+  assert.equal(non2xx, scenario.status ? latencies.length : 0)
+  const rate = latencies.length / (ended - began) * 1000
+  entrant.amount = Math.max(CONNECTIONS * 2, Math.round(rate * SLICE_SECONDS))
+  return { rate, cpu: (after.cpu - before.cpu) / latencies.length, p99: quantile(latencies, 0.99), rss: after.rss, non2xx }
+}
+
+/** Returns each contender's slices. Those at one index ran in the same round, so they make a pair. */
+export async function measure (scenario, redisPort) {
+  const slices = Object.fromEntries(Object.keys(scenario.contenders).map((name) => [name, []]))
+  for (let generation = 0; generation < PROCESSES; generation++) {
+    const children = []
+    try {
+      const entrants = await Promise.all(Object.entries(scenario.contenders).map(async ([name, options]) => [name, await enter(scenario, options, redisPort, children)]))
+      for (let round = -WARM_UP_SLICES; round < ROUNDS * (scenario.weight ?? 1); round++) {
+        for (const [name, entrant] of entrants.reverse()) {
+          const result = await slice(entrant, scenario)
+          if (round >= 0) slices[name].push(result)
+        }
+        process.stderr.write(round < 0 ? '.' : '#')
+      }
+    } finally {
+      await Promise.all(children.map(({ stop }) => stop()))
+    }
+  }
+  return slices
+}

@@ -1,0 +1,87 @@
+import { handshake, modern, MODERN, VERSION } from '../test/support/messages.js'
+
+const BARE = 'bare Fastify'
+const PLAIN = 'plain route leg'
+const TYPED = 'typed legs'
+const SDK = 'SDK legs'
+const RECIPE = 'SDK recipe'
+
+const sum = /"text":"5"/
+const params = (extra) => ({ name: 'add', arguments: { a: 2, b: 3, ...extra } })
+const call = modern('tools/call', params())
+const everyone = { [BARE]: { kind: 'bare' }, [PLAIN]: { kind: 'plain' }, [TYPED]: { kind: 'typed' }, [RECIPE]: { kind: 'recipe' }, [SDK]: { kind: 'sdk' } }
+
+/** Many small values, which cost a parser more than one long string. */
+function padded (bytes) {
+  const row = { id: 12345, name: 'Some words of text', tags: ['one', 'two'] }
+  return modern('tools/call', params({ rows: Array(Math.round((bytes - JSON.stringify(call.body).length) / (JSON.stringify(row).length + 1))).fill(row) }))
+}
+
+/** `ratios` are [ours, against, must reach, aim for]. `weight` multiplies the rounds, for ratios near their target. */
+export const SCENARIOS = [
+  {
+    name: 'modern call',
+    request: call,
+    expect: sum,
+    weight: 3,
+    contenders: { ...everyone, 'typed, async tool': { kind: 'typed', async: true }, 'typed, 500 tools': { kind: 'typed', tools: 500 } },
+    ratios: [
+      [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.85, 1], [TYPED, RECIPE, 8, 12], [SDK, RECIPE, 1, 1.25], [RECIPE, BARE],
+      ['typed, async tool', BARE], ['typed, 500 tools', TYPED]
+    ]
+  },
+  {
+    name: 'another route',
+    path: '/health',
+    request: { method: 'GET' },
+    expect: /healthy/,
+    weight: 3,
+    contenders: { 'without the plugin': { kind: 'bare' }, 'with the plugin': { kind: 'plain' } },
+    ratios: [['with the plugin', 'without the plugin', 0.97, 1]]
+  },
+  ...[50, 500].map((tools) => ({
+    name: `${tools} tools`,
+    request: call,
+    expect: sum,
+    contenders: { [RECIPE]: { kind: 'recipe', tools }, [TYPED]: { kind: 'typed', tools }, [SDK]: { kind: 'sdk', tools } },
+    ratios: [tools === 50 ? [TYPED, RECIPE, 8, 20] : [TYPED, RECIPE], [SDK, RECIPE]]
+  })),
+  {
+    name: 'handshake call',
+    request: handshake('tools/call', params()),
+    expect: sum,
+    contenders: { ...everyone, [SDK]: { kind: 'sdk', session: true }, 'SDK legs, no sessions': { kind: 'sdk', sessions: false } },
+    ratios: [[PLAIN, BARE], [TYPED, BARE], [SDK, RECIPE], ['SDK legs, no sessions', RECIPE]]
+  },
+  {
+    name: 'refused header',
+    request: { ...call, headers: { ...call.headers, [VERSION]: MODERN.replace('2026', '2099') } },
+    expect: /-32020/,
+    status: 400,
+    contenders: { [RECIPE]: { kind: 'recipe' }, [PLAIN]: { kind: 'plain' } },
+    ratios: [[PLAIN, RECIPE]]
+  },
+  {
+    name: 'refused JSON',
+    request: { ...call, body: '{"jsonrpc":' },
+    expect: /not (valid )?JSON/,
+    status: 400,
+    contenders: { [BARE]: { kind: 'bare' }, [PLAIN]: { kind: 'plain' } },
+    ratios: [[PLAIN, BARE]]
+  },
+  ...Object.entries({ '1 kB': 1e3, '100 kB': 1e5, '1 MB': 1e6 }).map(([size, bytes]) => ({
+    name: `${size} body`,
+    request: padded(bytes),
+    expect: sum,
+    contenders: everyone,
+    ratios: [[PLAIN, BARE], [TYPED, BARE], [SDK, RECIPE]]
+  })),
+  {
+    name: 'session on Redis',
+    request: handshake('tools/call', params()),
+    expect: sum,
+    needsRedis: true,
+    contenders: { 'at its home': { kind: 'sdk', session: true }, relayed: { kind: 'sdk', session: true, relayed: true } },
+    ratios: [['relayed', 'at its home', 0.5]]
+  }
+]
