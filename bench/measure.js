@@ -6,11 +6,10 @@ import { shakeHands } from '../test/support/servers.js'
 import { startChild } from './child.js'
 
 const CONNECTIONS = 10
-const SLICE_SECONDS = 0.25
-const WARM_UP_SLICES = 10
-/** Two processes with the same code differ by a few percent for life, so each contender gets several. */
-const PROCESSES = 3
-const ROUNDS = 4
+const SLICE_SECONDS = 0.12
+const ROUNDS = 24
+/** The SDK's cost levels off after some 5,000 requests, and bare Fastify's after some 20,000. */
+const WARM_UP = { requests: 25_000, ms: 7000 }
 
 export function quantile (values, share) {
   const sorted = values.toSorted((a, b) => a - b)
@@ -54,19 +53,25 @@ async function slice (entrant, scenario) {
   return { rate, cpu: (after.cpu - before.cpu) / latencies.length, p99: quantile(latencies, 0.99), rss: after.rss, non2xx }
 }
 
+async function warmUp (entrant, scenario) {
+  const deadline = performance.now() + WARM_UP.ms
+  for (let sent = 0; sent < WARM_UP.requests && performance.now() < deadline; sent += entrant.amount) await slice(entrant, scenario)
+  process.stderr.write('.')
+}
+
 /** Returns each contender's slices. Those at one index ran in the same round, so they make a pair. */
 export async function measure (scenario, redisPort) {
   const slices = Object.fromEntries(Object.keys(scenario.contenders).map((name) => [name, []]))
-  for (let generation = 0; generation < PROCESSES; generation++) {
+  for (let generation = 0; generation < (scenario.processes ?? 1); generation++) {
     const children = []
     try {
       const entrants = await Promise.all(Object.entries(scenario.contenders).map(async ([name, options]) => [name, await enter(scenario, options, redisPort, children)]))
-      for (let round = -WARM_UP_SLICES; round < ROUNDS * (scenario.weight ?? 1); round++) {
-        for (const [name, entrant] of entrants.reverse()) {
-          const result = await slice(entrant, scenario)
-          if (round >= 0) slices[name].push(result)
-        }
-        process.stderr.write(round < 0 ? '.' : '#')
+      for (const [, entrant] of entrants) await warmUp(entrant, scenario)
+      for (let round = 0; round < ROUNDS; round++) {
+        // Each round begins with another contender, so that none always runs behind the same one's garbage collector.
+        entrants.push(entrants.shift())
+        for (const [name, entrant] of round % 4 < 2 ? entrants : entrants.toReversed()) slices[name].push(await slice(entrant, scenario))
+        process.stderr.write('#')
       }
     } finally {
       await Promise.all(children.map(({ stop }) => stop()))

@@ -17,13 +17,16 @@ function padded (bytes) {
   return modern('tools/call', params({ rows: Array(Math.round((bytes - JSON.stringify(call.body).length) / (JSON.stringify(row).length + 1))).fill(row) }))
 }
 
-/** `ratios` are [ours, against, must reach, aim for]. `weight` multiplies the rounds, for ratios near their target. */
+/**
+ * `ratios` are [ours, against, must reach, aim for]. Two processes with the same code can differ by a few percent
+ * for life, so a scenario whose ratios lie near a target runs again in several fresh `processes`.
+ */
 export const SCENARIOS = [
   {
     name: 'modern call',
     request: call,
     expect: sum,
-    weight: 3,
+    processes: 4,
     contenders: { ...everyone, 'typed, async tool': { kind: 'typed', async: true }, 'typed, 500 tools': { kind: 'typed', tools: 500 } },
     ratios: [
       [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.85, 1], [TYPED, RECIPE, 8, 12], [SDK, RECIPE, 1, 1.25], [RECIPE, BARE],
@@ -35,7 +38,7 @@ export const SCENARIOS = [
     path: '/health',
     request: { method: 'GET' },
     expect: /healthy/,
-    weight: 3,
+    processes: 4,
     contenders: { 'without the plugin': { kind: 'bare' }, 'with the plugin': { kind: 'plain' } },
     ratios: [['with the plugin', 'without the plugin', 0.97, 1]]
   },

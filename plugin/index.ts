@@ -6,7 +6,7 @@ import { guardVersionHeader } from './endpoint/admit.js'
 import { readBodies } from './endpoint/body.js'
 import { type Settings, settle } from './endpoint/options.js'
 import { refuseUnexpected } from './endpoint/refuse.js'
-import { decorateApp, decorateEndpoint } from './endpoint/request.js'
+import { decorateRequests } from './endpoint/request.js'
 import { Routes } from './endpoint/routes.js'
 import { validateExactly } from './endpoint/validation.js'
 import { classifyRequest } from './endpoint/verdict.js'
@@ -22,7 +22,7 @@ import { classifyRequest } from './endpoint/verdict.js'
  */
 export const mcpEra: FastifyPluginAsync<McpEraOptions> = fastifyPlugin(async (app: FastifyInstance, options: McpEraOptions) => {
   const settings = settle(options)
-  decorateApp(app)
+  decorateRequests(app)
   // fastify-plugin makes Fastify ignore these three, so an inner child takes them.
   const { logLevel, logSerializers } = options as RegisterOptions
   await app.register(async (endpoint) => mount(endpoint, settings), { prefix: settings.prefix, logLevel, logSerializers })
@@ -31,7 +31,6 @@ export const mcpEra: FastifyPluginAsync<McpEraOptions> = fastifyPlugin(async (ap
 /** The header picks one of two contexts, and the body then confirms or refuses. See docs/architecture.md. */
 async function mount (endpoint: FastifyInstance, settings: Settings): Promise<void> {
   const { versions } = settings
-  decorateEndpoint(endpoint)
   const routes = new Routes(endpoint, settings)
   readBodies(endpoint)
   validateExactly(endpoint)

@@ -8,13 +8,13 @@ import type { Era } from './classify.js'
 declare module 'fastify' {
   interface FastifyRequest {
     /** `null` before classification, when the classifier refuses, and on other routes. */
-    mcpEra: Era | null
+    readonly mcpEra: Era | null
     /** The claim, else the version header. On a refused request it can be any text. */
-    mcpVersion: string | null
+    readonly mcpVersion: string | null
     /** The bytes of a POST body. */
-    mcpRawBody: Buffer | null
+    readonly mcpRawBody: Buffer | null
     /** The reason slug, when the endpoint refused the request. */
-    mcpRefusal: string | null
+    readonly mcpRefusal: string | null
   }
 }
 

@@ -14,8 +14,8 @@ export function classify (
   httpMethod: string, body: string | Uint8Array | ArrayBuffer | null | undefined, headers?: HeaderSource | null, options?: ClassifyOptions
 ): Verdict {
   try {
-    if (httpMethod.toUpperCase() !== 'POST' || body === null) return UNCLAIMED
-    const json: unknown = JSON.parse(typeof body === 'string' ? body.replace(/^\uFEFF/, '') : utf8.decode(body))
+    if ((httpMethod !== 'POST' && httpMethod.toUpperCase() !== 'POST') || body === null) return UNCLAIMED
+    const json: unknown = JSON.parse(typeof body === 'string' ? body.slice(body[0] === '\uFEFF' ? 1 : 0) : utf8.decode(body))
     if (!isObject(json) && !Array.isArray(json)) return UNCLAIMED
     const further = options?.modernRevisions
     return judge(outline(json), header(headers, PROTOCOL_VERSION_HEADER), Array.isArray(further) ? further : [])

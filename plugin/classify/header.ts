@@ -5,7 +5,7 @@ export const PROTOCOL_VERSION_HEADER = 'mcp-protocol-version'
 /** Reads a header by its name in any case. Empty is absent, and identical repeats count as one. */
 export function header (headers: HeaderSource | null | undefined, name: string): string | null {
   try {
-    return headerValue(lookUp(headers ?? {}, name.toLowerCase()))
+    return headerValue(lookUp(headers ?? {}, name === PROTOCOL_VERSION_HEADER ? name : name.toLowerCase()))
   } catch {
     return null
   }
@@ -13,9 +13,13 @@ export function header (headers: HeaderSource | null | undefined, name: string):
 
 function lookUp (headers: HeaderSource, name: string): unknown {
   if (typeof headers.get === 'function') return headers.get(name)
-  return Object.keys(headers)
-    .filter((key) => key.length === name.length && key.toLowerCase() === name)
-    .flatMap((key): unknown => Reflect.get(headers, key))
+  let found: unknown
+  for (const key of Object.keys(headers)) {
+    if (key.length !== name.length || (key !== name && key.toLowerCase() !== name)) continue
+    const value = (headers as Record<string, unknown>)[key]
+    found = found === undefined ? value : [found, value].flat()
+  }
+  return found
 }
 
 /** The second half of `header`, for headers whose names Node has already put in lower case. */

@@ -55,7 +55,8 @@ export function messagesOf (body: unknown): unknown[] {
 
 /** The ids of the messages in a body that are owed an answer. */
 export function requestIds (body: unknown): RequestId[] {
-  return messagesOf(body).filter((message) => kindOf(message) === 'request').map((message) => idOf(message) as RequestId)
+  if (Array.isArray(body)) return body.filter(isObject).flatMap(requestIds)
+  return kindOf(body) === 'request' ? [idOf(body) as RequestId] : []
 }
 
 export function outline (body: JsonObject | unknown[]): Outline | Outline[] {

@@ -7,13 +7,13 @@ import { checkVersionHeader } from '../classify/revisions.js'
 import { unservedHandshake } from './gates.js'
 import type { Settings } from './options.js'
 import { refuse } from './refuse.js'
-import { kRefusedHeader, kSent } from './request.js'
+import { findingsOf } from './request.js'
 
 /** Judges the header. `admit` sends the refusal of a GET or DELETE; that of a POST waits for the id and the claim. */
 export function guardVersionHeader (versions: Versions): onRequestHookHandler {
   return (request, _reply, done) => {
     const sent = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
-    if (checkVersionHeader(sent, versions.handshake) !== null) request[kRefusedHeader] = sent
+    if (checkVersionHeader(sent, versions.handshake) !== null) findingsOf(request).refusedHeader = sent
     done()
   }
 }
@@ -24,13 +24,14 @@ export function guardVersionHeader (versions: Versions): onRequestHookHandler {
  */
 export function admit (settings: Settings, routed: ReadonlySet<string>): onRequestHookHandler {
   return (request, reply, done) => {
-    request.mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
+    const findings = findingsOf(request)
+    findings.mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
     const refused = checkCaller(request, settings) ?? checkMethod(request, routed) ?? checkHeaders(request, settings.versions)
     if (refused !== null) {
       if (refused.status === 405) reply.header('allow', [...routed].sort().join(', '))
       return refuse(reply, refused)
     }
-    if (request.method === 'POST') request[kSent] = null
+    if (request.method === 'POST') findings.sent = null
     // Fastify picks a parser by this header, and refuses a malformed one. Without it, the body is left alone.
     else delete request.raw.headers['content-type']
     done()
@@ -54,7 +55,7 @@ function checkMethod ({ method }: FastifyRequest, routed: ReadonlySet<string>): 
 
 function checkHeaders (request: FastifyRequest, versions: Versions): Refusal | null {
   if (request.method !== 'POST') {
-    const refusedHeader = request[kRefusedHeader]
+    const { refusedHeader } = findingsOf(request)
     return refusedHeader === null ? null : unservedHandshake(refusedHeader, versions)
   }
   if (request.mediaType === 'application/json') return null

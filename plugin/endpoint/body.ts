@@ -4,7 +4,7 @@ import { objectOrEmpty, outline } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
 import { parse } from './parse.js'
 import { refuse, Refused } from './refuse.js'
-import { kSent } from './request.js'
+import { findingsOf } from './request.js'
 
 /** Keeps a POST's bytes, parses them once, and notes what the verdict will rest on. */
 export function readBodies (endpoint: FastifyInstance): void {
@@ -13,9 +13,10 @@ export function readBodies (endpoint: FastifyInstance): void {
   endpoint.addContentTypeParser('*', (_request, _payload, done) => done(null))
   // Fastify hands what a parser throws to the route's error handler.
   endpoint.addContentTypeParser<Buffer>('application/json', { parseAs: 'buffer' }, (request, bytes, done) => {
-    request.mcpRawBody = bytes
+    const findings = findingsOf(request)
+    findings.mcpRawBody = bytes
     const body = parse(bytes, poisoning)
-    request[kSent] = outline(body)
+    findings.sent = outline(body)
     done(null, body)
   })
 }
@@ -36,7 +37,7 @@ function bodyRefusal (error: unknown, request: FastifyRequest): Refusal | null {
   if (code === 'FST_ERR_CTP_BODY_TOO_LARGE') {
     return refusal('body-too-large', `The body is over ${request.routeOptions.bodyLimit} bytes. See the bodyLimit option.`)
   }
-  if (statusCode === 400 && request[kSent] === null) {
+  if (statusCode === 400 && findingsOf(request).sent === null) {
     return refusal('body-unreadable', 'The body was cut off, or does not match its Content-Length or Content-Encoding.')
   }
   return null

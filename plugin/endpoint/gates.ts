@@ -6,7 +6,7 @@ import { CAPABILITIES_KEY, type Outline } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
 import { ASSUMED_REVISION, HANDSHAKE_REVISIONS, unsupportedVersion } from '../classify/revisions.js'
 import { checkMirror, differingHeader, missingHeader } from './mirror.js'
-import { kRefusedHeader } from './request.js'
+import type { Findings } from './request.js'
 
 export const NOT_A_MESSAGE = 'Not a JSON-RPC message. It needs "jsonrpc": "2.0" and a string method. ' +
   'If present, id must be a string or an integer, and params an object.'
@@ -20,14 +20,13 @@ export function unservedHandshake (requested: string, { modern, handshake }: Ver
   return unsupportedVersion(requested, [...modern, ...handshake], id, hint)
 }
 
-export function handshakeGate (request: FastifyRequest, sent: Outline | Outline[], versions: Versions): Refusal | null {
+export function handshakeGate ({ mcpVersion, refusedHeader }: Findings, sent: Outline | Outline[], versions: Versions): Refusal | null {
   const single = Array.isArray(sent) ? undefined : sent
   const initializes = single?.method === 'initialize'
   if (versions.handshake.length === 0) {
     const asked = initializes && typeof single.asked === 'string' ? single.asked : ASSUMED_REVISION
-    return unservedHandshake(request.mcpVersion ?? asked, versions, single?.id)
+    return unservedHandshake(mcpVersion ?? asked, versions, single?.id)
   }
-  const refusedHeader = request[kRefusedHeader]
   // An initialize under a revision that is switched off goes on, so that the client can negotiate down.
   if (refusedHeader !== null && !(initializes && HANDSHAKE_REVISIONS.includes(refusedHeader))) {
     return unservedHandshake(refusedHeader, versions, single?.id)
@@ -51,7 +50,7 @@ export function modernGate (
   if (headerVersion === null) return missingHeader('MCP-Protocol-Version', 'claim', id)
 
   // Unlike Mcp-Name, this header has no Base64 form: a proxy that filters on it would not decode one.
-  const sentMethod = headerValue(headers['mcp-method'])
+  const sentMethod = headers['mcp-method'] === method ? method as string : headerValue(headers['mcp-method'])
   if (sentMethod === null && required) return missingHeader('Mcp-Method', 'method', id)
   if (sentMethod !== null && sentMethod !== method) return differingHeader('Mcp-Method', sentMethod, 'method', id)
 

@@ -3,6 +3,8 @@ import { headerValue } from '../classify/header.js'
 import { quote, refusal } from '../classify/refusal.js'
 
 const VISIBLE_ASCII = /^[\t -~]*$/
+/** Visible ASCII that cannot be wrapped: what nearly every client sends. */
+const PLAIN = /^[ -<>-~]*$/
 const WRAPPED = /^=\?base64\?(.*)\?=$/
 
 /** A header value with its `=?base64?…?=` wrapping undone, or `null` if it is not well formed. */
@@ -28,6 +30,7 @@ export function checkMirror (
 ): Refusal | null {
   if (sent === undefined) return missingHeader(name, field, id)
   const text = String(sent)
+  if (text === value && PLAIN.test(text)) return null
   // As sent first: a value may be empty, or look like a repeat.
   if (mirrors(text, value) || mirrors(headerValue(text), value)) return null
   if (decodeHeaderValue(text) !== null) return differingHeader(name, text, field, id)

@@ -2,6 +2,7 @@ import type { FastifyReply, FastifyRequest } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
 import { idOf, objectOrEmpty } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
+import { findingsOf } from './request.js'
 
 export const INTERNAL_MESSAGE = 'Internal error.'
 
@@ -21,7 +22,7 @@ export function sendJson (reply: FastifyReply, status: number, json: string): vo
 }
 
 export function refuse (reply: FastifyReply, { status, reason, body }: Refusal): void {
-  reply.request.mcpRefusal = reason
+  findingsOf(reply.request).mcpRefusal = reason
   reply.log.info({ reason }, 'MCP request refused: %s', body.error.message)
   if (status === 503) reply.header('retry-after', '5')
   sendJson(reply, status, JSON.stringify(body))

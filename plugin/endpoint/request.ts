@@ -1,28 +1,34 @@
-import type { FastifyInstance } from 'fastify'
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import type { Era } from '../../types/classify.js'
 import type { Outline } from '../classify/outline.js'
 
-/** The POST body as it was sent: `undefined` until reading begins, and `null` until it has been parsed. */
-export const kSent = Symbol('mcp.sent')
-/** The version header, if the handshake context's guard refuses it. */
-export const kRefusedHeader = Symbol('mcp.refusedHeader')
-
-declare module 'fastify' {
-  interface FastifyRequest {
-    /** @internal */
-    [kSent]: Outline | Outline[] | null | undefined
-    /** @internal */
-    [kRefusedHeader]: string | null
-  }
+/** What the endpoint has found out about a request so far. */
+export class Findings {
+  mcpEra: Era | null = null
+  mcpVersion: string | null = null
+  mcpRawBody: Buffer | null = null
+  mcpRefusal: string | null = null
+  /** The POST body as it was sent: `undefined` until reading begins, and `null` until it has been parsed. */
+  sent: Outline | Outline[] | null | undefined = undefined
+  /** The version header, if the handshake context's guard refuses it. */
+  refusedHeader: string | null = null
 }
 
-/** The public decorations belong to the app, so that its hooks see them. Endpoints share them. */
-export function decorateApp (app: FastifyInstance): void {
-  for (const name of ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal']) {
-    if (!app.hasRequestDecorator(name)) app.decorateRequest(name, null)
-  }
+// Registered, so that two copies of the package in one app can share the decorations.
+const kFindings = Symbol.for('fastify-mcp-era.findings')
+
+type Carrier = FastifyRequest & { [kFindings]?: Findings }
+
+export function findingsOf (request: Carrier): Findings {
+  return (request[kFindings] ??= new Findings())
 }
 
-export function decorateEndpoint (endpoint: FastifyInstance): void {
-  endpoint.decorateRequest(kSent, undefined)
-  endpoint.decorateRequest(kRefusedHeader, null)
+/**
+ * The decorations belong to the app, so that its hooks see them. As getters they cost its other routes nothing,
+ * where Fastify would copy plain values onto every request.
+ */
+export function decorateRequests (app: FastifyInstance): void {
+  for (const name of ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal'] as const) {
+    if (!app.hasRequestDecorator(name)) app.decorateRequest(name, { getter (this: Carrier) { return this[kFindings]?.[name] ?? null } })
+  }
 }

@@ -6,7 +6,7 @@ import { refusal } from '../classify/refusal.js'
 import { judge, MODERN_BATCH } from '../classify/rules.js'
 import { handshakeGate, modernGate } from './gates.js'
 import { refuse } from './refuse.js'
-import { kSent } from './request.js'
+import { findingsOf } from './request.js'
 import { checkValidation } from './validation.js'
 
 export const NO_ROUTE = 'The leg for this request\'s era has no route that matches it. Check the leg\'s methods and constraints.'
@@ -21,24 +21,24 @@ export function classifyRequest (context: Era, versions: Versions): preHandlerHo
 }
 
 function check (request: FastifyRequest, context: Era, versions: Versions): Refusal | null {
+  const findings = findingsOf(request)
+  const { sent, mcpVersion: headerVersion } = findings
   if (request.method !== 'POST') {
-    request.mcpEra = 'handshake'
+    findings.mcpEra = 'handshake'
     return checkValidation(request, undefined)
   }
-  const sent = request[kSent]
   if (!sent) throw new Error('A leg replaced the endpoint\'s JSON parser, so its requests cannot be classified.')
   const single = Array.isArray(sent) ? undefined : sent
-  const headerVersion = request.mcpVersion
   const verdict = judge(sent, headerVersion, versions.modern)
-  if (typeof single?.claim === 'string' && single.claim !== '') request.mcpVersion = single.claim
-  request.mcpEra = verdict.era
+  if (typeof single?.claim === 'string' && single.claim !== '') findings.mcpVersion = single.claim
+  findings.mcpEra = verdict.era
   if (verdict.era === null) return verdict.rejection
 
   // Such as `[1]`: no object in it makes it modern, though its header chose this context.
   if (context === 'modern' && single === undefined) return refusal('batch-not-allowed', MODERN_BATCH)
   const refused = verdict.era === 'modern'
     ? modernGate(request, sent as Outline, verdict.version as string, headerVersion, versions)
-    : handshakeGate(request, sent, versions)
+    : handshakeGate(findings, sent, versions)
   if (refused !== null) return refused
   if (verdict.era !== context) return refusal('no-route', NO_ROUTE, single?.id)
   return checkValidation(request, single?.id)

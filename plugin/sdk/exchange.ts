@@ -44,7 +44,7 @@ export function toExchange (request: FastifyRequest, authInfo: AuthInfo | undefi
     if (value === null) delete headers[name]
     else headers[name] = value
   }
-  return { method: request.method, url: urlOf(request), headers, body: request.body, authInfo }
+  return { method: request.method, url: `${request.protocol}://${request.host}${request.url}`, headers, body: request.body, authInfo }
 }
 
 function nameIn (body: unknown): unknown {
@@ -52,15 +52,15 @@ function nameIn (body: unknown): unknown {
   return name ?? uri
 }
 
-function urlOf ({ protocol, host, url }: FastifyRequest): string {
-  const whole = `${protocol}://${host}${url}`
-  // `Request` throws on a malformed URL, and on one with a user name.
-  return /^https?:\/\/[^/@]+\//.test(whole) && URL.canParse(whole) ? whole : 'http://localhost/'
-}
-
 /** Bodiless: the SDK is handed the body already parsed. */
-export function toWebRequest ({ method, url, headers }: Exchange, caller: Caller, signal?: AbortSignal): Request {
-  const request = new Request(url, { method, headers, signal })
+export function toWebRequest ({ method, url, headers }: Exchange, caller: Caller): Request {
+  let request: Request
+  try {
+    request = new Request(url, { method, headers })
+  } catch {
+    // The URL holds the client's Host header, which Node has not checked.
+    request = new Request('http://localhost/', { method, headers })
+  }
   callers.set(request, caller)
   return request
 }

@@ -39,7 +39,8 @@ export async function serveModern (handler: McpHttpHandler, exchange: Exchange, 
   answer.standing = methodOf(request) === 'subscriptions/listen'
   const cancellation = new AbortController()
   answer.onDrop(() => cancellation.abort())
-  const webRequest = toWebRequest(exchange, { sink: answer, log, request }, cancellation.signal)
+  // Handing the signal to the constructor, which links it to one of its own, costs a tenth of a small call.
+  const webRequest = Object.defineProperty(toWebRequest(exchange, { sink: answer, log, request }), 'signal', { value: cancellation.signal })
   await pump(await handler.fetch(webRequest, { parsedBody: exchange.body, authInfo: exchange.authInfo }), answer)
 }
 

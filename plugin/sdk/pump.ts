@@ -11,7 +11,8 @@ export const CANCELLED = { code: -32800, message: 'The client cancelled this req
  */
 export async function pump (response: Response, sink: Sink): Promise<void> {
   if (!isStream(response)) {
-    return sink.put({ type: 'whole', status: response.status, headers: Object.fromEntries(response.headers), text: await response.text() })
+    const text = await readText(response)
+    return sink.put({ type: 'whole', status: response.status, headers: Object.fromEntries(response.headers), text })
   }
   const reader = (response.body as ReadableStream<Uint8Array>).getReader()
   sink.onDrop(() => { reader.cancel().catch(Boolean) })
@@ -23,6 +24,15 @@ export async function pump (response: Response, sink: Sink): Promise<void> {
     const cancelled = 'error' in message && message.error.message === CANCELLED.message
     sink.put('method' in message ? { type: 'message', json } : { type: 'message', json, id: message.id, cancelled })
   }
+}
+
+/** Cheaper than `response.text()`. */
+async function readText ({ body }: Response): Promise<string> {
+  if (body === null) return ''
+  const chunks: Uint8Array[] = []
+  const reader = body.getReader()
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) chunks.push(chunk.value)
+  return Buffer.concat(chunks).toString()
 }
 
 export function isStream (response: Response): boolean {

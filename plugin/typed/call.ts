@@ -66,7 +66,15 @@ export function attempt<Result> (
   try {
     const value = work()
     const isPending = typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
-    return isPending ? Promise.resolve(value).then(onValue).catch(onError) : onValue(value)
+    return isPending ? finish(value, onValue, onError) : onValue(value)
+  } catch (error) {
+    return onError(error)
+  }
+}
+
+async function finish<Result> (pending: unknown, onValue: (value: unknown) => Result, onError: (error: unknown) => Result): Promise<Result> {
+  try {
+    return onValue(await pending)
   } catch (error) {
     return onError(error)
   }

@@ -31,8 +31,7 @@ export function serve (era: Era, revisions: readonly string[], registry: Registr
     const call = new Call(reply.request, era, message, open)
     const outcome = run(call)
     if (outcome instanceof Promise || answer !== undefined || outcome instanceof Refused) {
-      const opened = open()
-      deliver(opened, call, outcome).then(() => opened.put({ type: 'end' }))
+      deliver(open(), call, outcome, true)
       return
     }
     call.isOver = true
@@ -42,7 +41,7 @@ export function serve (era: Era, revisions: readonly string[], registry: Registr
   function serveBatch (reply: FastifyReply, messages: unknown[]): void {
     const answer = inFlight.open(reply)
     const calls = messages.filter((message) => kindOf(message) === 'request').map((message) => new Call(reply.request, era, message as RpcRequest, () => answer))
-    Promise.all(calls.map((call) => deliver(answer, call, run(call)))).then(() => answer.put({ type: 'end' }))
+    Promise.all(calls.map((call) => deliver(answer, call, run(call), false))).then(() => answer.put({ type: 'end' }))
   }
 
   return ({ body, mcpVersion }, reply) => {
@@ -58,10 +57,11 @@ export function serve (era: Era, revisions: readonly string[], registry: Registr
   }
 }
 
-async function deliver (answer: Answer, call: Call, pending: Outcome | Promise<Outcome>): Promise<void> {
+async function deliver (answer: Answer, call: Call, pending: Outcome | Promise<Outcome>, isLast: boolean): Promise<void> {
   const outcome = await pending
   call.isOver = true
   if (outcome instanceof Refused) return answer.put({ type: 'refusal', refusal: outcome.refusal })
   answer.status = outcome.status
   answer.put({ type: 'message', id: call.message.id, json: outcome.json })
+  if (isLast) answer.put({ type: 'end' })
 }
