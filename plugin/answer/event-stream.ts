@@ -8,12 +8,14 @@ const MAX_BACKLOG = 16 * 1024 * 1024
 /** Server-sent events through `reply.send`, so that CORS headers and `onSend` hooks apply. */
 export class EventStream extends Readable {
   // Fastify holds the headers back until the first chunk.
-  #backlog = ': open\n\n'
+  readonly #frames = [': open\n\n']
+  /** Characters in `#frames`. */
+  #backlog = this.#frames.join('').length
   #wanted = false
   #ending = false
   #caughtUp: Promise<void> | undefined
   #resolveCaughtUp: (() => void) | undefined
-  readonly #keepAlive = setInterval(() => this.#backlog === '' && this.add(': keep-alive\n\n'), KEEP_ALIVE_MS).unref()
+  readonly #keepAlive = setInterval(() => this.#backlog === 0 && this.add(': keep-alive\n\n'), KEEP_ALIVE_MS).unref()
 
   constructor (private readonly reply: FastifyReply) {
     super()
@@ -27,13 +29,14 @@ export class EventStream extends Readable {
   }
 
   add (frame: string): void {
-    if (this.#backlog.length > MAX_BACKLOG) {
+    if (this.#backlog > MAX_BACKLOG) {
       if (!this.destroyed) this.reply.log.warn('Cut off an MCP event stream whose reader is %d MiB behind', MAX_BACKLOG / 2 ** 20)
       this.destroy()
       this.reply.raw.destroy()
       return
     }
-    this.#backlog += frame
+    this.#frames.push(frame)
+    this.#backlog += frame.length
     this.#flush()
   }
 
@@ -44,7 +47,7 @@ export class EventStream extends Readable {
   }
 
   async drained (): Promise<void> {
-    if (this.#backlog.length < this.readableHighWaterMark || this.destroyed) return
+    if (this.#backlog < this.readableHighWaterMark || this.destroyed) return
     await (this.#caughtUp ??= new Promise((resolve) => { this.#resolveCaughtUp = resolve }))
   }
 
@@ -60,14 +63,18 @@ export class EventStream extends Readable {
   }
 
   #flush (): void {
-    if (this.#wanted && this.#backlog !== '') {
-      const chunk = this.#backlog
-      this.#backlog = ''
+    if (this.#wanted && this.#backlog > 0) {
+      // A little at a time: what has been pushed no longer counts towards the limit.
+      let [chunk, count] = ['', 0]
+      while (count < this.#frames.length && chunk.length < this.readableHighWaterMark) chunk += this.#frames[count++]
+      this.#frames.splice(0, count)
+      this.#backlog -= chunk.length
       this.#wanted = false
-      this.#caughtUp = undefined
-      this.#resolveCaughtUp?.()
       this.push(chunk)
     }
-    if (this.#ending && this.#backlog === '') this.push(null)
+    if (this.#backlog > 0) return
+    this.#resolveCaughtUp?.()
+    this.#caughtUp = undefined
+    if (this.#ending) this.push(null)
   }
 }

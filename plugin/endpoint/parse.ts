@@ -3,16 +3,21 @@ import secureJson from 'secure-json-parse'
 import { idOf, isObject, type JsonObject } from '../classify/outline.js'
 import { quote, refusal } from '../classify/refusal.js'
 import { utf8 } from '../classify/utf8.js'
+import { nestsDeeper } from './depth.js'
 import { Refused } from './refuse.js'
 
 const MAX_DEPTH = 128
 const MAX_BATCH = 100
+/** A shorter body parses quickly however deep it is, and its refusal can then carry its id. */
+const MEASURE_FIRST_FROM = 32 * 1024
 
 export type Poisoning = Pick<FastifyInstance['initialConfig'], 'onProtoPoisoning' | 'onConstructorPoisoning'>
 
 /** Turns a POST's bytes into one message or a batch, within the fixed limits. */
 export function parse (bytes: Buffer, poisoning: Poisoning): JsonObject | unknown[] {
-  const json = parseJson(decode(bytes))
+  const text = decode(bytes)
+  if (text.length >= MEASURE_FIRST_FROM && nestsDeeper(text, MAX_DEPTH)) throw tooDeep(undefined)
+  const json = parseJson(text)
   if (!isObject(json) && !(Array.isArray(json) && json.length > 0)) {
     throw new Refused(refusal('invalid-message', 'The body must be a JSON-RPC object, or an array with at least one.'))
   }
@@ -20,14 +25,16 @@ export function parse (bytes: Buffer, poisoning: Poisoning): JsonObject | unknow
     throw new Refused(refusal('batch-too-large', `The batch has ${json.length} messages. The limit is ${MAX_BATCH}.`))
   }
   const found = survey(json, 1)
-  if (found === TOO_DEEP) {
-    throw new Refused(refusal('body-too-deep', `The body is nested more than ${MAX_DEPTH} levels deep.`, idOf(json)))
-  }
+  if (found === TOO_DEEP) throw tooDeep(json)
   if (found === SUSPECT_KEY) {
     scan(json, poisoning.onProtoPoisoning, 'ignore', 'a "__proto__" key. See Fastify\'s onProtoPoisoning option.')
     scan(json, 'ignore', poisoning.onConstructorPoisoning, 'a "constructor" key that holds "prototype". See Fastify\'s onConstructorPoisoning option.')
   }
   return json
+}
+
+function tooDeep (json: unknown): Refused {
+  return new Refused(refusal('body-too-deep', `The body is nested more than ${MAX_DEPTH} levels deep.`, idOf(json)))
 }
 
 function decode (bytes: Buffer): string {
