@@ -4,7 +4,6 @@ import { Redis } from 'ioredis'
 import mcpEra from 'fastify-mcp-era'
 import { redisCluster } from 'fastify-mcp-era/redis'
 import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
-import { listen } from '../../examples/listen.js'
 import { loggingApp } from '../support/endpoint.js'
 import { text } from '../support/messages.js'
 import { newProbe, sdkFactory } from '../support/servers.js'
@@ -39,4 +38,7 @@ export function createInstance (port, { timeout = 300, prefix, redis, sessions, 
   return { app, name, probe, server }
 }
 
-if (process.env.REDIS_PORT) await listen(createInstance(Number(process.env.REDIS_PORT), { timeout: 500 }).app)
+if (process.env.REDIS_PORT) {
+  const { listen } = await import('../../examples/listen.js')
+  await listen(createInstance(Number(process.env.REDIS_PORT), { timeout: 500 }).app)
+}

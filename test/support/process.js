@@ -22,8 +22,8 @@ export async function freePort () {
 
 /** Starts a program that the test's end stops, and waits until its output matches `ready`. */
 export async function launch (t, command, args, ready, env) {
-  // Without NODE_OPTIONS, a child skips tap's loaders and starts as it would for a user.
-  const child = spawn(command, args, { env: { ...process.env, NODE_OPTIONS: '', ...env } })
+  // tap puts its loaders into every spawn's NODE_OPTIONS. Without them, a child starts as it would for a user.
+  const child = spawn('env', ['-u', 'NODE_OPTIONS', command, ...args], { env: { ...process.env, ...env } })
   const exited = once(child, 'exit')
   const running = {
     output: '',

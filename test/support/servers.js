@@ -1,5 +1,5 @@
 // One set of tools, served by each kind of legs.
-import { once } from 'node:events'
+import { once, setMaxListeners } from 'node:events'
 import { fromJsonSchema, inputRequired, McpServer, ProtocolError } from '@modelcontextprotocol/server'
 import mcpEra from 'fastify-mcp-era'
 import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
@@ -15,7 +15,9 @@ export const QUESTION = { method: 'elicitation/create', params: { message: 'Name
 
 /** `probe` shows what the tools went through, and `probe.release()` lets `wait` return. */
 function tools (probe) {
-  const released = new Promise((resolve) => { probe.release = resolve })
+  const release = new AbortController()
+  setMaxListeners(0, release.signal)
+  probe.release = () => release.abort()
   return {
     add: ({ a, b }) => text(a + b),
     regional: ({ region }) => text(region),
@@ -24,10 +26,9 @@ function tools (probe) {
     unserializable: () => ({ ...text('a'), _meta: { count: 1n } }),
     ask: (_args, { inputResponses }) => inputResponses?.name ? text(inputResponses.name.content.name) : inputRequired({ inputRequests: { name: QUESTION } }),
     wait: async (_args, { signal, progress }) => {
-      const aborted = once(signal, 'abort').then(() => { probe.aborted++; throw signal.reason })
       await progress(1)
       probe.waiting++
-      await Promise.race([released, aborted])
+      if (!release.signal.aborted) await once(release.signal, 'abort', { signal }).catch((error) => { probe.aborted++; throw error })
       return text('released')
     },
     flood: async ({ count, awaited = true }, { progress }) => {

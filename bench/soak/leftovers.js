@@ -1,0 +1,73 @@
+import { open, send, sleep, start } from '../../test/support/http.js'
+import { initialize, modern, rpc } from '../../test/support/messages.js'
+import { shakeHands } from '../../test/support/servers.js'
+import { check, mib, repeat } from './checks.js'
+
+export const IDLE_TIMEOUT = 60_000
+
+const describe = ({ heap, timers, sockets }) => `${mib(heap)}, ${timers} timers, ${sockets} sockets`
+
+async function snapshot (server) {
+  await sleep(500)
+  return server.ask()
+}
+
+function checkReturn (before, peak, after) {
+  const hasReturned = after.heap - before.heap < 3 && after.timers <= before.timers && after.sockets <= before.sockets
+  check(peak.timers > before.timers && hasReturned, `${describe(before)} before; ${describe(peak)} at the peak; ${describe(after)} after`)
+}
+
+export async function abandonedSessions (server) {
+  const url = `${server.origin}/sessions`
+  const before = await snapshot(server)
+  await repeat(10_000, () => shakeHands(url))
+  const { status } = await send(url, { body: initialize() })
+  check(status === 503, `session 10,001 gets ${status}`)
+  const peak = await snapshot(server)
+  await sleep(IDLE_TIMEOUT)
+  checkReturn(before, peak, await snapshot(server))
+}
+
+export async function droppedStreams (server) {
+  const [sdk, typed] = [`${server.origin}/sdk`, `${server.origin}/typed`]
+  const wait = modern('tools/call', { name: 'wait', _meta: { progressToken: 1 } })
+  const sessions = []
+  await repeat(500, async () => sessions.push(await shakeHands(sdk)))
+  const openAll = async () => {
+    const streams = []
+    await repeat(500, async (index) => streams.push(
+      await open(sdk, { method: 'GET', headers: sessions[index] }),
+      await open(sdk, modern('subscriptions/listen', { notifications: { toolsListChanged: true } })),
+      await open(sdk, wait),
+      await open(typed, wait)
+    ))
+    return streams
+  }
+  // Once to warm up: compiled code counts as heap.
+  for (const { drop } of await openAll()) drop()
+  const before = await snapshot(server)
+  const streams = await openAll()
+  check(streams.every(({ headers }) => headers['content-type'] === 'text/event-stream'), `${streams.length} streams open`)
+  const peak = await snapshot(server)
+  for (const { drop } of streams) drop()
+  checkReturn(before, peak, await snapshot(server))
+}
+
+export async function deafReaders (server) {
+  const url = `${server.origin}/sdk`
+  const uri = `test://${'x'.repeat(10_000)}`
+  const headers = await shakeHands(url)
+  await send(url, { headers, body: rpc('resources/subscribe', { uri }) })
+  const before = await snapshot(server)
+  const readers = [start(url, { method: 'GET', headers }), start(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: [uri] } }))]
+  for (const { response } of readers) (await response).on('error', () => {})
+  const samples = []
+  for (let lot = 0; lot < 50; lot++) {
+    await send(`${server.origin}/update`, { body: { uri, times: 400 } })
+    samples.push(await server.ask())
+  }
+  const peak = samples.reduce((most, sample) => sample.heap > most.heap ? sample : most)
+  check(peak.heap - before.heap < 2 * 20, `200 MB sent to each of 2 readers that never read: the heap grew by ${mib(peak.heap - before.heap)}`)
+  checkReturn(before, peak, await snapshot(server))
+  for (const { drop } of readers) drop()
+}
