@@ -96,6 +96,6 @@ export interface TypedServer {
    *   ({ uri }) => ({ contents: [{ uri, text: 'Hello' }] }))
    */
   method<Params extends ObjectSchema = { type: 'object' }> (
-    name: string, definition: MethodDefinition<Params>, handler: Handler<Infer<Params>, object | undefined>
+    name: string, definition: MethodDefinition<Params>, handler: Handler<Infer<Params>, object | void>
   ): TypedServer
 }

@@ -1,0 +1,21 @@
+// Type-checked, as ESM and as CommonJS, against the installed package.
+import { McpServer } from '@modelcontextprotocol/server'
+import { Type } from '@sinclair/typebox'
+import Fastify from 'fastify'
+import { type Era, mcpEra } from 'fastify-mcp-era'
+import { classify } from 'fastify-mcp-era/classify'
+import { redisCluster } from 'fastify-mcp-era/redis'
+import { sdkServer } from 'fastify-mcp-era/sdk'
+import { typedServer } from 'fastify-mcp-era/typed'
+import { Redis } from 'ioredis'
+
+const sdk = sdkServer(({ request }) => new McpServer({ name: request.hostname, version: '1' }), { cluster: redisCluster(new Redis()) })
+const typed = typedServer({ name: 'typed', version: '1' })
+  .tool('round', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ content: [{ type: 'text', text: n.toFixed() }] }))
+
+// @ts-expect-error The types must not have decayed to `any`.
+typed.tool('wrong', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ content: [{ type: 'text', text: n }] }))
+
+Fastify()
+  .register(mcpEra, { modern: typed.legs.modern, handshake: sdk.legs.handshake })
+  .get('/', (request): Era | null => request.mcpEra ?? classify('GET', null).era)

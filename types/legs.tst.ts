@@ -1,0 +1,46 @@
+import { McpServer, type ServerContext } from '@modelcontextprotocol/server'
+import { Type } from '@sinclair/typebox'
+import Fastify, { type FastifyRequest } from 'fastify'
+import { Redis } from 'ioredis'
+import { expect, test } from 'tstyche'
+import mcpEra from '../plugin/index.js'
+import { redisCluster } from '../plugin/redis/index.js'
+import { fastifyRequest, sdkServer, type SdkServerOptions } from '../plugin/sdk/index.js'
+import { type ToolResult, typedServer } from '../plugin/typed/index.js'
+
+const info = { name: 'test', version: '1' }
+const numbers = Type.Object({ a: Type.Number(), b: Type.Optional(Type.String()) })
+
+test('a tool and a method infer their input', () => {
+  const server = typedServer(info)
+    .tool('a', { input: numbers, output: numbers }, (args) => {
+      expect(args).type.toBe<{ a: number, b?: string }>()
+      return { structuredContent: args }
+    })
+    .tool('b', { input: { type: 'object', properties: {} } }, async (args) => {
+      expect(args).type.toBe<Record<string, unknown>>()
+      return { content: [{ type: 'text', text: 'b' }] }
+    })
+    .method('c', { params: numbers }, ({ a }, { signal }) => {
+      expect(a).type.toBe<number>()
+      expect(signal).type.toBe<AbortSignal>()
+    })
+  Fastify().register(mcpEra, server.legs)
+})
+
+test('a result must fit the output schema', () => {
+  expect({ structuredContent: { a: '1' } }).type.not.toBeAssignableTo<ToolResult<typeof numbers>>()
+  expect({ content: [] }).type.not.toBeAssignableTo<ToolResult<typeof numbers>>()
+  expect({ content: [], isError: true as const }).type.toBeAssignableTo<ToolResult<typeof numbers>>()
+  expect({ text: 'a' }).type.not.toBeAssignableTo<ToolResult>()
+})
+
+test('the SDK legs', () => {
+  sdkServer(({ request }) => {
+    expect(request).type.toBe<FastifyRequest>()
+    return new McpServer(info)
+  }, { cluster: redisCluster(new Redis()), sessions: { owner: ({ ip }) => ip } })
+  expect(fastifyRequest({} as ServerContext)).type.toBe<FastifyRequest | undefined>()
+  expect(sdkServer).type.not.toBeCallableWith(new McpServer(info))
+  expect({ cluster: new Redis() }).type.not.toBeAssignableTo<SdkServerOptions>()
+})
