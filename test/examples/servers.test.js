@@ -10,13 +10,13 @@ import { needs, serve } from '../support/process.js'
 
 const run = promisify(execFile)
 
-for (const example of ['quick-start', 'plain-legs', 'typed', 'keep-sdk-1']) {
+for (const example of ['examples/quick-start.js', 'examples/plain-legs.js', 'examples/typed.js', 'examples/keep-sdk-1.js']) {
   t.test(`${example}: each official client lists and calls a tool in its era, and a signal ends it`, async (t) => {
-    const { url, stop } = await serve(t, `examples/${example}.js`)
+    const { url, stop } = await serve(t, example)
     for (const setup of CLIENTS) {
       const client = await connect(t, setup, url)
       t.equal(client.transport.protocolVersion, setup.era === 'modern' ? MODERN : '2025-11-25', setup.name)
-      t.equal(client.getServerVersion().name, example === 'keep-sdk-1' && setup !== AUTO ? 'calc on SDK 1.x' : 'calc')
+      t.equal(client.getServerVersion().name, example.includes('sdk-1') && setup !== AUTO ? 'calc on SDK 1.x' : 'calc')
       t.equal((await client.listTools()).tools[0].name, 'add')
       t.equal(await callText(client, 'add', { a: 2, b: 3 }), '5')
     }
