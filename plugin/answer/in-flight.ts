@@ -1,4 +1,4 @@
-import type { Http2ServerRequest, Http2Session } from 'node:http2'
+import type { Http2Session } from 'node:http2'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance, FastifyReply } from 'fastify'
 import { idOf } from '../classify/outline.js'
@@ -32,15 +32,17 @@ export class InFlight {
     if (shutdownGrace !== undefined && grace + FLUSH_MS >= limit) {
       throw new InvalidOption(`"shutdownGrace" must be over ${FLUSH_MS} ms below Fastify's pluginTimeout (${pluginTimeout}). Raise that too.`)
     }
+    if (leg.initialConfig.http2) {
+      leg.server.on('session', (session: Http2Session) => this.#http2Sessions.add(session.once('close', () => this.#http2Sessions.delete(session))))
+    }
     // By `onClose`, Fastify is already waiting for the streams to end.
     leg.addHook('preClose', async () => this.#close(grace, backend))
   }
 
   /** Refuses a request that was still on its way to the handler when the shutdown began. */
   admits (reply: FastifyReply): boolean {
-    const { raw, body } = reply.request
-    if (raw.httpVersionMajor === 2) this.#noteSession((raw as unknown as Http2ServerRequest).stream.session)
     if (!this.isClosing) return true
+    const { raw, body } = reply.request
     if (raw.httpVersionMajor === 1) reply.header('connection', 'close')
     refuse(reply, refusal('shutting-down', 'The server is shutting down, and did not run this request. Send it again.', idOf(body)))
     return false
@@ -54,11 +56,6 @@ export class InFlight {
       answer.disconnected()
     })
     return answer
-  }
-
-  #noteSession (session: Http2Session | undefined): void {
-    if (session === undefined || this.#http2Sessions.has(session)) return
-    this.#http2Sessions.add(session.once('close', () => this.#http2Sessions.delete(session)))
   }
 
   async #close (grace: number, backend: Backend | undefined): Promise<void> {

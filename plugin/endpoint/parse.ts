@@ -9,14 +9,17 @@ import { Refused } from './refuse.js'
 const MAX_DEPTH = 128
 const MAX_BATCH = 100
 /** A shorter body parses quickly however deep it is, and its refusal can then carry its id. */
-const MEASURE_FIRST_FROM = 32 * 1024
+const ALWAYS_PARSED = 32 * 1024
+/** Text that may hold one of the poisoning keys, spelled out or with an escaped letter. */
+const SUSPECT = /__proto__|constructor|\\u00[5-7]/
 
 export type Poisoning = Pick<FastifyInstance['initialConfig'], 'onProtoPoisoning' | 'onConstructorPoisoning'>
 
 /** Turns a POST's bytes into one message or a batch, within the fixed limits. */
 export function parse (bytes: Buffer, poisoning: Poisoning): JsonObject | unknown[] {
   const text = decode(bytes)
-  if (text.length >= MEASURE_FIRST_FROM && nestsDeeper(text, MAX_DEPTH)) throw tooDeep(undefined)
+  const isTooDeep = nestsDeeper(text, MAX_DEPTH)
+  if (isTooDeep && text.length >= ALWAYS_PARSED) throw tooDeep(undefined)
   const json = parseJson(text)
   if (!isObject(json) && !(Array.isArray(json) && json.length > 0)) {
     throw new Refused(refusal('invalid-message', 'The body must be a JSON-RPC object, or an array with at least one.'))
@@ -24,9 +27,8 @@ export function parse (bytes: Buffer, poisoning: Poisoning): JsonObject | unknow
   if (Array.isArray(json) && json.length > MAX_BATCH) {
     throw new Refused(refusal('batch-too-large', `The batch has ${json.length} messages. The limit is ${MAX_BATCH}.`))
   }
-  const found = survey(json, 1)
-  if (found === TOO_DEEP) throw tooDeep(json)
-  if (found === SUSPECT_KEY) {
+  if (isTooDeep) throw tooDeep(json)
+  if (SUSPECT.test(text)) {
     scan(json, poisoning.onProtoPoisoning, 'ignore', 'a "__proto__" key. See Fastify\'s onProtoPoisoning option.')
     scan(json, 'ignore', poisoning.onConstructorPoisoning, 'a "constructor" key that holds "prototype". See Fastify\'s onConstructorPoisoning option.')
   }
@@ -52,26 +54,6 @@ function parseJson (text: string): unknown {
   } catch (error) {
     throw new Refused(refusal('body-not-json', `The body is not JSON in UTF-8: ${quote((error as SyntaxError).message)}`))
   }
-}
-
-const PLAIN = 0
-const SUSPECT_KEY = 1
-const TOO_DEEP = 2
-
-/** The worst thing in a value. One walk serves the depth limit and spares most bodies the poisoning scan. */
-function survey (value: unknown, depth: number): number {
-  if (typeof value !== 'object' || value === null) return PLAIN
-  if (depth > MAX_DEPTH) return TOO_DEEP
-  let worst = PLAIN
-  if (Array.isArray(value)) {
-    for (const item of value) worst = Math.max(worst, survey(item, depth + 1))
-    return worst
-  }
-  for (const key in value) {
-    const own = key === '__proto__' || key === 'constructor' ? SUSPECT_KEY : PLAIN
-    worst = Math.max(worst, own, survey((value as JsonObject)[key], depth + 1))
-  }
-  return worst
 }
 
 type Action = Poisoning['onProtoPoisoning']

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises'
 import type { ServerEvent } from '@modelcontextprotocol/server'
 import type { Part } from '../answer/sink.js'
 import type { Exchange } from '../sdk/exchange.js'
@@ -14,13 +15,19 @@ export type Letter =
 
 interface Outbox {
   letters: string[]
+  length: number
+  isOpen: boolean
   delivered: Promise<boolean>
 }
 
 const FORMAT = 1
+// By default, Redis drops a subscriber that is 32 MB behind, and every relay to that instance would fail.
+const FULL_OUTBOX = 1024 * 1024
+const MAX_LETTER = 16 * 1024 * 1024
 
-/** Letters between instances, over pub/sub. Those of one turn of the event loop share a message. */
+/** Letters between instances, over pub/sub. Small ones that are sent close together share a message. */
 export class Mail {
+  /** The newest of each channel. */
   readonly #outboxes = new Map<string, Outbox>()
 
   constructor (private readonly link: Link, private readonly onFailure: (error: unknown) => void) {}
@@ -40,8 +47,11 @@ export class Mail {
   /** Resolves to false only if it is certain that nobody got the letter. */
   send (channel: string, letter: Letter): Promise<boolean> {
     const json = JSON.stringify(letter)
-    const outbox = this.#outboxes.get(channel) ?? this.#openOutbox(channel)
+    if (Buffer.byteLength(json) > MAX_LETTER) throw new Error(`A message of over ${MAX_LETTER / 2 ** 20} MiB cannot be relayed through Redis.`)
+    const newest = this.#outboxes.get(channel)
+    const outbox = newest?.isOpen && newest.length < FULL_OUTBOX ? newest : this.#openOutbox(channel, newest)
     outbox.letters.push(json)
+    outbox.length += json.length
     return outbox.delivered
   }
 
@@ -49,16 +59,19 @@ export class Mail {
     await Promise.all([...this.#outboxes.values()].map(({ delivered }) => delivered))
   }
 
-  #openOutbox (channel: string): Outbox {
-    const letters: string[] = []
-    const delivered = new Promise((resolve) => setImmediate(resolve)).then(async () => {
-      this.#outboxes.delete(channel)
-      return await this.link.commands.publish(channel, `{"v":${FORMAT},"from":"${this.link.id}","letters":[${letters.join(',')}]}`) > 0
-    }).catch((error: unknown) => {
+  /** Each waits for the one before, which keeps their order and gives the subscriber time to read. */
+  #openOutbox (channel: string, previous: Outbox | undefined): Outbox {
+    const publish = async (): Promise<boolean> => {
+      await (previous?.delivered ?? setImmediate())
+      previous = undefined
+      outbox.isOpen = false
+      return await this.link.commands.publish(channel, `{"v":${FORMAT},"from":"${this.link.id}","letters":[${outbox.letters.join(',')}]}`) > 0
+    }
+    const delivered = publish().catch((error: unknown) => {
       this.onFailure(error)
       return true
-    })
-    const outbox = { letters, delivered }
+    }).finally(() => this.#outboxes.get(channel) === outbox && this.#outboxes.delete(channel))
+    const outbox: Outbox = { letters: [], length: 0, isOpen: true, delivered }
     this.#outboxes.set(channel, outbox)
     return outbox
   }

@@ -16,6 +16,8 @@ export class RedisMember implements Member {
   /** Set by `host`, which an endpoint with no sessions never calls. */
   #home!: Home
   #records!: Records
+  /** Ended sessions whose records are still in Redis. A request could otherwise rebuild one. */
+  readonly #unremoved = new Set<string>()
   #renewal: NodeJS.Timeout | undefined
 
   constructor (private readonly link: Link, onEvent: (event: ServerEvent) => void) {
@@ -23,7 +25,7 @@ export class RedisMember implements Member {
     this.#relays = new Relays(link, this.#mail, (id, exchange, sink) => this.#serveRelayed(id, exchange, sink))
     this.#heartbeat = new Heartbeat(link, {
       onDisruption: () => this.#relays.abandonAll(),
-      onRecovery: async (restarted) => this.#records?.saveAll(() => true, restarted),
+      onRecovery: (restarted) => this.#recover(restarted),
       watch: () => this.#relays.watch()
     })
     this.#mail.listen((from, letter) => letter.type === 'event' ? onEvent(letter.event) : this.#relays.receive(from, letter))
@@ -66,6 +68,10 @@ export class RedisMember implements Member {
     if (!await this.#records.release(id, 'end')) throw unavailable()
   }
 
+  removeSoon (id: string): void {
+    this.#records.release(id, 'end').catch(() => this.#unremoved.add(id))
+  }
+
   publish (event: ServerEvent): void {
     this.#mail.send(this.link.eventChannel, { type: 'event', event })
   }
@@ -84,6 +90,14 @@ export class RedisMember implements Member {
     }
     if (this.#heartbeat.isUp) await farewell().catch(Boolean)
     this.link.disconnect()
+  }
+
+  async #recover (restarted: boolean): Promise<void> {
+    for (const id of this.#unremoved) {
+      await this.#records.release(id, 'end')
+      this.#unremoved.delete(id)
+    }
+    await this.#records?.saveAll(() => true, restarted)
   }
 
   /** Returns the epoch. */

@@ -91,10 +91,11 @@ export class Relays {
       sink.put({ type: 'refusal', refusal: LOST })
       drop()
     }
+    const { authInfo } = exchange
     // JSON turned this URL into a string.
-    if (exchange.authInfo?.resource !== undefined) exchange.authInfo.resource = new URL(exchange.authInfo.resource)
+    if (authInfo?.resource && URL.canParse(String(authInfo.resource))) authInfo.resource = new URL(authInfo.resource)
     this.#open.set(key, { peer, epoch, receive: drop, abandon })
     const served = this.serve(session, exchange, sink).then((isHere) => isHere || send({ type: 'moved', relay }))
-    conclude(sink, this.link.log, served).then(() => this.#open.delete(key))
+    conclude(sink, this.link.log, served).then(drop)
   }
 }

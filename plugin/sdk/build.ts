@@ -16,7 +16,7 @@ export async function build (factory: SdkFactory, context: McpRequestContext, re
   const server = 'server' in product ? product.server : product
   if (used.has(server)) throw new Error('The factory must return a new server each time. A reused one shows one caller\'s data to the next.')
   used.add(server)
-  if ('server' in product) catchToolErrors(product)
+  if ('server' in product) catchToolErrors(product, request.log)
   // `notify.resourceUpdated` reaches only the clients of a server that says that it takes subscriptions.
   const { resources } = server.getCapabilities()
   if (resources !== undefined && resources.subscribe === undefined) server.registerCapabilities({ resources: { subscribe: true } })

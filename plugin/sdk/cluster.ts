@@ -42,6 +42,8 @@ export interface Member {
   create (session: Stored): Promise<void>
   update (session: Stored): Promise<void>
   remove (id: string): Promise<void>
+  /** For a session that has already ended here: tries until it works. */
+  removeSoon (id: string): void
   publish (event: ServerEvent): void
   leave (): Promise<void>
 }

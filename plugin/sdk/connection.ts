@@ -34,9 +34,10 @@ export class Connection {
     // The SDK allows one GET stream. The newer one wins, since the older may be a connection that died unnoticed.
     if (exchange.method === 'GET') this.transport.closeStandaloneSSEStream()
     const messages = exchange.method === 'POST' ? messagesOf(exchange.body).map((message) => this.#adapt(message)) : []
+    const request = toWebRequest(exchange, caller)
     const ids = this.#claimIds(messages)
     const shields = messages.map((message) => 'id' in message && 'method' in message ? shield(this.server, message.method) : undefined)
-    const response = await this.transport.handleRequest(toWebRequest(exchange, caller), { parsedBody: messages, authInfo: exchange.authInfo })
+    const response = await this.transport.handleRequest(request, { parsedBody: messages, authInfo: exchange.authInfo })
     for (const remove of shields) remove?.()
     if (!isStream(response)) for (const id of ids) this.transport.calls.delete(id)
     if (response.ok) for (const message of messages) this.#endIfCancelled(message)

@@ -6,6 +6,7 @@ import type { RequestId } from '../../types/classify.js'
 import type { Answer, EventFields } from '../answer/answer.js'
 import { interrupted } from '../answer/sink.js'
 import { isRequestId } from '../classify/outline.js'
+import { errorResponse } from '../classify/refusal.js'
 
 const PREFIX = 'pending.'
 /** The id comes back in a header. */
@@ -22,8 +23,8 @@ export function failLostCalls (answer: Answer): boolean {
   if (ids === undefined) return false
   // 204 tells a client of server-sent events not to come back.
   answer.put(ids.length === 0 ? { type: 'whole', status: 204, headers: {}, text: '' } : { type: 'open' })
-  const { error } = interrupted('The connection for this call was lost.').body
-  for (const id of ids) answer.put({ type: 'message', id, json: JSON.stringify({ jsonrpc: '2.0', id, error }) })
+  const { code, message } = interrupted('The connection for this call was lost.').body.error
+  for (const id of ids) answer.put({ type: 'message', id, json: JSON.stringify(errorResponse(id, code, message)) })
   return true
 }
 

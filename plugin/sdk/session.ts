@@ -8,7 +8,7 @@ import { type Caller, type Exchange, SESSION_HEADER } from './exchange.js'
 import type { SessionState } from './session-state.js'
 import { Transport } from './transport.js'
 
-/** What a session needs from the table that holds it. */
+/** What a session needs from `Sessions`. */
 export interface Keeper extends Blueprint {
   idleTimeout: number
   save (session: Session): Promise<void>
@@ -59,8 +59,12 @@ export class Session implements Stored {
   async rebuild (exchange: Exchange, caller: Required<Caller>): Promise<boolean> {
     if (!isSpecType.InitializeRequestParams(this.told.initialize)) return false
     await this.#connect(exchange, caller, true)
-    const replay = async (method: string, params: unknown): Promise<boolean> =>
-      'result' in objectOrEmpty(JSON.parse((await this.#ask(exchange, caller, { jsonrpc: '2.0', id: 0, method, params })).text))
+    const replay = async (method: string, params: unknown): Promise<boolean> => {
+      const { error } = objectOrEmpty(JSON.parse((await this.#ask(exchange, caller, { jsonrpc: '2.0', id: 0, method, params })).text))
+      // A fault may pass, so it must not cost the session anything. A refusal stands.
+      if (objectOrEmpty(error).code === INTERNAL_ERROR) throw new Error(`The server failed on ${method} while a session was rebuilt.`)
+      return error === undefined
+    }
     if (!await replay('initialize', this.told.initialize)) return false
     await this.#ask(exchange, caller, { jsonrpc: '2.0', method: 'notifications/initialized' })
     if (this.told.logLevel !== undefined) await replay('logging/setLevel', { level: this.told.logLevel })

@@ -130,9 +130,8 @@ export class Sessions implements Home {
   #rebuild (id: string, owner: string, stored: string, exchange: Exchange, caller: Required<Caller>): Session {
     const session = this.#hold(id, owner, SessionState.parse(stored))
     session.ready = session.rebuild(exchange, caller).then((accepted) => {
-      if (session.isEvicted) throw moving()
       session.isEstablished = accepted
-      if (accepted) return
+      if (accepted || session.isEvicted) return
       caller.log.warn('Ended an MCP session whose record is corrupt, or whose initialize the server now refuses')
       this.#end(session)
       throw unknown()
@@ -146,7 +145,6 @@ export class Sessions implements Home {
 
   #end (session: Session): void {
     this.#table.discard(session)
-    // A record that cannot be removed now expires by itself.
-    this.member?.remove(session.id).catch(Boolean)
+    this.member?.removeSoon(session.id)
   }
 }

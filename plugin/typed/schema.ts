@@ -21,13 +21,11 @@ export function compile (schema: object, what: string, root: string): Compiled {
   try {
     const json = JSON.parse(JSON.stringify(schema, modernTuples)) as JsonObject
     if (json.type !== 'object') throw new Error('its type must be "object"')
-    const validate = ajv.compile(json)
+    // Forgetting the earlier schemas lets two of them use the same $id.
+    const validate = ajv.removeSchema().compile(json)
     return { json, check: (value) => validate(value) ? null : describeErrors(root, validate.errors as ErrorObject[]) }
   } catch (error) {
     throw new InvalidDefinition(`${what} is not a usable JSON Schema 2020-12: ${(error as Error).message}`)
-  } finally {
-    // So that two schemas can use the same $id.
-    ajv.removeSchema()
   }
 }
 

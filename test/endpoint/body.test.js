@@ -59,6 +59,12 @@ t.test('poisoning keys follow the app\'s settings', async (t) => {
   refused(t, await inject(strict, { body: proto }), 400, -32600, /"__proto__" key.*onProtoPoisoning/)
   refused(t, await inject(strict, { body: constructor }), 400, -32600, /"constructor" key.*onConstructorPoisoning/)
   t.equal((await inject(strict, { body: proto })).json().id, 1)
+  for (const key of ['__proto__', 'constructor']) {
+    for (const letter of key) {
+      const escaped = key.replace(letter, `\\u00${letter.charCodeAt().toString(16).toUpperCase()}`)
+      refused(t, await inject(strict, { body: `{"${escaped}":{"prototype":{}}}` }), 400, -32600, key)
+    }
+  }
   t.equal((await inject(strict, { body: '{"constructor":"a word"}' })).statusCode, 200)
   const removing = await endpoint({}, Fastify({ onProtoPoisoning: 'remove', onConstructorPoisoning: 'remove' }))
   t.match((await inject(removing, { body: proto })).body, '"body":{"id":1,"a":[{}]}')

@@ -65,12 +65,25 @@ checkEveryLeg(t, {
     await closed
   },
 
+  async 'forceCloseConnections ends a stalled upload, and only after the calls' (t, start) {
+    const { app, url, call, probe } = await start({ app: loggingApp({ forceCloseConnections: true }) })
+    const stalled = send(url, { headers: { 'content-length': 100 }, body: '{' }).catch((error) => error)
+    const answer = send(url, call('wait'))
+    await until(() => probe.waiting === 1)
+    const closed = app.close()
+    await sleep(50)
+    probe.release()
+    await closed
+    t.match([(await answer).text, (await stalled).code], ['released', 'ECONNRESET'])
+  },
+
   async 'HTTP/2: calls, refusals, streams and shutdown' (t, start) {
     const warnings = t.capture(process, 'emitWarning')
     const transport = http2Transport()
     const { app, url, call, probe } = await start({ app: loggingApp({ ...patient, http2: true }), transport, bodyLimit: 1000, allowedHosts: ['127.0.0.1'] })
     t.match((await transport(url, call('add', { a: 1, b: 2 }))).last.result, { content: [{ text: '3' }] })
     refused(t, await transport(url, call('add', { a: 'x'.repeat(1000) })), 413, -32600, /bodyLimit/)
+    t.equal((await http2Transport()(url, { method: 'PUT' })).status, 405, 'on a session that no leg ever sees')
     const answer = transport(url, call('wait', {}, { progress: true }))
     await until(() => probe.waiting === 1)
     const closed = app.close()

@@ -5,7 +5,7 @@ import t from 'tap'
 import { redisCluster } from 'fastify-mcp-era/redis'
 import { refused } from '../support/endpoint.js'
 import { open, send, sleep, until } from '../support/http.js'
-import { initialize, modern, notification, rpc, VERSION } from '../support/messages.js'
+import { initialize, modern, notification, rpc, text, VERSION } from '../support/messages.js'
 import { needs } from '../support/process.js'
 import { about, callTool, keyOf, startInstances, startRedis } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
@@ -42,8 +42,13 @@ t.test('a record of format 1 opens, and a corrupt one ends its session alone', r
   const redis = await startRedis(t)
   const [{ url }] = await startInstances(t, redis, 1, {
     extend: ({ server }) => {
-      server.use('initialize', (request, context, next) => request.params.clientInfo.name === 'banned' ? Promise.reject(new Error('No')) : next(request, context))
-      server.setRequestHandler('resources/subscribe', ({ params }) => params.uri === 'test://a' ? {} : Promise.reject(new ProtocolError(-32602, 'No')))
+      server.use('initialize', (request, context, next) => request.params.clientInfo.name === 'banned' ? Promise.reject(new ProtocolError(-32602, 'No')) : next(request, context))
+      server.setRequestHandler('resources/subscribe', async ({ params }, { mcpReq, http }) => {
+        await mcpReq.log('error', 'A replay has no client to hear this')
+        if (http.req.headers.has('x-fail')) throw new Error('A passing fault')
+        if (params.uri !== 'test://a') throw new ProtocolError(-32602, 'No')
+        return {}
+      })
     }
   })
   // Users have stored this. Whatever changes, it must keep opening.
@@ -59,6 +64,7 @@ t.test('a record of format 1 opens, and a corrupt one ends its session alone', r
     return headers
   }
   const good = await stored(record)
+  t.equal((await ping(url, { ...good, 'x-fail': '1' })).status, 500, 'a fault in the replay loses nothing')
   const answers = await Promise.all([about(url, good), about(url, good)])
   for (const answer of answers) t.has(answer, { revision: '2025-06-18', capabilities: { roots: {} } })
   t.same((await send(url, { headers: good, body: callTool('log') })).messages.map(({ params }) => params?.level), ['error', undefined])
@@ -162,7 +168,7 @@ t.test('a session waits for an instance with room and a working factory', redisN
 t.test('resuming a call\'s stream gets an error for each unanswered call', redisNeeded, async (t) => {
   const [{ url, probe }] = await startInstances(t, await startRedis(t), 1)
   const headers = await shakeHands(url)
-  const lastId = ({ text }) => [...text.matchAll(/^id: (.+)$/gm)].at(-1)?.[1]
+  const lastId = (answer) => [...answer.text.matchAll(/^id: (.+)$/gm)].at(-1)?.[1]
   const resume = (id) => open(url, { method: 'GET', headers: { ...headers, 'last-event-id': id } })
   const call = await open(url, { headers, body: [callTool('wait', 'a\nb'), rpc('ping')] })
   await until(() => call.messages.length === 1)
@@ -183,4 +189,20 @@ t.test('foreign messages on a channel are ignored', redisNeeded, async (t) => {
   for (const message of ['{', '{"v":2}']) await redis.client.publish('mcp:/mcp:db0:events', message)
   await until(() => app.lines.filter(({ msg }) => /ignored a message/.test(msg)).length === 2)
   t.equal((await ping(url, await shakeHands(url))).status, 200)
+})
+
+t.test('large or odd relays harm no others', redisNeeded, async (t) => {
+  const extend = (server) => server.registerTool('big', {}, ({ http }) => text('x'.repeat(http.req.headers.get('x-size'))))
+  const [a, b] = await startInstances(t, await startRedis(t), 2, { timeout: 20_000, extend })
+  const headers = await shakeHands(a.url)
+  const bystander = await open(b.url, { headers, body: callTool('wait') })
+  const big = (size, id) => send(b.url, { headers: { ...headers, 'x-size': size }, body: callTool('big', id) })
+  const answers = await Promise.all(Array.from({ length: 12 }, (_, id) => big(3e6, id)))
+  t.same(answers.map(({ last }) => last.result?.content[0].text.length), Array(12).fill(3e6))
+  t.same((await big(17 * 2 ** 20, 'huge')).last.error, { code: -32603, message: 'Internal error.' })
+  t.match(a.app.lines.find(({ level }) => level === 50).err.message, /over 16 MiB/)
+  t.same((await ping(b.url, { ...headers, 'x-resource': 'no URL' })).last.result, {})
+  a.probe.release()
+  await bystander.ended
+  t.has(bystander.last.result, text('released'))
 })

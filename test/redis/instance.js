@@ -26,7 +26,7 @@ export function createInstance (port, { timeout = 300, prefix, redis, sessions, 
     })
     return extend?.(mcp, context)
   }), {
-    authInfo: ({ headers }) => ({ token: headers.authorization ?? '', clientId: 'app', scopes: [], resource: new URL('https://mcp.example') }),
+    authInfo: ({ headers }) => ({ token: headers.authorization ?? '', clientId: 'app', scopes: [], resource: headers['x-resource'] ?? new URL('https://mcp.example') }),
     sessions: sessions !== false && { owner: ({ headers }) => headers['x-user'] ?? 'someone', ...sessions },
     cluster: redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true, ...redis }), { timeout, prefix }),
     shutdownGrace

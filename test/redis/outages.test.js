@@ -99,3 +99,24 @@ t.test('a copy that another instance has taken over cannot change the record', r
   t.equal((await send(url, { headers, body: rpc('resources/subscribe', { uri: 'test://a' }) })).last.error.code, -32603)
   t.same(JSON.parse(await redis.client.hget(keyOf(headers), 'state')).subscriptions, [])
 })
+
+t.test('an instance whose lease ran out takes a new one, and keeps its sessions', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const [a] = await startInstances(t, redis, 1)
+  const headers = await shakeHands(a.url)
+  await redis.client.del(await redis.client.keys('*:lease:*'))
+  await until(() => lostRedis(a))
+  t.same([(await about(a.url, headers)).home, a.probe.built], [a.name, 1])
+})
+
+t.test('a session that ends during an outage stays ended', redisNeeded, async (t) => {
+  let built
+  const proxy = await startProxy(t, (await startRedis(t)).port)
+  const [a] = await startInstances(t, proxy, 1, { extend: (server) => { built = server } })
+  const headers = await shakeHands(a.url)
+  proxy.cut()
+  await until(() => lostRedis(a))
+  await built.close()
+  proxy.isCut = false
+  await t.rejects(about(a.url, headers), /404/)
+})

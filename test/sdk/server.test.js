@@ -1,9 +1,9 @@
-import { McpServer, ProtocolError, Server } from '@modelcontextprotocol/server'
+import { fromJsonSchema, McpServer, ProtocolError, Server } from '@modelcontextprotocol/server'
 import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import t from 'tap'
 import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
 import { callText, CLIENTS, connect, V1 } from '../support/clients.js'
-import { refused } from '../support/endpoint.js'
+import { loggingApp, refused } from '../support/endpoint.js'
 import { send, until } from '../support/http.js'
 import { handshake, initialize, modern, rpc, text } from '../support/messages.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
@@ -65,6 +65,48 @@ t.test('a tool\'s error is a JSON-RPC error, and its ProtocolError is the SDK\'s
   refused(t, await send(url, modern('tools/call', { name: 'fail' })), 200, -32603, /^Internal error\.$/)
   t.match((await send(url, modern('tools/call', { name: 'deliberate' }))).last.result, { isError: true, ...text('No such city') })
   t.match((await send(url, modern('tools/call', { name: 'a, a' }))).last.result, text('odd name'))
+})
+
+t.test('a comment in the SDK\'s stream is passed over', async (t) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => server.registerTool('comments', {}, async ({ mcpReq }) => {
+    await mcpReq.notify({ method: 'notifications/progress', params: { progressToken: 1, progress: 1 } })
+    server.server.transport.writeCommentFrame('data: 1')
+    return text('done')
+  }))))
+  t.same((await send(url, modern('tools/call', { name: 'comments' }))).messages.map(({ id }) => id), [undefined, 7])
+})
+
+t.test('an error in a tool\'s schema is logged and not sent', async (t) => {
+  const schema = fromJsonSchema({ type: 'object' }, { getValidator: () => () => { throw new Error('secret') } })
+  const { app, url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => {
+    for (const name of ['inputSchema', 'outputSchema']) server.registerTool(name, { [name]: schema }, () => ({ structuredContent: {} }))
+  })))
+  for (const name of ['inputSchema', 'outputSchema']) {
+    t.has((await send(url, modern('tools/call', { name }))).last.result, { isError: true, ...text('Internal error.') })
+    t.match(app.lines.splice(0).filter(({ level }) => level === 50), [{ err: { message: 'secret' } }])
+  }
+})
+
+t.test('a notification that comes too late fails only for a tool that awaits it', async (t) => {
+  let late
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => server.registerTool('leaves', {}, ({ mcpReq }) => {
+    late = () => mcpReq.notify({ method: 'notifications/progress', params: { progressToken: 1, progress: 1 } })
+    return text('done')
+  }))))
+  for (const request of [modern('tools/call', { name: 'leaves' }), handshake('tools/call', { name: 'leaves' }, { headers: await shakeHands(url) })]) {
+    await send(url, request)
+    // tap fails on an unhandled rejection.
+    late()
+    await t.rejects(late())
+  }
+})
+
+t.test('a request that the SDK cannot be given does not keep its id', async (t) => {
+  const app = loggingApp().addHook('onRequest', async ({ headers }) => { headers['x-user'] &&= 'Łukasz' })
+  const { url } = await serveLegs(t, sdkServer(sdkFactory()), { app })
+  const headers = await shakeHands(url)
+  t.equal((await send(url, { headers: { ...headers, 'x-user': '1' }, body: rpc('ping') })).status, 500)
+  t.equal((await send(url, { headers, body: rpc('ping') })).status, 200)
 })
 
 t.test('a low-level Server works, and keeps its onerror', async (t) => {

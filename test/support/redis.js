@@ -16,23 +16,34 @@ export async function startRedis (t) {
   return { port, client, signal: (name) => server.signal(name), stop: () => server.stop(), start: async () => { server = await start() } }
 }
 
-/** A way to Redis that a test can cut for one instance. */
+/** One instance's way to Redis. A test can `cut` it, or `hold` back the replies to commands while pub/sub goes on. */
 export async function startProxy (t, target) {
   const sockets = new Set()
   const proxy = { isCut: false }
+  let held
   const server = net.createServer((near) => {
     if (proxy.isCut) return near.destroy()
     const far = net.connect(target, '127.0.0.1')
     for (const socket of [near, far]) sockets.add(socket.on('error', () => {}))
-    near.pipe(far).pipe(near)
+    let subscribes = false
+    near.on('data', (bytes) => { subscribes ||= bytes.includes('subscribe') }).pipe(far)
+    far.on('data', (bytes) => held && !subscribes ? held.push(() => near.write(bytes)) : near.write(bytes))
   }).listen(0, '127.0.0.1')
   await once(server, 'listening')
   const cut = () => {
     proxy.isCut = true
     for (const socket of sockets) socket.destroy()
   }
+  const hold = () => {
+    const replies = held = []
+    const release = () => {
+      held = undefined
+      for (const deliver of replies) deliver()
+    }
+    return { replies, release }
+  }
   t.teardown(() => { cut(); server.close() })
-  return Object.assign(proxy, { port: server.address().port, cut })
+  return Object.assign(proxy, { port: server.address().port, cut, hold })
 }
 
 export function startInstances (t, { port }, count, options) {

@@ -1,0 +1,92 @@
+// Sessions that move at the worst moment. The long timeout keeps heartbeats out of the way.
+import t from 'tap'
+import { refused } from '../support/endpoint.js'
+import { send, sleep, start, until } from '../support/http.js'
+import { rpc } from '../support/messages.js'
+import { needs } from '../support/process.js'
+import { about, callTool, keyOf, startInstances, startProxy, startRedis } from '../support/redis.js'
+import { shakeHands } from '../support/servers.js'
+
+const redisNeeded = needs('redis-server')
+const timeout = 60_000
+
+async function startCluster (t, options) {
+  const redis = await startRedis(t)
+  const proxy = await startProxy(t, redis.port)
+  const [home, other] = await startInstances(t, redis, 2, { timeout, ...options })
+  const [slow] = await startInstances(t, proxy, 1, { timeout })
+  return { redis, proxy, home, other, slow, headers: await shakeHands(home.url) }
+}
+
+const homeIn = ({ last }) => JSON.parse(last.result.content[0].text).home
+
+t.test('a relayed request reaches a new home before it knows that it is one', redisNeeded, async (t) => {
+  const { proxy, home, other, slow, headers } = await startCluster(t)
+  await home.app.close()
+  const { replies, release } = proxy.hold()
+  const direct = send(slow.url, { headers, body: callTool('about', 1) })
+  await until(() => replies.length === 1)
+  const relayed = send(other.url, { headers, body: callTool('about', 2) })
+  await until(() => replies.length === 2)
+  release()
+  t.same([homeIn(await direct), homeIn(await relayed), slow.probe.built], [slow.name, slow.name, 1])
+})
+
+t.test('a home leaves between the look-up and the relay', redisNeeded, async (t) => {
+  const { proxy, home, slow, headers } = await startCluster(t)
+  const { replies, release } = proxy.hold()
+  const answer = send(slow.url, { headers, body: callTool('about') })
+  await until(() => replies.length === 1)
+  await home.app.close()
+  release()
+  t.equal(homeIn(await answer), slow.name)
+})
+
+t.test('a client leaves between the look-up and the relay', redisNeeded, async (t) => {
+  const { redis, proxy, slow, headers } = await startCluster(t, { sessions: { idleTimeout: 1500 } })
+  const { replies, release } = proxy.hold()
+  const { drop } = start(slow.url, { method: 'GET', headers })
+  await until(() => replies.length === 1)
+  drop()
+  await sleep(50)
+  release()
+  t.ok(await until(async () => await redis.client.exists(keyOf(headers)) === 0), 'no stream is left to keep the session')
+})
+
+t.test('a session is taken away while it is being rebuilt', redisNeeded, async (t) => {
+  let proceed
+  const extend = (_server, { request }) => request.headers['x-stall'] && new Promise((resolve) => { proceed = resolve })
+  const { redis, home, other, slow, headers } = await startCluster(t, { extend })
+  await home.app.close()
+  const stalled = send(other.url, { headers: { ...headers, 'x-stall': '1' }, body: rpc('ping') })
+  await until(() => proceed)
+  await redis.client.hset(keyOf(headers), 'home', '')
+  await about(slow.url, headers)
+  t.equal((await about(other.url, headers)).home, slow.name)
+  proceed()
+  refused(t, await stalled, 503, -32603, /moving to another instance/)
+  t.equal((await about(other.url, headers)).home, slow.name)
+})
+
+t.test('a request gives up on a session that never stops moving', redisNeeded, async (t) => {
+  const { redis, other, headers } = await startCluster(t)
+  const peer = redis.client.duplicate()
+  t.teardown(() => peer.disconnect())
+  await peer.on('message', (_channel, text) => {
+    const { from, letters: [{ relay }] } = JSON.parse(text)
+    redis.client.publish(`mcp:/mcp:db0:inbox:${from}`, JSON.stringify({ v: 1, from: 'peer', letters: [{ type: 'moved', relay }] }))
+  }).subscribe('mcp:/mcp:db0:inbox:peer')
+  await redis.client.set('mcp:/mcp:lease:peer', 0)
+  await redis.client.hset(keyOf(headers), 'home', 'peer')
+  refused(t, await send(other.url, { headers, body: rpc('ping') }), 503, -32603, /moving to another instance/)
+})
+
+t.test('a stale copy that idles out does not end the session', redisNeeded, async (t) => {
+  let closed = false
+  const extend = ({ server }) => { server.onclose = () => { closed = true } }
+  const { redis, headers } = await startCluster(t, { extend, sessions: { idleTimeout: 1000 } })
+  await redis.client.multi().hset(keyOf(headers), 'home', 'another').persist(keyOf(headers)).exec()
+  await until(() => closed)
+  await sleep(50)
+  t.equal(await redis.client.hget(keyOf(headers), 'home'), 'another')
+})
