@@ -11,7 +11,7 @@ import { Redis } from 'ioredis'
 const client = new Redis(process.env.REDIS_URL ?? 'redis://127.0.0.1:6379', { lazyConnect: true })
 const server = sdkServer(createServer, { cluster: redisCluster(client, { prefix: 'calc:' }) })
 
-const app = Fastify()
+const app = Fastify({ logger: { level: 'warn' } })
 app.addHook('onSend', async (_request, reply) => { reply.header('x-instance', process.pid) })
 await app.register(mcpEra, server.legs)
 await listen(app)

@@ -23,7 +23,7 @@ curl -s ${url} -H 'Content-Type: application/json' \\
 
 Begin a handshake on the same URL:
 
-curl -si ${url} -H 'Content-Type: application/json' \\
+curl -si ${url} -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' \\
   -d '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"curl","version":"1"}}}'
 
 Or give the URL to any MCP client. Ctrl-C stops the server.`)

@@ -15,10 +15,13 @@ const pageOrigin = await site.listen({ host: '127.0.0.1', port: 0 })
 // Stands in for a real check of the token, such as @fastify/jwt's.
 const tokens = new Map([[randomUUID(), { id: 'user-1' }], [randomUUID(), { id: 'user-2' }]])
 
-async function authenticate (request, reply) {
+async function identify (request) {
   const token = /^Bearer (.+)$/i.exec(request.headers.authorization ?? '')?.[1]
-  if (!tokens.has(token)) return reply.code(401).header('www-authenticate', 'Bearer realm="mcp"').send({ error: 'invalid_token' })
-  request.user = { ...tokens.get(token), token }
+  if (tokens.has(token)) request.user = { ...tokens.get(token), token }
+}
+
+async function requireUser (request, reply) {
+  if (request.user === null) return reply.code(401).header('www-authenticate', 'Bearer realm="mcp"').send({ error: 'invalid_token' })
 }
 
 function createServer () {
@@ -40,8 +43,10 @@ await app.register(cors, {
   methods: ['POST', 'GET', 'DELETE'],
   exposedHeaders: ['Mcp-Session-Id', 'WWW-Authenticate', 'Retry-After']
 })
-await app.register(rateLimit, { max: 60, timeWindow: '1 minute', keyGenerator: ({ user, ip }) => user?.id ?? ip })
-await app.register(mcpEra, { ...server.legs, allowedOrigins: [pageOrigin], routeOptions: { onRequest: authenticate } })
+await app.register(rateLimit, { global: false, max: 60, timeWindow: '1 minute', keyGenerator: ({ user, ip }) => user?.id ?? ip })
+// In this order, wrong tokens are counted too, by address.
+const onRequest = [identify, app.rateLimit(), requireUser]
+await app.register(mcpEra, { ...server.legs, allowedOrigins: [pageOrigin], routeOptions: { onRequest } })
 
 app.addHook('onClose', () => site.close())
 const url = await listen(app)

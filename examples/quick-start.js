@@ -12,7 +12,7 @@ function createServer () {
   return server
 }
 
-const app = Fastify()
+const app = Fastify({ logger: { level: 'warn' } })
 await app.register(mcpEra, sdkServer(createServer).legs)
 await app.listen({ host: '127.0.0.1', port: Number(process.env.PORT ?? 3000) })
 

@@ -29,5 +29,10 @@ server.method('resources/read', { params: Type.Object({ uri: Type.String() }) },
   if (uri !== 'calc://pi') throw new JsonRpcError(-32002, 'Resource not found', { uri })
   return { contents: [{ uri, text: String(Math.PI) }], ttlMs: 60_000 }
 })
+server.method('resources/list', {}, () => ({ resources: [{ uri: 'calc://pi', name: 'pi' }] }))
+
+server.method('prompts/list', {}, () => ({ prompts: [{ name: 'explain', description: 'Explains addition' }] }))
+server.method('prompts/get', { params: Type.Object({ name: Type.Literal('explain') }) },
+  () => ({ messages: [{ role: 'user', content: { type: 'text', text: 'Explain addition.' } }] }))
 
 suggestCalls(await listen(app))

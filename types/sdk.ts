@@ -1,4 +1,4 @@
-import type { AuthInfo, McpRequestContext, McpServer, Server, ServerNotifier } from '@modelcontextprotocol/server'
+import type { AuthInfo, McpRequestContext, ServerNotifier } from '@modelcontextprotocol/server'
 import type { FastifyRequest } from 'fastify'
 import type { Join } from '../plugin/sdk/cluster.js'
 import type { Legs } from './endpoint.js'
@@ -8,8 +8,14 @@ export interface SdkFactoryContext extends McpRequestContext {
   request: FastifyRequest
 }
 
+/** An `McpServer` or a `Server`. It is described by shape, since `import` and `require` give different classes. */
+interface SdkProduct {
+  connect (transport: never): Promise<void>
+  close (): Promise<void>
+}
+
 /** Returns a new server each time: one for each modern request, and one for each session. */
-export type SdkFactory = (context: SdkFactoryContext) => McpServer | Server | Promise<McpServer | Server>
+export type SdkFactory = (context: SdkFactoryContext) => SdkProduct | Promise<SdkProduct>
 
 export interface SessionOptions {
   /**

@@ -52,7 +52,8 @@ function parseJson (text: string): unknown {
   try {
     return JSON.parse(text)
   } catch (error) {
-    throw new Refused(refusal('body-not-json', `The body is not JSON in UTF-8: ${quote((error as SyntaxError).message)}`))
+    const cause = text.includes('\0') ? 'it has NUL bytes, as UTF-16 does. Send UTF-8.' : quote((error as SyntaxError).message)
+    throw new Refused(refusal('body-not-json', `The body is not JSON: ${cause}`))
   }
 }
 

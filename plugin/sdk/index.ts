@@ -1,4 +1,4 @@
-import type { ServerContext, ServerEvent } from '@modelcontextprotocol/server'
+import type { ServerEvent } from '@modelcontextprotocol/server'
 import type { FastifyRequest } from 'fastify'
 import type { SdkFactory, SdkServer, SdkServerOptions } from '../../types/sdk.js'
 import { perEndpoint } from '../answer/per-endpoint.js'
@@ -58,7 +58,7 @@ export function sdkServer (factory: SdkFactory, options: SdkServerOptions = {}):
  * The Fastify request that carried a call. In a cluster it is `undefined` when another instance received the request;
  * `context.http.authInfo` and `context.http.req` are there on every instance.
  */
-export function fastifyRequest (context: ServerContext): FastifyRequest | undefined {
+export function fastifyRequest (context: { http?: { req?: Request } }): FastifyRequest | undefined {
   return callerOf(context.http?.req)?.request
 }
 

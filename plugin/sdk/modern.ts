@@ -1,49 +1,54 @@
-import { createMcpHandler, type McpHttpHandler, type ServerEventBus } from '@modelcontextprotocol/server'
-import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
+import type { McpHttpHandler, ServerEventBus } from '@modelcontextprotocol/server'
+import type { FastifyBaseLogger } from 'fastify'
 import type { SdkFactory } from '../../types/sdk.js'
 import type { Answer } from '../answer/answer.js'
 import { conclude } from '../answer/sink.js'
 import { objectOrEmpty } from '../classify/outline.js'
-import { build, logErrors } from './build.js'
-import { type Caller, callerOf, type Exchange, toWebRequest } from './exchange.js'
+import { build, type Built, logErrors, type Sdk } from './build.js'
+import { type Exchange, toWebRequest } from './exchange.js'
 import { pump } from './pump.js'
 import { shield } from './shield.js'
 
 const MAX_LISTEN_STREAMS = 10_000
 
-export function modernHandler (factory: SdkFactory, bus: ServerEventBus, endpointLog: FastifyBaseLogger): McpHttpHandler {
-  return createMcpHandler(async (context) => {
-    const { sink, log, request } = callerOf(context.requestInfo) as Required<Caller>
-    const fail = (error: unknown): Promise<void> => conclude(sink, log, Promise.reject(error))
-    try {
-      const { product, server } = await build(factory, context, request)
-      shield(server, methodOf(request))
-      // The SDK leaves a call unanswered when its result cannot be serialized.
-      logErrors(server, log, (error) => { if (error.message.startsWith('Failed to send response')) fail(error) })
-      return product
-    } catch (error) {
-      await fail(error)
-      throw error
-    }
-  }, {
-    legacy: 'reject',
-    bus,
-    keepAliveMs: 0,
-    maxSubscriptions: MAX_LISTEN_STREAMS,
-    onerror: (error) => endpointLog.info({ err: error }, 'MCP SDK reported an error')
-  })
-}
+/** Serves modern requests with the SDK's own handler. */
+export class ModernLeg {
+  readonly #handlers = new Map<Sdk, McpHttpHandler>()
+  readonly #products = new WeakMap<Request, Built['product']>()
 
-export async function serveModern (handler: McpHttpHandler, exchange: Exchange, answer: Answer): Promise<void> {
-  const { request, log } = answer.reply
-  answer.standing = methodOf(request) === 'subscriptions/listen'
-  const cancellation = new AbortController()
-  answer.onDrop(() => cancellation.abort())
-  // Handing the signal to the constructor, which links it to one of its own, costs a tenth of a small call.
-  const webRequest = Object.defineProperty(toWebRequest(exchange, { sink: answer, log, request }), 'signal', { value: cancellation.signal })
-  await pump(await handler.fetch(webRequest, { parsedBody: exchange.body, authInfo: exchange.authInfo }), answer)
-}
+  constructor (private readonly factory: SdkFactory, private readonly bus: ServerEventBus, private readonly log: FastifyBaseLogger) {}
 
-function methodOf (request: FastifyRequest): string {
-  return String(objectOrEmpty(request.body).method)
+  async serve (exchange: Exchange, answer: Answer): Promise<void> {
+    const { request, log } = answer.reply
+    const { body, authInfo } = exchange
+    const method = String(objectOrEmpty(body).method)
+    answer.standing = method === 'subscriptions/listen'
+    const cancellation = new AbortController()
+    answer.onDrop(() => cancellation.abort())
+    // Handing the signal to the constructor, which links it to one of its own, costs more.
+    const requestInfo = Object.defineProperty(toWebRequest(exchange, { sink: answer, log, request }), 'signal', { value: cancellation.signal })
+    const { product, server, sdk } = await build(this.factory, { era: 'modern', authInfo, requestInfo }, request)
+    if (!answer.isOpen) return
+    shield(server, method)
+    // The SDK leaves a call unanswered when its result cannot be serialized.
+    logErrors(server, log, (error) => error.message.startsWith('Failed to send response') && conclude(answer, log, Promise.reject(error)))
+    this.#products.set(requestInfo, product)
+    await pump(await this.#handlerOf(sdk).fetch(requestInfo, { parsedBody: body, authInfo }), answer)
+  }
+
+  async close (): Promise<void> {
+    for (const handler of this.#handlers.values()) await handler.close()
+  }
+
+  #handlerOf (sdk: Sdk): McpHttpHandler {
+    const handler = this.#handlers.get(sdk) ?? sdk.createMcpHandler(({ requestInfo }) => this.#products.get(requestInfo as Request) as Built['product'], {
+      legacy: 'reject',
+      bus: this.bus,
+      keepAliveMs: 0,
+      maxSubscriptions: MAX_LISTEN_STREAMS,
+      onerror: (error) => this.log.info({ err: error }, 'MCP SDK reported an error')
+    })
+    this.#handlers.set(sdk, handler)
+    return handler
+  }
 }

@@ -1,4 +1,4 @@
-import { InMemoryServerEventBus, type McpHttpHandler, type ServerEvent } from '@modelcontextprotocol/server'
+import { InMemoryServerEventBus, type ServerEvent } from '@modelcontextprotocol/server'
 import type { FastifyInstance, RouteHandlerMethod } from 'fastify'
 import type { SdkFactory, SdkServerOptions } from '../../types/sdk.js'
 import { type Backend, InFlight } from '../answer/in-flight.js'
@@ -7,7 +7,7 @@ import { InvalidOption } from '../endpoint/errors.js'
 import type { Member } from './cluster.js'
 import { toExchange } from './exchange.js'
 import { type Serve, serveWithoutSessions, serveWithSessions } from './handshake.js'
-import { modernHandler, serveModern } from './modern.js'
+import { ModernLeg } from './modern.js'
 import { Sessions } from './sessions.js'
 
 /** What one `sdkServer` runs for one endpoint. */
@@ -15,7 +15,7 @@ export class Runtime implements Backend {
   readonly #bus = new InMemoryServerEventBus()
   readonly #inFlight: InFlight
   readonly #member: Member | undefined
-  #handler: McpHttpHandler | undefined
+  #modern: ModernLeg | undefined
   #sessions: Sessions | undefined
 
   constructor (leg: FastifyInstance, private readonly factory: SdkFactory, private readonly options: SdkServerOptions) {
@@ -25,8 +25,8 @@ export class Runtime implements Backend {
   }
 
   routeModern (leg: FastifyInstance): void {
-    const handler = this.#handler = modernHandler(this.factory, this.#bus, leg.log)
-    leg.post('/', this.#handlerFor((exchange, answer) => serveModern(handler, exchange, answer)))
+    const modern = this.#modern = new ModernLeg(this.factory, this.#bus, leg.log)
+    leg.post('/', this.#handlerFor((exchange, answer) => modern.serve(exchange, answer)))
   }
 
   routeHandshake (leg: FastifyInstance, revisions: readonly string[]): void {
@@ -58,7 +58,7 @@ export class Runtime implements Backend {
   async stop (): Promise<void> {
     await this.#member?.leave()
     this.#sessions?.close()
-    await this.#handler?.close()
+    await this.#modern?.close()
   }
 
   #handlerFor (serve: Serve): RouteHandlerMethod {

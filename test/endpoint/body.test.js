@@ -47,8 +47,9 @@ t.test('bodies as editors and shells write them', async (t) => {
   for (const other of [Buffer.from(indented, 'latin1'), Buffer.from(`\uFEFF${indented}`, 'utf16le')]) {
     refused(t, await inject(app, { headers, body: other }), 400, -32700, /not UTF-8/)
   }
-  for (const broken of [Buffer.from('{"id":1}', 'utf16le'), `'${indented}'`, '{jsonrpc:2.0}']) {
-    refused(t, await inject(app, { headers, body: broken }), 400, -32700, /not JSON in UTF-8: .+/)
+  refused(t, await inject(app, { headers, body: Buffer.from('{"id":1}', 'utf16le') }), 400, -32700, /UTF-16/)
+  for (const broken of [`'${indented}'`, '{jsonrpc:2.0}']) {
+    refused(t, await inject(app, { headers, body: broken }), 400, -32700, /not JSON: ".+"/)
   }
 })
 

@@ -24,6 +24,8 @@ t.test('401 comes before every refusal, sessions have owners, and the rate limit
   const statuses = []
   for (let n = 0; n < 60; n++) statuses.push((await send(url, modern('tools/list', {}, { headers: two }))).status)
   t.same(statuses, [...Array(59).fill(200), 429])
+  for (let n = 0; n < 55; n++) await send(url, { headers: { authorization: `Bearer guess ${n}` } })
+  t.equal((await send(url, {})).status, 429, 'wrong tokens count too')
   t.equal((await send(url, modern('tools/list', {}, { headers: one }))).status, 200)
 })
 

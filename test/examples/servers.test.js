@@ -51,6 +51,8 @@ t.test('typed: progress, structured content and a resource', async (t) => {
   t.equal(await callText(client, 'count', { to: 2 }, { onprogress: ({ progress }) => steps.push(progress) }), '{"reached":2}')
   t.equal(steps[0], 1)
   t.match((await client.readResource({ uri: 'calc://pi' })).contents, [{ text: '3.14159' }])
+  t.same([(await client.listResources()).resources[0].name, (await client.listPrompts()).prompts[0].name], ['pi', 'explain'])
+  t.equal((await client.getPrompt({ name: 'explain' })).messages[0].role, 'user')
   await t.rejects(client.readResource({ uri: 'calc://e' }), { code: -32002 })
 })
 

@@ -90,3 +90,14 @@ t.test('a stale copy that idles out does not end the session', redisNeeded, asyn
   await sleep(50)
   t.equal(await redis.client.hget(keyOf(headers), 'home'), 'another')
 })
+
+t.test('DELETE does not report success for a session that has just moved', redisNeeded, async (t) => {
+  const { redis, proxy, slow } = await startCluster(t)
+  const headers = await shakeHands(slow.url)
+  const { replies, release } = proxy.hold()
+  const answer = send(slow.url, { method: 'DELETE', headers })
+  await until(() => replies.length === 1)
+  await redis.client.hset(keyOf(headers), 'home', 'another')
+  release()
+  t.same([(await answer).status, await redis.client.exists(keyOf(headers))], [503, 1])
+})

@@ -1,3 +1,5 @@
+import { createRequire } from 'node:module'
+import { McpServer as McpServer1 } from '@modelcontextprotocol/sdk/server/mcp.js'
 import { fromJsonSchema, McpServer, ProtocolError, Server } from '@modelcontextprotocol/server'
 import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import t from 'tap'
@@ -107,6 +109,27 @@ t.test('a request that the SDK cannot be given does not keep its id', async (t) 
   const headers = await shakeHands(url)
   t.equal((await send(url, { headers: { ...headers, 'x-user': '1' }, body: rpc('ping') })).status, 500)
   t.equal((await send(url, { headers, body: rpc('ping') })).status, 200)
+})
+
+t.test('a server from the SDK\'s CommonJS build works, and one from 1.x is named as the fault', async (t) => {
+  const required = createRequire(import.meta.url)('@modelcontextprotocol/server')
+  const { url } = await serveLegs(t, sdkServer(() => {
+    const server = new required.McpServer(info)
+    server.registerTool('a', {}, () => text('required'))
+    server.registerTool('b', {}, () => { throw new required.ProtocolError(-32602, 'deliberate') })
+    server.registerTool('c', {}, () => { throw new Error('secret') })
+    return server
+  }))
+  for (const setup of CLIENTS) {
+    const client = await connect(t, setup, url)
+    t.same([await callText(client, 'a'), await callText(client, 'b')], ['required', 'deliberate'], setup.name)
+    await t.rejects(callText(client, 'c'), /Internal error/)
+  }
+  const old = await serveLegs(t, sdkServer(() => new McpServer1(info)))
+  for (const request of [modern('tools/list'), { body: initialize() }]) {
+    t.equal((await send(old.url, request)).status, 500)
+    t.match(old.app.lines.splice(0).find(({ err }) => err).err.message, /must return a server of @modelcontextprotocol\/server 2/)
+  }
 })
 
 t.test('a low-level Server works, and keeps its onerror', async (t) => {
