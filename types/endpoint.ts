@@ -1,9 +1,9 @@
-import type { Static, TSchema } from '@sinclair/typebox'
 import type {
   FastifyBaseLogger, FastifyInstance, FastifyRequest, FastifyTypeProvider, LogLevel,
   RawReplyDefaultExpression, RawRequestDefaultExpression, RawServerDefault, RouteShorthandOptions
 } from 'fastify'
 import type { Era } from './classify.js'
+import type { Infer } from './schema.js'
 
 declare module 'fastify' {
   interface FastifyRequest {
@@ -19,8 +19,8 @@ declare module 'fastify' {
 }
 
 interface TypeBoxProvider extends FastifyTypeProvider {
-  validator: this['schema'] extends TSchema ? Static<this['schema']> : unknown
-  serializer: this['schema'] extends TSchema ? Static<this['schema']> : unknown
+  validator: Infer<this['schema'], unknown>
+  serializer: Infer<this['schema'], unknown>
 }
 
 /** The revisions that an endpoint serves, oldest first. An era without a leg has none. */

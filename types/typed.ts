@@ -1,14 +1,12 @@
-import type { Static, TObject, TSchema } from '@sinclair/typebox'
 import type { FastifyRequest } from 'fastify'
 import type { Era } from './classify.js'
 import type { Legs } from './endpoint.js'
+import type { Infer, TypeBoxSchema } from './schema.js'
 
 type Json = Record<string, unknown>
 
 /** TypeBox, or plain JSON Schema 2020-12. */
-export type ObjectSchema = TSchema | ({ type: 'object' } & Json)
-
-type Infer<Schema> = Schema extends TSchema ? Static<Schema> : Json
+export type ObjectSchema = TypeBoxSchema | ({ type: 'object' } & Json)
 
 export interface Icon { src: string, mimeType?: string, sizes?: string[], theme?: 'light' | 'dark' }
 
@@ -57,7 +55,7 @@ export interface InputRequired {
 export type ToolResult<Output = undefined> = InputRequired | ({ _meta?: Json } & (
   Output extends undefined
     ? { content: Content[], isError?: boolean, structuredContent?: Json }
-    : { structuredContent: Infer<Output>, content?: Content[], isError?: false } | { content: Content[], isError: true }
+    : { structuredContent: Infer<Output, Json>, content?: Content[], isError?: false } | { content: Content[], isError: true }
 ))
 
 export interface ToolDefinition<Input, Output> {
@@ -87,8 +85,8 @@ export interface TypedServer {
    * server.tool('add', { input: Type.Object({ a: Type.Number(), b: Type.Number() }) },
    *   ({ a, b }) => ({ content: [{ type: 'text', text: String(a + b) }] }))
    */
-  tool<Input extends ObjectSchema = TObject<Record<never, never>>, Output extends ObjectSchema | undefined = undefined> (
-    name: string, definition: ToolDefinition<Input, Output>, handler: Handler<Infer<Input>, ToolResult<NoInfer<Output>>>
+  tool<Input extends ObjectSchema = { type: 'object' }, Output extends ObjectSchema | undefined = undefined> (
+    name: string, definition: ToolDefinition<Input, Output>, handler: Handler<Infer<Input, Json>, ToolResult<NoInfer<Output>>>
   ): TypedServer
   /**
    * @example
@@ -96,6 +94,6 @@ export interface TypedServer {
    *   ({ uri }) => ({ contents: [{ uri, text: 'Hello' }] }))
    */
   method<Params extends ObjectSchema = { type: 'object' }> (
-    name: string, definition: MethodDefinition<Params>, handler: Handler<Infer<Params>, object | void>
+    name: string, definition: MethodDefinition<Params>, handler: Handler<Infer<Params, Json>, object | void>
   ): TypedServer
 }

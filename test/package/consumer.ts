@@ -18,4 +18,5 @@ typed.tool('wrong', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ 
 
 Fastify()
   .register(mcpEra, { modern: typed.legs.modern, handshake: sdk.legs.handshake })
+  .register(mcpEra, { path: '/plain', modern: async (leg) => { leg.post('/', { schema: { body: Type.Object({ n: Type.Number() }) } }, ({ body }) => body.n.toFixed()) } })
   .get('/', (request): Era | null => request.mcpEra ?? classify('GET', null).era)
