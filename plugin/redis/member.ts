@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises'
 import type { ServerEvent } from '@modelcontextprotocol/server'
 import type { Sink } from '../answer/sink.js'
 import type { Home, Member, Place, Stored } from '../sdk/cluster.js'
@@ -18,6 +19,8 @@ export class RedisMember implements Member {
   #records!: Records
   /** Ended sessions whose records are still in Redis. A request could otherwise rebuild one. */
   readonly #unremoved = new Set<string>()
+  /** Steps towards telling a peer that its request was not run. Cut short, they would make it fail the call. */
+  readonly #steps = new Set<Promise<unknown>>()
   #renewal: NodeJS.Timeout | undefined
 
   constructor (private readonly link: Link, onEvent: (event: ServerEvent) => void) {
@@ -83,7 +86,10 @@ export class RedisMember implements Member {
     const farewell = async (): Promise<void> => {
       // From here on, peers know for certain that their requests did not arrive, and take the sessions over.
       await subscriber.unsubscribe()
-      await commands.ping()
+      do {
+        await Promise.allSettled(this.#steps)
+        await setImmediate()
+      } while (this.#steps.size > 0)
       this.#relays.abandonAll()
       await this.#mail.flushed()
       await commands.del(leaseKey)
@@ -109,10 +115,14 @@ export class RedisMember implements Member {
   async #serveRelayed (id: string, exchange: Exchange, sink: Sink): Promise<boolean> {
     if (await this.#home.serveRelayed(id, exchange, sink)) return true
     // A peer can hear that this instance adopted the session before this instance has. This waits for those replies.
-    await this.link.commands.ping().catch(() => { throw unavailable() })
-    await new Promise((resolve) => setImmediate(resolve))
+    await this.#beforeLeaving(this.link.commands.ping().then(() => setImmediate(), () => { throw unavailable() }))
     if (await this.#home.serveRelayed(id, exchange, sink)) return true
-    await this.#records.release(id, 'hand-over')
+    await this.#beforeLeaving(this.#records.release(id, 'hand-over'))
     return false
+  }
+
+  async #beforeLeaving (step: Promise<unknown>): Promise<void> {
+    this.#steps.add(step)
+    await step.finally(() => this.#steps.delete(step))
   }
 }

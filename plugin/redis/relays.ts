@@ -9,6 +9,7 @@ interface Relay {
   peer: string
   /** The peer's epoch when it began. */
   epoch: string
+  isSuspect?: boolean
   receive (letter: Letter): void
   /** Gives it up, and tells both ends. */
   abandon (): void
@@ -60,13 +61,14 @@ export class Relays {
     for (const relay of this.#open.values()) relay.abandon()
   }
 
-  /** A peer that is gone, or in another epoch, may never finish its relays. */
+  /** A peer that is gone, or in another epoch, may never finish its relays. Its last letters get one more beat to arrive. */
   watch (): [string[], (epochs: Array<string | null>) => void] {
     const relays = [...this.#open]
     const peers = [...new Set(relays.map(([, { peer }]) => peer))]
     return [peers, (epochs) => {
       for (const [key, relay] of relays) {
-        if (this.#open.has(key) && epochs[peers.indexOf(relay.peer)] !== relay.epoch) relay.abandon()
+        if (relay.isSuspect && this.#open.has(key)) relay.abandon()
+        relay.isSuspect = epochs[peers.indexOf(relay.peer)] !== relay.epoch
       }
     }]
   }

@@ -101,3 +101,21 @@ t.test('DELETE does not report success for a session that has just moved', redis
   release()
   t.same([(await answer).status, await redis.client.exists(keyOf(headers))], [503, 1])
 })
+
+t.test('no call is lost to a home that closes under load', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const [origin] = await startInstances(t, redis, 1, { timeout: 2000 })
+  const failures = []
+  for (let round = 0; round < 5; round++) {
+    const [home] = await startInstances(t, redis, 1, { timeout: 2000 })
+    const sessions = await Promise.all(Array.from({ length: 20 }, () => shakeHands(home.url)))
+    await Promise.all([sleep(round * 3).then(() => home.app.close()), ...sessions.map(async (headers, index) => {
+      await sleep(index)
+      for (let call = 0; call < 2; call++) {
+        const { last } = await send(origin.url, { headers, body: rpc('ping') })
+        if (last.error) failures.push(last.error.message)
+      }
+    })])
+  }
+  t.same(failures, [])
+})
