@@ -23,10 +23,11 @@ export interface Caller {
   request?: FastifyRequest
 }
 
-const callers = new WeakMap<Request, Caller>()
+// A property, because a WeakMap would carry each call's objects through V8's young collections.
+const kCaller = Symbol('mcp.caller')
 
-export function callerOf (request: Request | undefined): Caller | undefined {
-  return callers.get(request as Request)
+export function callerOf (request: (Request & { [kCaller]?: Caller }) | undefined): Caller | undefined {
+  return request?.[kCaller]
 }
 
 /** The SDK refuses header spellings that the endpoint has let in, so it gets the clean ones. */
@@ -56,11 +57,12 @@ function nameIn (body: unknown): unknown {
 export function toWebRequest ({ method, url, headers }: Exchange, caller: Caller): Request {
   let request: Request
   try {
-    request = new Request(url, { method, headers })
+    request = new Request(url, { method })
   } catch {
     // The URL holds the client's Host header, which Node has not checked.
-    request = new Request('http://localhost/', { method, headers })
+    request = new Request('http://localhost/', { method })
   }
-  callers.set(request, caller)
-  return request
+  // The constructor's own conversion of headers is slower.
+  for (const name in headers) request.headers.append(name, headers[name] as string)
+  return Object.assign(request, { [kCaller]: caller })
 }

@@ -9,12 +9,16 @@ import { type Exchange, toWebRequest } from './exchange.js'
 import { pump } from './pump.js'
 import { shield } from './shield.js'
 
+const kProduct = Symbol('mcp.product')
+
+/** The SDK's factory gets the request, and takes the server from it. */
+type WithProduct = Request & { [kProduct]: Built['product'] }
+
 const MAX_LISTEN_STREAMS = 10_000
 
 /** Serves modern requests with the SDK's own handler. */
 export class ModernLeg {
   readonly #handlers = new Map<Sdk, McpHttpHandler>()
-  readonly #products = new WeakMap<Request, Built['product']>()
 
   constructor (private readonly factory: SdkFactory, private readonly bus: ServerEventBus, private readonly log: FastifyBaseLogger) {}
 
@@ -23,16 +27,18 @@ export class ModernLeg {
     const { body, authInfo } = exchange
     const method = String(objectOrEmpty(body).method)
     answer.standing = method === 'subscriptions/listen'
-    const cancellation = new AbortController()
-    answer.onDrop(() => cancellation.abort())
-    // Handing the signal to the constructor, which links it to one of its own, costs more.
-    const requestInfo = Object.defineProperty(toWebRequest(exchange, { sink: answer, log, request }), 'signal', { value: cancellation.signal })
+    const requestInfo = toWebRequest(exchange, { sink: answer, log, request })
     const { product, server, sdk } = await build(this.factory, { era: 'modern', authInfo, requestInfo }, request)
     if (!answer.isOpen) return
+    // A signal for every request is costly. Closing the server aborts its call, and one not yet begun finds this signal.
+    answer.onDrop(() => {
+      Object.defineProperty(requestInfo, 'signal', { value: AbortSignal.abort() })
+      server.close().catch(server.onerror)
+    })
     shield(server, method)
     // The SDK leaves a call unanswered when its result cannot be serialized.
     logErrors(server, log, (error) => error.message.startsWith('Failed to send response') && conclude(answer, log, Promise.reject(error)))
-    this.#products.set(requestInfo, product)
+    Object.assign(requestInfo, { [kProduct]: product })
     await pump(await this.#handlerOf(sdk).fetch(requestInfo, { parsedBody: body, authInfo }), answer)
   }
 
@@ -41,7 +47,7 @@ export class ModernLeg {
   }
 
   #handlerOf (sdk: Sdk): McpHttpHandler {
-    const handler = this.#handlers.get(sdk) ?? sdk.createMcpHandler(({ requestInfo }) => this.#products.get(requestInfo as Request) as Built['product'], {
+    const handler = this.#handlers.get(sdk) ?? sdk.createMcpHandler(({ requestInfo }) => (requestInfo as WithProduct)[kProduct], {
       legacy: 'reject',
       bus: this.bus,
       keepAliveMs: 0,

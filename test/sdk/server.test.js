@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module'
+import { promisify } from 'node:util'
 import { McpServer as McpServer1 } from '@modelcontextprotocol/sdk/server/mcp.js'
 import { fromJsonSchema, McpServer, ProtocolError, Server } from '@modelcontextprotocol/server'
 import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js'
@@ -6,7 +7,7 @@ import t from 'tap'
 import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
 import { callText, CLIENTS, connect, V1 } from '../support/clients.js'
 import { loggingApp, refused } from '../support/endpoint.js'
-import { send, until } from '../support/http.js'
+import { send, sleep, start, until } from '../support/http.js'
 import { handshake, initialize, modern, rpc, text } from '../support/messages.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
 
@@ -130,6 +131,21 @@ t.test('a server from the SDK\'s CommonJS build works, and one from 1.x is named
     t.equal((await send(old.url, request)).status, 500)
     t.match(old.app.lines.splice(0).find(({ err }) => err).err.message, /must return a server of @modelcontextprotocol\/server 2/)
   }
+})
+
+t.test('a modern call whose client left before it began is not run', async (t) => {
+  let proceed
+  let runs = 0
+  const scopeChallenge = () => new Promise((resolve) => { proceed = resolve })
+  const { app, url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => server.registerTool('late', { scopeChallenge }, () => text(++runs)))))
+  const { drop } = start(url, modern('tools/call', { name: 'late' }))
+  await until(() => proceed)
+  drop()
+  await until(async () => await promisify(app.server.getConnections).call(app.server) === 0)
+  await sleep(20)
+  proceed()
+  await sleep(20)
+  t.equal(runs, 0)
 })
 
 t.test('a low-level Server works, and keeps its onerror', async (t) => {
