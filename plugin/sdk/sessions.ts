@@ -145,6 +145,8 @@ export class Sessions implements Home {
 
   #end (session: Session): void {
     this.#table.discard(session)
-    this.member?.removeSoon(session.id)
+    if (session.isEstablished) this.member?.removeSoon(session.id)
+    // Nobody can use this record, if there is one. Retrying would queue an id for every initialize refused in an outage.
+    else this.member?.remove(session.id).catch(Boolean)
   }
 }

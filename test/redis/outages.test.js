@@ -56,6 +56,7 @@ t.test('an instance boots, and closes, while Redis is down', redisNeeded, async 
   await b.app.close()
   await redis.start()
   t.ok(await until(async () => (await send(a.url, { body: initialize() })).status === 200))
+  t.notOk(a.app.lines.some(({ msg }) => /command failed/.test(msg)), 'a refused initialize leaves no removal to retry')
 })
 
 t.test('a home that was cut off does not bring back what moved or ended meanwhile', redisNeeded, async (t) => {
