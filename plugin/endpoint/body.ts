@@ -11,11 +11,16 @@ export function readBodies (endpoint: FastifyInstance): void {
   const poisoning = endpoint.initialConfig
   endpoint.removeAllContentTypeParsers()
   endpoint.addContentTypeParser('*', (_request, _payload, done) => done(null))
-  // Fastify hands what a parser throws to the route's error handler.
   endpoint.addContentTypeParser<Buffer>('application/json', { parseAs: 'buffer' }, (request, bytes, done) => {
     const findings = findingsOf(request)
     findings.mcpRawBody = bytes
-    const body = parse(bytes, poisoning)
+    let body: ReturnType<typeof parse>
+    try {
+      body = parse(bytes, poisoning)
+    } catch (error) {
+      // Fastify 5.12.0 calls a parser from a stream's event, where a throw would end the process.
+      return done(error as Error)
+    }
     findings.sent = outline(body)
     done(null, body)
   })

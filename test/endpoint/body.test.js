@@ -126,3 +126,15 @@ t.test('a leg that swaps the parser fails closed', async (t) => {
   refused(t, await inject(app, { body: claiming(MODERN) }), 500, -32603, 'Internal error.')
   t.match(app.lines.find(({ err }) => err).err.message, /replaced the endpoint's JSON parser/)
 })
+
+t.test('the parser reports a bad body through its callback, since Fastify 5.12.0 catches no throw', async (t) => {
+  const app = Fastify()
+  const added = t.capture(app, 'addContentTypeParser', app.addContentTypeParser)
+  await endpoint({}, app)
+  const parser = added().find(({ args }) => args[0] === 'application/json').args.at(-1)
+  for (const body of ['{', '', '1', '\xff', nested(129), '{"__proto__":1}']) {
+    const errors = []
+    parser({}, Buffer.from(body, 'latin1'), (error) => errors.push(error.statusCode))
+    t.strictSame(errors, [400])
+  }
+})
