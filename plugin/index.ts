@@ -4,9 +4,9 @@ import type { Era } from '../types/classify.js'
 import type { McpEraOptions, Versions } from '../types/endpoint.js'
 import { guardVersionHeader } from './endpoint/admit.js'
 import { readBodies } from './endpoint/body.js'
-import { type Settings, settle } from './endpoint/options.js'
+import { resolveOptions, type Settings } from './endpoint/options.js'
 import { refuseUnexpected } from './endpoint/refuse.js'
-import { decorateRequests } from './endpoint/request.js'
+import { decorateRequests } from './endpoint/request-state.js'
 import { Routes } from './endpoint/routes.js'
 import { validateExactly } from './endpoint/validation.js'
 import { classifyRequest } from './endpoint/verdict.js'
@@ -21,7 +21,7 @@ import { classifyRequest } from './endpoint/verdict.js'
  * })
  */
 export const mcpEra: FastifyPluginAsync<McpEraOptions> = fastifyPlugin(async (app: FastifyInstance, options: McpEraOptions) => {
-  const settings = settle(options)
+  const settings = resolveOptions(options)
   decorateRequests(app)
   // fastify-plugin makes Fastify ignore these three, so an inner child takes them.
   const { logLevel, logSerializers } = options as RegisterOptions

@@ -25,6 +25,6 @@ t.test('docs/refusals.md lists every refusal, with its status and code', async (
 
 t.test('every link leads to a file, and the README links to every page', async (t) => {
   const linksOf = (page) => [...read(page).replace(/^```[^]*?^```/gm, '').matchAll(/\]\(([^)#]+)/g)].map(([, target]) => join(dirname(page), target))
-  t.same(pages.flatMap(linksOf).filter((path) => !existsSync(path)), [])
-  t.same(pages.slice(1).filter((page) => !linksOf('README.md').includes(page)), [])
+  t.strictSame(pages.flatMap(linksOf).filter((path) => !existsSync(path)), [])
+  t.strictSame(pages.slice(1).filter((page) => !linksOf('README.md').includes(page)), [])
 })

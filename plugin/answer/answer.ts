@@ -1,9 +1,8 @@
 import type { FastifyReply } from 'fastify'
 import type { Refusal, RequestId } from '../../types/classify.js'
-import { idOf, requestIds } from '../classify/outline.js'
-import { errorResponse } from '../classify/refusal.js'
 import { refuse, sendJson } from '../endpoint/refuse.js'
-import { findingsOf } from '../endpoint/request.js'
+import { stateOf } from '../endpoint/request-state.js'
+import { errorResponse, idOf, requestIds } from '../protocol/messages.js'
 import { EventStream } from './event-stream.js'
 import { interrupted, type Part, type Sink } from './sink.js'
 
@@ -103,7 +102,7 @@ export class Answer implements Sink {
     if (this.#stream === undefined && this.#responses.length === 0) {
       refuse(this.reply, { ...refusal, body: errorResponse(idOf(this.reply.request.body), code, message, data) })
     } else {
-      findingsOf(this.reply.request).mcpRefusal = refusal.reason
+      stateOf(this.reply.request).mcpRefusal = refusal.reason
       for (const id of this.#pending) this.#addMessage({ type: 'message', id, json: JSON.stringify(errorResponse(id, code, message, data)) })
       this.#finish()
     }

@@ -1,10 +1,10 @@
 import type { Http2Session } from 'node:http2'
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyInstance, FastifyReply } from 'fastify'
-import { idOf } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
-import { InvalidOption } from '../endpoint/errors.js'
 import { refuse } from '../endpoint/refuse.js'
+import { InvalidOption } from '../options/errors.js'
+import { idOf } from '../protocol/messages.js'
 import { Answer } from './answer.js'
 import { interrupted } from './sink.js'
 

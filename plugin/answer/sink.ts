@@ -1,7 +1,8 @@
 import type { FastifyBaseLogger } from 'fastify'
 import type { Refusal, RequestId } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
-import { INTERNAL_MESSAGE, Refused } from '../endpoint/refuse.js'
+import { Refused } from '../endpoint/refuse.js'
+import { INTERNAL_MESSAGE } from '../protocol/codes.js'
 
 /** A piece of an answer. It is plain JSON, so that another instance can produce it. */
 export type Part =

@@ -1,7 +1,8 @@
 import type { ClassifyOptions, HeaderSource, Verdict } from '../../types/classify.js'
+import { isObject } from '../protocol/json.js'
 import { header, PROTOCOL_VERSION_HEADER } from './header.js'
-import { isObject, outline } from './outline.js'
 import { judge, UNCLAIMED } from './rules.js'
+import { summarize } from './summary.js'
 import { utf8 } from './utf8.js'
 
 /**
@@ -18,7 +19,7 @@ export function classify (
     const json: unknown = JSON.parse(typeof body === 'string' ? body.slice(body[0] === '\uFEFF' ? 1 : 0) : utf8.decode(body))
     if (!isObject(json) && !Array.isArray(json)) return UNCLAIMED
     const further = options?.modernRevisions
-    return judge(outline(json), header(headers, PROTOCOL_VERSION_HEADER), Array.isArray(further) ? further : [])
+    return judge(summarize(json), header(headers, PROTOCOL_VERSION_HEADER), Array.isArray(further) ? further : [])
   } catch {
     return UNCLAIMED
   }

@@ -1,13 +1,9 @@
-import type { ErrorResponse, Refusal, RequestId } from '../../types/classify.js'
-
-export const PARSE_ERROR = -32700
-export const INVALID_REQUEST = -32600
-export const METHOD_NOT_FOUND = -32601
-export const INVALID_PARAMS = -32602
-export const INTERNAL_ERROR = -32603
-export const HEADER_MISMATCH = -32020
-export const MISSING_CAPABILITY = -32021
-export const UNSUPPORTED_VERSION = -32022
+import type { Refusal, RequestId } from '../../types/classify.js'
+import {
+  HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR,
+  UNSUPPORTED_VERSION
+} from '../protocol/codes.js'
+import { errorResponse } from '../protocol/messages.js'
 
 /** Every reason, with its HTTP status and JSON-RPC code. A test holds docs/refusals.md to this table. */
 export const REFUSALS = {
@@ -47,21 +43,7 @@ export const REFUSALS = {
 
 export type Reason = keyof typeof REFUSALS
 
-export function errorResponse (id: RequestId | undefined, code: number, message: string, data?: unknown): ErrorResponse {
-  const error = data === undefined ? { code, message } : { code, message, data }
-  return id === undefined ? { jsonrpc: '2.0', error } : { jsonrpc: '2.0', id, error }
-}
-
 export function refusal (reason: Reason, message: string, id?: RequestId, data?: unknown): Refusal {
   const [status, code] = REFUSALS[reason]
   return { status, reason, body: errorResponse(id, code, message, data) }
-}
-
-export function clip (text: string, length = 100): string {
-  return text.length > length ? `${text.slice(0, length)}…` : text
-}
-
-/** Client text as it may stand in a message: short, and with control characters escaped. */
-export function quote (text: string): string {
-  return JSON.stringify(clip(text))
 }

@@ -1,12 +1,8 @@
 import type { Refusal, RequestId } from '../../types/classify.js'
+import { clip, quote } from '../protocol/json.js'
+import { HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
 import { headerValue } from './header.js'
-import { clip, quote, refusal } from './refusal.js'
-
-export const HANDSHAKE_REVISIONS: readonly string[] = Object.freeze(['2024-11-05', '2025-03-26', '2025-06-18', '2025-11-25'])
-export const MODERN_REVISIONS: readonly string[] = Object.freeze(['2026-07-28'])
-
-/** What the specification has a server assume of a request that names no revision. */
-export const ASSUMED_REVISION = '2025-03-26'
+import { refusal } from './refusal.js'
 
 /** A sentence when a version header and a claim are both there and differ, else `null`. */
 export function crossCheckVersion (headerVersion: string | null | undefined, claim: string | null | undefined): string | null {

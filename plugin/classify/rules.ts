@@ -1,14 +1,17 @@
 import type { Refusal, Verdict } from '../../types/classify.js'
-import { CLAIM_KEY, type Outline } from './outline.js'
-import { quote, refusal } from './refusal.js'
-import { crossCheckVersion, HANDSHAKE_REVISIONS, MODERN_REVISIONS } from './revisions.js'
+import { quote } from '../protocol/json.js'
+import { CLAIM_KEY } from '../protocol/meta.js'
+import { HANDSHAKE_REVISIONS, MODERN_REVISIONS } from '../protocol/revisions.js'
+import { refusal } from './refusal.js'
+import { crossCheckVersion } from './revisions.js'
+import type { MessageSummary } from './summary.js'
 
 export const UNCLAIMED: Verdict = Object.freeze({ era: 'handshake', version: null })
 
 export const MODERN_BATCH = 'The modern era has no batches. Send one message in each POST.'
 
 /** Rules 3 to 9 of docs/classifier.md. `further` names modern revisions beside the built-in ones. */
-export function judge (sent: Outline | Outline[], headerVersion: string | null, further: readonly string[]): Verdict {
+export function judge (sent: MessageSummary | MessageSummary[], headerVersion: string | null, further: readonly string[]): Verdict {
   if (!Array.isArray(sent)) return judgeMessage(sent, headerVersion, further)
   for (const message of sent) {
     const verdict = judgeMessage(message, headerVersion, further)
@@ -18,7 +21,7 @@ export function judge (sent: Outline | Outline[], headerVersion: string | null, 
   return UNCLAIMED
 }
 
-function judgeMessage ({ claim, id, hasId }: Outline, headerVersion: string | null, further: readonly string[]): Verdict {
+function judgeMessage ({ claim, id, hasId }: MessageSummary, headerVersion: string | null, further: readonly string[]): Verdict {
   if (claim !== undefined) {
     if (typeof claim !== 'string' || claim === '') {
       return refused(refusal('invalid-claim', `params._meta["${CLAIM_KEY}"] must be a non-empty string.`, id))

@@ -2,18 +2,19 @@ import type { FastifyRequest, onRequestHookHandler } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
 import type { Versions } from '../../types/endpoint.js'
 import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
-import { quote, refusal } from '../classify/refusal.js'
+import { refusal } from '../classify/refusal.js'
 import { checkVersionHeader } from '../classify/revisions.js'
+import { quote } from '../protocol/json.js'
 import { unservedHandshake } from './gates.js'
 import type { Settings } from './options.js'
 import { refuse } from './refuse.js'
-import { findingsOf } from './request.js'
+import { stateOf } from './request-state.js'
 
 /** Judges the header. `admit` sends the refusal of a GET or DELETE; that of a POST waits for the id and the claim. */
 export function guardVersionHeader (versions: Versions): onRequestHookHandler {
   return (request, _reply, done) => {
     const sent = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
-    if (checkVersionHeader(sent, versions.handshake) !== null) findingsOf(request).refusedHeader = sent
+    if (checkVersionHeader(sent, versions.handshake) !== null) stateOf(request).refusedHeader = sent
     done()
   }
 }
@@ -24,14 +25,14 @@ export function guardVersionHeader (versions: Versions): onRequestHookHandler {
  */
 export function admit (settings: Settings, routed: ReadonlySet<string>): onRequestHookHandler {
   return (request, reply, done) => {
-    const findings = findingsOf(request)
-    findings.mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
+    const state = stateOf(request)
+    state.mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
     const refused = checkCaller(request, settings) ?? checkMethod(request, routed) ?? checkHeaders(request, settings.versions)
     if (refused !== null) {
       if (refused.status === 405) reply.header('allow', [...routed].sort().join(', '))
       return refuse(reply, refused)
     }
-    if (request.method === 'POST') findings.sent = null
+    if (request.method === 'POST') state.sent = null
     // Fastify picks a parser by this header, and refuses a malformed one. Without it, the body is left alone.
     else delete request.raw.headers['content-type']
     done()
@@ -55,7 +56,7 @@ function checkMethod ({ method }: FastifyRequest, routed: ReadonlySet<string>): 
 
 function checkHeaders (request: FastifyRequest, versions: Versions): Refusal | null {
   if (request.method !== 'POST') {
-    const { refusedHeader } = findingsOf(request)
+    const { refusedHeader } = stateOf(request)
     return refusedHeader === null ? null : unservedHandshake(refusedHeader, versions)
   }
   if (request.mediaType === 'application/json') return null

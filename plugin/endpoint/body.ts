@@ -1,10 +1,11 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
-import { objectOrEmpty, outline } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
+import { summarize } from '../classify/summary.js'
+import { objectOrEmpty } from '../protocol/json.js'
 import { parse } from './parse.js'
 import { refuse, Refused } from './refuse.js'
-import { findingsOf } from './request.js'
+import { stateOf } from './request-state.js'
 
 /** Keeps a POST's bytes, parses them once, and notes what the verdict will rest on. */
 export function readBodies (endpoint: FastifyInstance): void {
@@ -12,8 +13,8 @@ export function readBodies (endpoint: FastifyInstance): void {
   endpoint.removeAllContentTypeParsers()
   endpoint.addContentTypeParser('*', (_request, _payload, done) => done(null))
   endpoint.addContentTypeParser<Buffer>('application/json', { parseAs: 'buffer' }, (request, bytes, done) => {
-    const findings = findingsOf(request)
-    findings.mcpRawBody = bytes
+    const state = stateOf(request)
+    state.mcpRawBody = bytes
     let body: ReturnType<typeof parse>
     try {
       body = parse(bytes, poisoning)
@@ -21,7 +22,7 @@ export function readBodies (endpoint: FastifyInstance): void {
       // Fastify 5.12.0 calls a parser from a stream's event, where a throw would end the process.
       return done(error as Error)
     }
-    findings.sent = outline(body)
+    state.sent = summarize(body)
     done(null, body)
   })
 }
@@ -42,7 +43,7 @@ function bodyRefusal (error: unknown, request: FastifyRequest): Refusal | null {
   if (code === 'FST_ERR_CTP_BODY_TOO_LARGE') {
     return refusal('body-too-large', `The body is over ${request.routeOptions.bodyLimit} bytes. See the bodyLimit option.`)
   }
-  if (statusCode === 400 && findingsOf(request).sent === null) {
+  if (statusCode === 400 && stateOf(request).sent === null) {
     return refusal('body-unreadable', 'The body was cut off, or does not match its Content-Length or Content-Encoding.')
   }
   return null

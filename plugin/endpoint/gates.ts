@@ -2,11 +2,13 @@ import type { FastifyRequest } from 'fastify'
 import type { Refusal, RequestId } from '../../types/classify.js'
 import type { Versions } from '../../types/endpoint.js'
 import { headerValue } from '../classify/header.js'
-import { CAPABILITIES_KEY, type Outline } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
-import { ASSUMED_REVISION, HANDSHAKE_REVISIONS, unsupportedVersion } from '../classify/revisions.js'
+import { unsupportedVersion } from '../classify/revisions.js'
+import type { MessageSummary } from '../classify/summary.js'
+import { CAPABILITIES_KEY } from '../protocol/meta.js'
+import { ASSUMED_REVISION, HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
 import { checkMirror, differingHeader, missingHeader } from './mirror.js'
-import type { Findings } from './request.js'
+import type { RequestState } from './request-state.js'
 
 export const NOT_A_MESSAGE = 'Not a JSON-RPC message. It needs "jsonrpc": "2.0" and a string method. ' +
   'If present, id must be a string or an integer, and params an object.'
@@ -20,7 +22,7 @@ export function unservedHandshake (requested: string, { modern, handshake }: Ver
   return unsupportedVersion(requested, [...modern, ...handshake], id, hint)
 }
 
-export function handshakeGate ({ mcpVersion, refusedHeader }: Findings, sent: Outline | Outline[], versions: Versions): Refusal | null {
+export function handshakeGate ({ mcpVersion, refusedHeader }: RequestState, sent: MessageSummary | MessageSummary[], versions: Versions): Refusal | null {
   const single = Array.isArray(sent) ? undefined : sent
   const initializes = single?.method === 'initialize'
   if (versions.handshake.length === 0) {
@@ -38,7 +40,7 @@ export function handshakeGate ({ mcpVersion, refusedHeader }: Findings, sent: Ou
 }
 
 export function modernGate (
-  { headers }: FastifyRequest, sent: Outline, version: string, headerVersion: string | null, { modern, handshake }: Versions
+  { headers }: FastifyRequest, sent: MessageSummary, version: string, headerVersion: string | null, { modern, handshake }: Versions
 ): Refusal | null {
   const { kind, id, method } = sent
   // The official client falls back to a handshake only when the list holds no modern revision.

@@ -1,6 +1,7 @@
 import type { Refusal, RequestId } from '../../types/classify.js'
 import { headerValue } from '../classify/header.js'
-import { quote, refusal } from '../classify/refusal.js'
+import { refusal } from '../classify/refusal.js'
+import { quote } from '../protocol/json.js'
 
 const VISIBLE_ASCII = /^[\t -~]*$/
 /** Visible ASCII that cannot be wrapped: what nearly every client sends. */

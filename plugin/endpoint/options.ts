@@ -1,10 +1,10 @@
 import type { RouteShorthandOptions } from 'fastify'
 import type { Leg, McpEraOptions, Versions } from '../../types/endpoint.js'
-import { isObject } from '../classify/outline.js'
-import { HANDSHAKE_REVISIONS, MODERN_REVISIONS } from '../classify/revisions.js'
-import { allows, type Allows, allowsOrigin, isHostName, isOrigin } from './allowed.js'
-import { aCount, aFunction, anObject, aString, checkOptions, type Rule } from './check-options.js'
-import { InvalidOption } from './errors.js'
+import { aCount, aFunction, anObject, aString, checkOptions, type Rule } from '../options/check.js'
+import { InvalidOption } from '../options/errors.js'
+import { isObject } from '../protocol/json.js'
+import { HANDSHAKE_REVISIONS, MODERN_REVISIONS } from '../protocol/revisions.js'
+import { type Allows, allows, allowsOrigin, isHostName, isOrigin } from './allowed.js'
 
 /** The options with every default and shape decided. */
 export interface Settings {
@@ -51,7 +51,7 @@ const VERSIONS: Record<string, Rule> = {
   handshake: revisionsRule((entry) => HANDSHAKE_REVISIONS.includes(entry), `some of ${HANDSHAKE_REVISIONS.join(', ')}`)
 }
 
-export function settle (options: McpEraOptions): Settings {
+export function resolveOptions (options: McpEraOptions): Settings {
   checkOptions('the plugin', options, OPTIONS)
   const { modern, handshake, prefix = '', path = '/mcp', versions = {}, bodyLimit = 4 * 1024 * 1024 } = options
   checkOptions('"versions"', versions, VERSIONS)

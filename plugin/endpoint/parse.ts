@@ -1,8 +1,9 @@
 import type { FastifyInstance } from 'fastify'
 import secureJson from 'secure-json-parse'
-import { idOf, isObject, type JsonObject } from '../classify/outline.js'
-import { quote, refusal } from '../classify/refusal.js'
+import { refusal } from '../classify/refusal.js'
 import { utf8 } from '../classify/utf8.js'
+import { isObject, type JsonObject, quote } from '../protocol/json.js'
+import { idOf } from '../protocol/messages.js'
 import { nestsDeeper } from './depth.js'
 import { Refused } from './refuse.js'
 

@@ -1,10 +1,11 @@
 import type { FastifyReply, FastifyRequest } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
-import { idOf, objectOrEmpty } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
-import { findingsOf } from './request.js'
-
-export const INTERNAL_MESSAGE = 'Internal error.'
+import { INTERNAL_MESSAGE } from '../protocol/codes.js'
+import { objectOrEmpty } from '../protocol/json.js'
+import { idOf } from '../protocol/messages.js'
+import { logError } from './log-error.js'
+import { stateOf } from './request-state.js'
 
 /** Carries a refusal from code that has no reply to code that has. */
 export class Refused extends Error {
@@ -22,7 +23,7 @@ export function sendJson (reply: FastifyReply, status: number, json: string): vo
 }
 
 export function refuse (reply: FastifyReply, { status, reason, body }: Refusal): void {
-  findingsOf(reply.request).mcpRefusal = reason
+  stateOf(reply.request).mcpRefusal = reason
   reply.log.info({ reason }, 'MCP request refused: %s', body.error.message)
   if (status === 503) reply.header('retry-after', '5')
   sendJson(reply, status, JSON.stringify(body))
@@ -34,7 +35,7 @@ export async function refuseUnexpected (error: unknown, request: FastifyRequest,
   const own = Number(statusCode ?? status ?? reply.statusCode)
   // Fastify gives its own faults a 500, so that status does not count as someone's choice.
   if (own >= 400 && own < 600 && own !== 500) throw error
-  request.log.error({ err: error }, 'MCP request failed')
+  logError(request.log, error, 'MCP request failed')
   refuse(reply, refusal('internal-error', INTERNAL_MESSAGE, idOf(request.body)))
   return reply
 }

@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox'
-import { CAPABILITIES_KEY, CLAIM_KEY } from '../classify/outline.js'
+import { CAPABILITIES_KEY, CLAIM_KEY } from '../protocol/meta.js'
 
 const jsonrpc = Type.Literal('2.0')
 const id = Type.Union([Type.String(), Type.Integer()])

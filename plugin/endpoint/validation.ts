@@ -1,8 +1,8 @@
 import ajvCompiler, { type BuildCompilerFromPool, type ErrorObject } from '@fastify/ajv-compiler'
 import type { FastifyInstance, FastifyRequest, FastifySchemaCompiler, RouteOptions } from 'fastify'
 import type { Refusal, RequestId } from '../../types/classify.js'
-import { objectOrEmpty } from '../classify/outline.js'
-import { clip, refusal } from '../classify/refusal.js'
+import { refusal } from '../classify/refusal.js'
+import { clip, objectOrEmpty } from '../protocol/json.js'
 
 const UNCHANGED = { coerceTypes: false, useDefaults: false, removeAdditional: false }
 const kOwnValidation = Symbol('mcp.ownValidation')

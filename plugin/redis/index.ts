@@ -1,9 +1,9 @@
 import type { Redis } from 'ioredis'
 import type { RedisClusterOptions } from '../../types/redis.js'
 import type { Cluster } from '../../types/sdk.js'
-import { objectOrEmpty } from '../classify/outline.js'
-import { aDuration, aString, checkOptions } from '../endpoint/check-options.js'
-import { InvalidOption } from '../endpoint/errors.js'
+import { aDuration, aString, checkOptions } from '../options/check.js'
+import { InvalidOption } from '../options/errors.js'
+import { objectOrEmpty } from '../protocol/json.js'
 import { Link } from './link.js'
 import { RedisMember } from './member.js'
 

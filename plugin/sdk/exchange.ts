@@ -2,7 +2,7 @@ import type { AuthInfo } from '@modelcontextprotocol/server'
 import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
 import type { Sink } from '../answer/sink.js'
 import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
-import { objectOrEmpty } from '../classify/outline.js'
+import { objectOrEmpty } from '../protocol/json.js'
 
 export const SESSION_HEADER = 'mcp-session-id'
 

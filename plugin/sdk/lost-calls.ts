@@ -5,8 +5,7 @@ import { randomUUID } from 'node:crypto'
 import type { RequestId } from '../../types/classify.js'
 import type { Answer, EventFields } from '../answer/answer.js'
 import { interrupted } from '../answer/sink.js'
-import { isRequestId } from '../classify/outline.js'
-import { errorResponse } from '../classify/refusal.js'
+import { errorResponse, isRequestId } from '../protocol/messages.js'
 
 const PREFIX = 'pending.'
 /** The id comes back in a header. */

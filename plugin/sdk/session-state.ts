@@ -1,6 +1,6 @@
 import { ProtocolError, type Server } from '@modelcontextprotocol/server'
-import { type JsonObject, objectOrEmpty } from '../classify/outline.js'
-import { INVALID_PARAMS } from '../classify/refusal.js'
+import { INVALID_PARAMS } from '../protocol/codes.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 /** Characters of JSON that a client can make a session hold. */
 export const MAX_STATE = 128 * 1024

@@ -3,15 +3,15 @@ import type { ServerEvent } from '@modelcontextprotocol/server'
 import type { SessionOptions } from '../../types/sdk.js'
 import type { InFlight } from '../answer/in-flight.js'
 import type { Sink } from '../answer/sink.js'
-import { objectOrEmpty } from '../classify/outline.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
+import { objectOrEmpty } from '../protocol/json.js'
 import type { Home, Member } from './cluster.js'
 import type { Blueprint } from './connection.js'
 import { type Caller, type Exchange, SESSION_HEADER } from './exchange.js'
-import { type Keeper, Session } from './session.js'
 import { MAX_STATE, SessionState } from './session-state.js'
 import { SessionTable } from './session-table.js'
+import { type Keeper, Session } from './session.js'
 
 const SESSION_ID = /^[\da-f-]{36}$/
 /** How often a request follows a session that has just changed its home. */

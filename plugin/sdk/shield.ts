@@ -1,7 +1,6 @@
 import { type McpServer, ProtocolError, type Server, type ServerContext } from '@modelcontextprotocol/server'
 import type { FastifyBaseLogger } from 'fastify'
-import { INTERNAL_ERROR } from '../classify/refusal.js'
-import { INTERNAL_MESSAGE } from '../endpoint/refuse.js'
+import { INTERNAL_ERROR, INTERNAL_MESSAGE } from '../protocol/codes.js'
 import { type Caller, callerOf } from './exchange.js'
 
 type Middleware = Parameters<Server['use']>[1]

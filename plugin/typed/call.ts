@@ -1,11 +1,11 @@
 import type { FastifyRequest } from 'fastify'
-import type { Era, RequestId } from '../../types/classify.js'
+import type { Era } from '../../types/classify.js'
 import type { TypedContext } from '../../types/typed.js'
 import type { Answer } from '../answer/answer.js'
-import { CAPABILITIES_KEY, isRequestId, type JsonObject, objectOrEmpty } from '../classify/outline.js'
-import { ASSUMED_REVISION } from '../classify/revisions.js'
-
-export interface RpcRequest { id: RequestId, method: string, params?: JsonObject }
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isRequestId, type RpcRequest } from '../protocol/messages.js'
+import { CAPABILITIES_KEY } from '../protocol/meta.js'
+import { ASSUMED_REVISION } from '../protocol/revisions.js'
 
 /** One JSON-RPC request, and its handler's context. What a handler does not use is never made. */
 export class Call implements TypedContext {

@@ -3,9 +3,9 @@ import type { Leg } from '../../types/endpoint.js'
 import type { Handler, ServerInfo, TypedServer, TypedServerOptions } from '../../types/typed.js'
 import { InFlight } from '../answer/in-flight.js'
 import { perEndpoint } from '../answer/per-endpoint.js'
-import { objectOrEmpty } from '../classify/outline.js'
-import { aDuration, anObject, aString, checkOptions, type Rule } from '../endpoint/check-options.js'
-import { InvalidOption } from '../endpoint/errors.js'
+import { aDuration, anObject, aString, checkOptions, type Rule } from '../options/check.js'
+import { InvalidOption } from '../options/errors.js'
+import { objectOrEmpty } from '../protocol/json.js'
 import { serve } from './leg.js'
 import { Registry } from './registry.js'
 import { Wire } from './wire.js'
@@ -50,5 +50,5 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
   return server
 }
 
-export { JsonRpcError } from './json-rpc-error.js'
+export { JsonRpcError } from '../protocol/json-rpc-error.js'
 export type { ToolResult, TypedContext, TypedServer, TypedServerOptions } from '../../types/typed.js'

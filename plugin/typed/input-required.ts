@@ -1,7 +1,7 @@
-import { isObject, type JsonObject, objectOrEmpty } from '../classify/outline.js'
-import { INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY } from '../classify/refusal.js'
+import { INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { Call } from './call.js'
-import { JsonRpcError } from './json-rpc-error.js'
 
 const MAY_ASK = ['tools/call', 'prompts/get', 'resources/read']
 

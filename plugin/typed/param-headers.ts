@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http'
-import { type JsonObject, objectOrEmpty } from '../classify/outline.js'
-import { InvalidDefinition } from '../endpoint/errors.js'
 import { checkMirror, differingHeader } from '../endpoint/mirror.js'
 import { Refused } from '../endpoint/refuse.js'
+import { InvalidDefinition } from '../options/errors.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 const KEYWORD = 'x-mcp-header'
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/

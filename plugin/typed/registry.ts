@@ -1,11 +1,13 @@
 import type { Era } from '../../types/classify.js'
-import type { Handler, MethodDefinition, ObjectSchema, ServerInfo, ToolDefinition, TypedServerOptions } from '../../types/typed.js'
-import type { JsonObject } from '../classify/outline.js'
-import { INVALID_PARAMS, METHOD_NOT_FOUND, quote } from '../classify/refusal.js'
-import { anObject, checkOptions, type Rule } from '../endpoint/check-options.js'
-import { InvalidDefinition } from '../endpoint/errors.js'
+import type {
+  Handler, MethodDefinition, ObjectSchema, ServerInfo, ToolDefinition, TypedServerOptions
+} from '../../types/typed.js'
+import { anObject, checkOptions, type Rule } from '../options/check.js'
+import { InvalidDefinition } from '../options/errors.js'
+import { INVALID_PARAMS, METHOD_NOT_FOUND } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { type JsonObject, quote } from '../protocol/json.js'
 import type { Call } from './call.js'
-import { JsonRpcError } from './json-rpc-error.js'
 import { compile } from './schema.js'
 import { Tool } from './tool.js'
 

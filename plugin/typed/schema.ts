@@ -1,9 +1,9 @@
 import { KindGuard } from '@sinclair/typebox'
 import { Ajv2020, type ErrorObject } from 'ajv/dist/2020.js'
 import ajvFormats from 'ajv-formats'
-import { type JsonObject, objectOrEmpty } from '../classify/outline.js'
-import { InvalidDefinition } from '../endpoint/errors.js'
 import { describeErrors } from '../endpoint/validation.js'
+import { InvalidDefinition } from '../options/errors.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 export interface Compiled {
   /** As clients get it. */

@@ -1,17 +1,19 @@
 import type { ServerInfo, TypedServerOptions } from '../../types/typed.js'
-import { isObject, type JsonObject, objectOrEmpty } from '../classify/outline.js'
+import { Refused } from '../endpoint/refuse.js'
 import {
-  errorResponse, HEADER_MISMATCH, INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION
-} from '../classify/refusal.js'
-import { INTERNAL_MESSAGE, Refused } from '../endpoint/refuse.js'
+  HEADER_MISMATCH, INTERNAL_ERROR, INTERNAL_MESSAGE, INVALID_PARAMS, METHOD_NOT_FOUND,
+  MISSING_CAPABILITY, UNSUPPORTED_VERSION
+} from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { errorResponse } from '../protocol/messages.js'
+import { SERVER_INFO_KEY } from '../protocol/meta.js'
 import type { Call } from './call.js'
 import { checkInputRequired } from './input-required.js'
-import { JsonRpcError } from './json-rpc-error.js'
 
 /** A JSON-RPC response, and its HTTP status if it is sent alone. */
 export interface Encoded { status: number, json: string }
 
-const SERVER_INFO_KEY = 'io.modelcontextprotocol/serverInfo'
 const CACHEABLE = new Set(['server/discover', 'tools/list', 'prompts/list', 'resources/list', 'resources/templates/list', 'resources/read'])
 const MODERN_STATUS = new Map([[METHOD_NOT_FOUND, 404], [HEADER_MISMATCH, 400], [MISSING_CAPABILITY, 400], [UNSUPPORTED_VERSION, 400]])
 /** The handshake era's code for this. The modern era forbids it. */

@@ -70,7 +70,7 @@ t.test('checkVersionHeader', async (t) => {
     reason: 'unsupported-version',
     body: { jsonrpc: '2.0', error: { code: -32022, message: `Unsupported protocol version "${MODERN}".`, data: { requested: MODERN, supported: HANDSHAKES } } }
   })
-  t.same(checkVersionHeader('2024-11-05', ['2025-06-18']).body.error.data.supported, ['2025-06-18'])
+  t.strictSame(checkVersionHeader('2024-11-05', ['2025-06-18']).body.error.data.supported, ['2025-06-18'])
 })
 
 t.test('nothing throws, whatever it is given', async (t) => {
@@ -88,6 +88,6 @@ t.test('nothing throws, whatever it is given', async (t) => {
 
 t.test('the exports', async (t) => {
   const names = ['HANDSHAKE_REVISIONS', 'MODERN_REVISIONS', 'PROTOCOL_VERSION_HEADER', 'checkVersionHeader', 'classify', 'crossCheckVersion', 'header']
-  t.same(Object.keys(classifier), names)
-  t.same(Object.keys(main), [...names, 'JsonRpcErrorResponse', 'JsonRpcNotification', 'JsonRpcRequest', 'ModernEnvelope', 'default', 'mcpEra'].sort())
+  t.strictSame(Object.keys(classifier), names)
+  t.strictSame(Object.keys(main), [...names, 'JsonRpcErrorResponse', 'JsonRpcNotification', 'JsonRpcRequest', 'ModernEnvelope', 'default', 'mcpEra'].sort())
 })

@@ -41,8 +41,8 @@ t.test('bodies as editors and shells write them', async (t) => {
   const { headers, body } = modern('tools/call', { name: 'greet', arguments: { to: 'Zoë, café' } })
   const indented = JSON.stringify(body, null, '\t')
   for (const same of [`\uFEFF${indented}`, `${indented.replaceAll('\n', '\r\n')}\r\n`, ` \n${indented}`, indented.replace('ë', '\\u00eb')]) {
-    t.same((await inject(app, { headers, body: same })).json().body, body)
-    t.same(raw, Buffer.from(same), 'mcpRawBody is byte for byte')
+    t.strictSame((await inject(app, { headers, body: same })).json().body, body)
+    t.strictSame(raw, Buffer.from(same), 'mcpRawBody is byte for byte')
   }
   for (const other of [Buffer.from(indented, 'latin1'), Buffer.from(`\uFEFF${indented}`, 'utf16le')]) {
     refused(t, await inject(app, { headers, body: other }), 400, -32700, /not UTF-8/)
@@ -99,7 +99,7 @@ t.test('a refused body keeps the connection, and a cut-off upload harms nothing'
   socket.destroy()
   await until(() => app.lines.some(({ reason }) => reason === 'body-unreadable'))
   t.equal((await send(url, modern('a'))).status, 200)
-  t.same(app.lines.filter(({ level }) => level >= 40), [])
+  t.strictSame(app.lines.filter(({ level }) => level >= 40), [])
 })
 
 t.test('error handlers of a leg or route get its own errors, and no refusal of a body', async (t) => {

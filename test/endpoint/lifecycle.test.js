@@ -22,12 +22,12 @@ t.test('the app\'s hooks run once, and a leg\'s hooks and decorators stay its ow
   await endpoint({ modern: leg('modern'), handshake: leg('handshake') }, app)
   app.post('/other', ({ mcpEra, mcpVersion, mcpRawBody, mcpRefusal, body }) => [mcpEra, mcpVersion, mcpRawBody, mcpRefusal, body])
   for (const [era, request, decorators] of [['modern', modern('a'), [true, null]], ['handshake', handshake('a'), [null, true]]]) {
-    t.same((await inject(app, request)).json(), decorators)
-    t.same(calls.splice(0), HOOKS.toSpliced(4, 0, `${era} leg sees ${era}`))
+    t.strictSame((await inject(app, request)).json(), decorators)
+    t.strictSame(calls.splice(0), HOOKS.toSpliced(4, 0, `${era} leg sees ${era}`))
   }
   const other = await inject(app, { headers: { 'content-type': 'text/plain', 'mcp-protocol-version': 'x', origin: 'null' }, body: 'hi' }, '/other')
   t.strictSame(other.json(), [null, null, null, null, 'hi'])
-  t.same(calls, HOOKS)
+  t.strictSame(calls, HOOKS)
   t.notOk(app.modern || app.handshake)
 })
 
@@ -80,7 +80,7 @@ t.test('auth comes before every refusal, wherever its hook was added', async (t)
   ]) {
     for (const request of [{ headers: { origin: 'null' } }, { method: 'PUT' }, { method: 'GET', headers: { 'mcp-protocol-version': 'x' } }, { body: '{' }, modern('a')]) {
       const response = await inject(app, request)
-      t.same([response.statusCode, response.headers['www-authenticate'], response.json().message], [401, 'Bearer', 'Sign in'])
+      t.strictSame([response.statusCode, response.headers['www-authenticate'], response.json().message], [401, 'Bearer', 'Sign in'])
     }
   }
 })
@@ -97,7 +97,7 @@ t.test('an unexpected error is logged, and nothing of it is sent', async (t) => 
   for (const error of [new Error('secret'), Object.assign(new Error('secret'), { statusCode: 500 }), 'secret']) {
     const app = await endpoint({ modern: async (leg) => { leg.post('/', async () => { throw error }) } }, loggingApp())
     const response = await inject(app, modern('a'))
-    t.same([response.statusCode, response.json()], [500, { jsonrpc: '2.0', id: 7, error: { code: -32603, message: 'Internal error.' } }])
+    t.strictSame([response.statusCode, response.json()], [500, { jsonrpc: '2.0', id: 7, error: { code: -32603, message: 'Internal error.' } }])
     t.match(JSON.stringify(app.lines.filter(({ level }) => level === 50)), 'secret')
   }
 })
@@ -113,7 +113,7 @@ t.test('routeOptions are merged into each route, and hooks are added', async (t)
   })
   t.match((await inject(app, modern('a'))).json(), { a: 1, b: 2 })
   await inject(app, handshake('a'))
-  t.same(calls, ['shared', 'own', 'shared'])
+  t.strictSame(calls, ['shared', 'own', 'shared'])
 })
 
 t.test('@fastify/rate-limit counts each request once, refused ones too', async (t) => {
@@ -124,7 +124,7 @@ t.test('@fastify/rate-limit counts each request once, refused ones too', async (
   ]) {
     const statuses = []
     for (const headers of [{}, { origin: 'null' }, {}, {}]) statuses.push((await inject(app, modern('a', {}, { headers }))).statusCode)
-    t.same(statuses, [200, 403, 200, 429])
+    t.strictSame(statuses, [200, 403, 200, 429])
   }
 })
 
@@ -140,6 +140,6 @@ t.test('@fastify/swagger shows the legs\' routes and no others, or none', async 
   for (const [routeOptions, expected] of [[undefined, [['post']]], [{ schema: { hide: true } }, []]]) {
     const app = await endpoint({ modern: leg, handshake: leg, routeOptions }, Fastify().register(swagger, { openapi: {} }))
     await app.ready()
-    t.same(Object.values(app.swagger().paths).map(Object.keys), expected)
+    t.strictSame(Object.values(app.swagger().paths).map(Object.keys), expected)
   }
 })

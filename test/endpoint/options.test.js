@@ -49,7 +49,7 @@ t.test('logLevel applies to the endpoint alone', async (t) => {
   const app = await endpoint({ logLevel: 'error' }, loggingApp())
   app.get('/other', () => 'ok')
   await inject(app, { body: '{' })
-  t.same(app.lines, [])
+  t.strictSame(app.lines, [])
   await app.inject('/other')
   t.ok(app.lines.length > 0)
 })
@@ -57,7 +57,7 @@ t.test('logLevel applies to the endpoint alone', async (t) => {
 t.test('a leg is told which revisions are served', async (t) => {
   let told
   await endpoint({ modern: undefined, handshake: async (_leg, options) => { told = options }, versions: { handshake: HANDSHAKES.toReversed() } })
-  t.same(told, { versions: { modern: [], handshake: HANDSHAKES } })
+  t.strictSame(told, { versions: { modern: [], handshake: HANDSHAKES } })
 })
 
 t.test('allowedOrigins', async (t) => {
@@ -92,8 +92,8 @@ t.test('several endpoints in one app', async (t) => {
   }
   const next = modern('a', {}, { claim: '2027-03-01' })
   t.equal((await inject(app, next, '/next')).json().leg, 'modern')
-  t.same((await inject(app, next)).json().error.data.supported, [MODERN])
-  t.same((await inject(app, modern('a'), '/next')).json().error.data.supported, ['2027-03-01'])
+  t.strictSame((await inject(app, next)).json().error.data.supported, [MODERN])
+  t.strictSame((await inject(app, modern('a'), '/next')).json().error.data.supported, ['2027-03-01'])
   for (const host of ['a', 'b']) {
     t.match((await inject(app, modern('a', {}, { headers: { host } }), '/hosted')).json(), { leg: host, era: 'modern' })
     t.match((await inject(app, { headers: { host }, body: rpc('a') }, '/hosted')).json(), { leg: host, era: 'handshake' })

@@ -35,6 +35,6 @@ for (const [name, legs] of Object.entries(SETUPS)) {
       return [null, verdict.era].includes(seen.mcpEra) && !(matchesEveryRoute && seen.mcpRefusal === 'no-route')
     }), runs(1500))
     t.equal(counterexample, null)
-    t.same([...outcomes].sort(), ['handshake', 'modern', 'refused'], 'the requests reach every outcome')
+    t.strictSame([...outcomes].sort(), ['handshake', 'modern', 'refused'], 'the requests reach every outcome')
   })
 }

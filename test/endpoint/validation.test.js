@@ -52,7 +52,7 @@ t.test('the app\'s validator compiler does not touch a body, and a leg may bring
       leg.post('/', { schema: { body: {} } }, report('modern'))
     }
   }, app)
-  t.same((await inject(app, { body: rpc('a', {}) })).json(), { body: rpc('a', {}), query: { rewritten: true } })
+  t.strictSame((await inject(app, { body: rpc('a', {}) })).json(), { body: rpc('a', {}), query: { rewritten: true } })
   refused(t, await inject(app, modern('a')), 400, -32602, 'Invalid params: n is odd')
   refused(t, await inject(app, modern('list')), 400, -32602, 'Invalid params: body is off')
   refused(t, await inject(app, modern('crash')), 500, -32603, 'Internal error.')
@@ -72,6 +72,6 @@ t.test('the exported schemas', async (t) => {
   const refusal = (await inject(await endpoint(), { body: '' })).json()
   const samples = [rpc('a', {}), notification('a', {}), refusal, modern('a').body.params._meta]
   for (const [index, schema] of [JsonRpcRequest, JsonRpcNotification, JsonRpcErrorResponse, ModernEnvelope].entries()) {
-    t.same(samples.map((sample) => Value.Check(schema, sample)), samples.map((_, other) => other === index))
+    t.strictSame(samples.map((sample) => Value.Check(schema, sample)), samples.map((_, other) => other === index))
   }
 })

@@ -18,7 +18,7 @@ t.test('two instances behind nginx serve every client, and outlive one of them',
 
   const headers = await shakeHands(url)
   const pings = [await send(url, { headers, body: rpc('ping') }), await send(url, { headers, body: rpc('ping') })]
-  t.same(pings.map(({ last }) => last.result), [{}, {}])
+  t.strictSame(pings.map(({ last }) => last.result), [{}, {}])
   t.not(pings[0].headers['x-instance'], pings[1].headers['x-instance'])
   const clients = []
   for (const setup of [...CLIENTS, ...CLIENTS]) clients.push(await connect(t, setup, url))

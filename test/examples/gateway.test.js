@@ -30,7 +30,7 @@ t.test('each era reaches its upstream byte for byte, with its headers', async (t
   for (const [era, { headers, body }] of Object.entries(requests)) {
     const bytes = Buffer.from(`\uFEFF${JSON.stringify({ ...body, id: 'é' }, null, 3)}\r\n`)
     t.match((await send(url, { headers, body: bytes })).last, { id: 'é', result: { content: [{ text: 'eu' }] } })
-    t.same(upstreams[era].seen.at(-1).mcpRawBody, bytes)
+    t.strictSame(upstreams[era].seen.at(-1).mcpRawBody, bytes)
     t.has(upstreams[era].seen.at(-1).headers, headers)
   }
   t.equal((await send(url, { method: 'DELETE', headers: requests.handshake.headers })).status, 200)

@@ -11,6 +11,6 @@ t.test('the official Inspector\'s command line calls the quick start in both era
   for (const era of ['legacy', 'modern']) {
     const inspect = async (...args) => JSON.parse((await promisify(execFile)('env', ['-u', 'NODE_OPTIONS', 'mcp-inspector', '--cli', url, '--protocol-era', era, '--method', ...args], { env })).stdout)
     t.equal((await inspect('tools/list')).tools[0].name, 'add')
-    t.same((await inspect('tools/call', '--tool-name', 'add', '--tool-arg', 'a=2', 'b=3')).content, [{ type: 'text', text: '5' }])
+    t.strictSame((await inspect('tools/call', '--tool-name', 'add', '--tool-arg', 'a=2', 'b=3')).content, [{ type: 'text', text: '5' }])
   }
 })

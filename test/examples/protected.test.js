@@ -23,7 +23,7 @@ t.test('401 comes before every refusal, sessions have owners, and the rate limit
   t.equal((await send(url, { headers: { ...await shakeHands(url, { headers: one }), ...two }, body: rpc('ping') })).status, 404)
   const statuses = []
   for (let n = 0; n < 60; n++) statuses.push((await send(url, modern('tools/list', {}, { headers: two }))).status)
-  t.same(statuses, [...Array(59).fill(200), 429])
+  t.strictSame(statuses, [...Array(59).fill(200), 429])
   for (let n = 0; n < 55; n++) await send(url, { headers: { authorization: `Bearer guess ${n}` } })
   t.equal((await send(url, {})).status, 429, 'wrong tokens count too')
   t.equal((await send(url, modern('tools/list', {}, { headers: one }))).status, 200)
@@ -39,6 +39,6 @@ t.test('a page in Chromium uses both eras, and one on another origin cannot', ne
     await page.waitForSelector('#handshake:not(:empty)')
     return page.locator('dd').allTextContents()
   }
-  t.same(await visit(allowed), ['401 Bearer realm="mcp"', 'user-1 at 127.0.0.1', 'user-1 at 127.0.0.1; stream 200; DELETE 200'])
-  t.same(await visit(allowed.replace('127.0.0.1', 'localhost')), Array(3).fill('TypeError: Failed to fetch'))
+  t.strictSame(await visit(allowed), ['401 Bearer realm="mcp"', 'user-1 at 127.0.0.1', 'user-1 at 127.0.0.1; stream 200; DELETE 200'])
+  t.strictSame(await visit(allowed.replace('127.0.0.1', 'localhost')), Array(3).fill('TypeError: Failed to fetch'))
 })

@@ -51,7 +51,7 @@ t.test('typed: progress, structured content and a resource', async (t) => {
   t.equal(await callText(client, 'count', { to: 2 }, { onprogress: ({ progress }) => steps.push(progress) }), '{"reached":2}')
   t.equal(steps[0], 1)
   t.match((await client.readResource({ uri: 'calc://pi' })).contents, [{ text: '3.14159' }])
-  t.same([(await client.listResources()).resources[0].name, (await client.listPrompts()).prompts[0].name], ['pi', 'explain'])
+  t.strictSame([(await client.listResources()).resources[0].name, (await client.listPrompts()).prompts[0].name], ['pi', 'explain'])
   t.equal((await client.getPrompt({ name: 'explain' })).messages[0].role, 'user')
   await t.rejects(client.readResource({ uri: 'calc://e' }), { code: -32002 })
 })
@@ -61,7 +61,7 @@ t.test('metrics: counts by era, revision and refusal, with labels that a client 
   for (const request of [modern('tools/list'), handshake('ping'), { body: '{' }]) await send(url, request)
   for (let n = 0; n < 20; n++) await send(url, { body: claiming(`made up ${n}`) })
   const { text } = await send(new URL('/metrics', url), { method: 'GET' })
-  t.same(text.split('\n').filter((line) => line.startsWith('mcp_')), [
+  t.strictSame(text.split('\n').filter((line) => line.startsWith('mcp_')), [
     'mcp_requests_total{era="modern",revision="2026-07-28",refusal="none"} 1',
     'mcp_requests_total{era="handshake",revision="2025-11-25",refusal="missing-session"} 1',
     'mcp_requests_total{era="none",revision="none",refusal="body-not-json"} 1',

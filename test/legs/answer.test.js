@@ -17,9 +17,9 @@ async function messagesAfter (body, parts) {
 
 t.test('responses that were held for JSON go into a stream that opens later', async (t) => {
   const parts = [{ type: 'message', id: 1, json: '1' }, { type: 'message', json: '"note"' }, { type: 'message', id: 2, json: '2' }, { type: 'end' }]
-  t.same(await messagesAfter([rpc('a', {}, 1), rpc('a', {}, 2)], parts), [1, 'note', 2])
+  t.strictSame(await messagesAfter([rpc('a', {}, 1), rpc('a', {}, 2)], parts), [1, 'note', 2])
 })
 
 t.test('a whole response ends a stream that is already open', async (t) => {
-  t.same(await messagesAfter({}, [{ type: 'message', json: '1' }, { type: 'whole', status: 400, headers: {}, text: '{}' }]), [1])
+  t.strictSame(await messagesAfter({}, [{ type: 'message', json: '1' }, { type: 'whole', status: 400, headers: {}, text: '{}' }]), [1])
 })

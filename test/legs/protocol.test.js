@@ -40,7 +40,7 @@ checkEveryLeg(t, {
       t.match(app.lines.splice(0).filter(({ level }) => level === 50), [{ err: { message: 'secret', stack: /servers\.js/ }, reqId: String }])
     }
     t.equal((await send(url, call('unserializable'))).last.error.code, -32603)
-    t.same((await send(url, request('resources/read', { uri: 'test://refused' }))).last.error, { code: 4001, message: 'Not yours', data: { why: 1 } })
+    t.strictSame((await send(url, request('resources/read', { uri: 'test://refused' }))).last.error, { code: 4001, message: 'Not yours', data: { why: 1 } })
     t.equal(textOf(await send(url, call('add', { a: 1, b: 2 }))), '3')
   },
 
@@ -65,8 +65,8 @@ checkEveryLeg(t, {
     const { url, call, era } = await start()
     const statusOf = async (region, sent) => (await send(url, call('regional', { region }, { headers: { 'mcp-param-region': sent } }))).status
     const refusal = era === 'modern' ? 400 : 200
-    t.same([await statusOf('eu', 'eu'), await statusOf('é', '=?base64?w6k=?='), await statusOf(), await statusOf('', '')], [200, 200, 200, 200])
-    t.same([await statusOf('eu', 'us'), await statusOf('eu'), await statusOf('é', '=?base64?w6k?=')], [refusal, refusal, refusal])
+    t.strictSame([await statusOf('eu', 'eu'), await statusOf('é', '=?base64?w6k=?='), await statusOf(), await statusOf('', '')], [200, 200, 200, 200])
+    t.strictSame([await statusOf('eu', 'us'), await statusOf('eu'), await statusOf('é', '=?base64?w6k?=')], [refusal, refusal, refusal])
   }
 })
 
@@ -82,7 +82,7 @@ for (const [kind, create] of Object.entries(KINDS)) {
       t.equal(await callText(client, 'regional', { region: 'Zürich' }), 'Zürich')
       const progress = []
       t.equal(await callText(client, 'wait', {}, { onprogress: (step) => progress.push(step.progress) }), 'released')
-      t.same(progress, [1])
+      t.strictSame(progress, [1])
     }
   })
 
@@ -100,11 +100,11 @@ for (const [kind, create] of Object.entries(KINDS)) {
     const session = (await send(url, { body: initialize('2025-03-26') })).headers['mcp-session-id']
     const headers = { 'mcp-session-id': session, accept: 'application/json' }
     const batch = await send(url, { headers, body: [rpc('ping', {}, 1), notification('notifications/x'), rpc('no/such', {}, 2)] })
-    t.same(JSON.parse(batch.text).map(({ id, error }) => [id, error?.code]).sort(), [[1, undefined], [2, -32601]])
+    t.strictSame(JSON.parse(batch.text).map(({ id, error }) => [id, error?.code]).sort(), [[1, undefined], [2, -32601]])
     t.match(await send(url, { headers, body: [notification('notifications/x')] }), { status: 202, text: /^$/ })
     refused(t, await send(url, { headers, body: [rpc('ping'), 1] }), 400, -32600, /Not a JSON-RPC message/)
     const flood = rpc('tools/call', { name: 'flood', arguments: { count: 1 }, _meta: { progressToken: 'p' } }, 2)
-    t.same((await send(url, { headers, body: [rpc('ping', {}, 1), flood] })).messages.map(({ id }) => id).sort(), [1, 2, undefined])
+    t.strictSame((await send(url, { headers, body: [rpc('ping', {}, 1), flood] })).messages.map(({ id }) => id).sort(), [1, 2, undefined])
     if (session) return
     for (const method of ['GET', 'DELETE']) t.match(await send(url, { method }), { status: 405, headers: { allow: 'POST' } })
   })

@@ -91,7 +91,7 @@ checkEveryLeg(t, {
     probe.release()
     t.match((await answer).text, /notifications\/progress[^]*released/)
     await closed
-    t.same(warnings(), [])
+    t.strictSame(warnings(), [])
   }
 })
 

@@ -52,7 +52,7 @@ checkEveryLeg(t, {
       await (hasSession ? sleep(50) : until(() => probe.aborted))
       t.equal(probe.aborted, hasSession ? 0 : 1)
       probe.release()
-      t.same(app.lines.filter(({ level }) => level >= 50), [])
+      t.strictSame(app.lines.filter(({ level }) => level >= 50), [])
     }
   },
 
@@ -107,6 +107,6 @@ for (const kind of ['sdk', 'typed']) {
     await gone
     await sleep(20)
     await app.close()
-    t.same(app.lines.filter(({ reason }) => reason), [])
+    t.strictSame(app.lines.filter(({ reason }) => reason), [])
   })
 }

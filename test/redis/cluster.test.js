@@ -30,11 +30,11 @@ t.test('a record has its documented format, expires, and holds no token', redisN
   t.has(await about(a.url, headers), { hasRequest: true })
   const key = `app:shop:/mcp:session:${headers['mcp-session-id']}`
   const record = await redis.client.hgetall(key)
-  t.same(Object.keys(record).sort(), ['home', 'owner', 'state', 'v'])
-  t.same([record.v, JSON.parse(record.state)], ['1', { initialize: initialize(undefined, { roots: {} }).params, subscriptions: ['test://a'], logLevel: 'error' }])
+  t.strictSame(Object.keys(record).sort(), ['home', 'owner', 'state', 'v'])
+  t.strictSame([record.v, JSON.parse(record.state)], ['1', { initialize: initialize(undefined, { roots: {} }).params, subscriptions: ['test://a'], logLevel: 'error' }])
   t.notMatch(JSON.stringify(record), 'secret')
   const keys = await redis.client.keys('*')
-  t.same(keys.filter((other) => !other.startsWith('app:shop:/mcp:lease:')), [key])
+  t.strictSame(keys.filter((other) => !other.startsWith('app:shop:/mcp:lease:')), [key])
   for (const other of keys) t.ok(await redis.client.pttl(other) > 0)
 })
 
@@ -67,15 +67,15 @@ t.test('a record of format 1 opens, and a corrupt one ends its session alone', r
   t.equal((await ping(url, { ...good, 'x-fail': '1' })).status, 500, 'a fault in the replay loses nothing')
   const answers = await Promise.all([about(url, good), about(url, good)])
   for (const answer of answers) t.has(answer, { revision: '2025-06-18', capabilities: { roots: {} } })
-  t.same((await send(url, { headers: good, body: callTool('log') })).messages.map(({ params }) => params?.level), ['error', undefined])
+  t.strictSame((await send(url, { headers: good, body: callTool('log') })).messages.map(({ params }) => params?.level), ['error', undefined])
   await send(url, { headers: good, body: rpc('logging/setLevel', { level: 'info' }) })
-  t.same(JSON.parse(await redis.client.hget(keyOf(good), 'state')).subscriptions, ['test://a'], 'a subscription that is now refused is dropped')
+  t.strictSame(JSON.parse(await redis.client.hget(keyOf(good), 'state')).subscriptions, ['test://a'], 'a subscription that is now refused is dropped')
   const states = ['{', 'null', '{"initialize":{}}', record.state.replace('"name":"a"', '"name":"banned"')]
   for (const fields of [undefined, { v: '1' }, { ...record, v: 'x' }, ...states.map((state) => ({ ...record, state }))]) {
     refused(t, await ping(url, await stored(fields)), 404, -32600, /No such session/)
   }
   const later = await stored({ ...record, v: '2' })
-  t.same([(await ping(url, later)).status, await redis.client.hget(keyOf(later), 'v')], [503, '2'], 'a later format is left alone')
+  t.strictSame([(await ping(url, later)).status, await redis.client.hget(keyOf(later), 'v')], [503, '2'], 'a later format is left alone')
   t.equal((await ping(url, good)).status, 200)
 })
 
@@ -90,9 +90,9 @@ t.test('owner, DELETE and the idle timeout hold across instances', redisNeeded, 
   const idle = await shakeHands(a.url)
   await until(async () => await redis.client.exists(keyOf(idle)) === 0)
   await sleep(900)
-  t.same([(await ping(b.url, idle)).status, (await ping(b.url, headers)).status], [404, 200], 'a stream on another instance keeps a session')
+  t.strictSame([(await ping(b.url, idle)).status, (await ping(b.url, headers)).status], [404, 200], 'a stream on another instance keeps a session')
   t.equal((await send(b.url, { method: 'DELETE', headers })).status, 200)
-  t.same([await stream.ended, (await ping(a.url, headers)).status, (await ping(b.url, headers)).status], [true, 404, 404])
+  t.strictSame([await stream.ended, (await ping(a.url, headers)).status, (await ping(b.url, headers)).status], [true, 404, 404])
   const dropped = await shakeHands(a.url)
   ;(await open(b.url, { method: 'GET', headers: dropped })).drop()
   t.ok(await until(async () => await redis.client.exists(keyOf(dropped)) === 0), 'a dropped one does not')
@@ -116,7 +116,7 @@ t.test('a home that shuts down finishes its calls and hands the rest over', redi
   await until(() => a.probe.waiting === 1)
   const closed = a.app.close()
   await sleep(20)
-  t.same([(await about(b.url, idle)).home, (await about(b.url, calling)).home], [b.name, a.name])
+  t.strictSame([(await about(b.url, idle)).home, (await about(b.url, calling)).home], [b.name, a.name])
   a.probe.release()
   await Promise.all([closed, call.ended])
   t.match(call.last.result.content, [{ text: 'released' }])
@@ -174,7 +174,7 @@ t.test('resuming a call\'s stream gets an error for each unanswered call', redis
   await until(() => call.messages.length === 1)
   const resumed = await resume(lastId(call))
   await resumed.ended
-  t.same(resumed.messages.map(({ id, error }) => [id, error.code]), [['a\nb', -32603]])
+  t.strictSame(resumed.messages.map(({ id, error }) => [id, error.code]), [['a\nb', -32603]])
   probe.release()
   await call.ended
   t.equal((await resume(lastId(call))).status, 204)
@@ -198,10 +198,10 @@ t.test('large or odd relays harm no others', redisNeeded, async (t) => {
   const bystander = await open(b.url, { headers, body: callTool('wait') })
   const big = (size, id) => send(b.url, { headers: { ...headers, 'x-size': size }, body: callTool('big', id) })
   const answers = await Promise.all(Array.from({ length: 12 }, (_, id) => big(3e6, id)))
-  t.same(answers.map(({ last }) => last.result?.content[0].text.length), Array(12).fill(3e6))
-  t.same((await big(17 * 2 ** 20, 'huge')).last.error, { code: -32603, message: 'Internal error.' })
+  t.strictSame(answers.map(({ last }) => last.result?.content[0].text.length), Array(12).fill(3e6))
+  t.strictSame((await big(17 * 2 ** 20, 'huge')).last.error, { code: -32603, message: 'Internal error.' })
   t.match(a.app.lines.find(({ level }) => level === 50).err.message, /over 16 MiB/)
-  t.same((await ping(b.url, { ...headers, 'x-resource': 'no URL' })).last.result, {})
+  t.strictSame((await ping(b.url, { ...headers, 'x-resource': 'no URL' })).last.result, {})
   a.probe.release()
   await bystander.ended
   t.has(bystander.last.result, text('released'))

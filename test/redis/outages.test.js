@@ -70,7 +70,7 @@ t.test('a home that was cut off does not bring back what moved or ended meanwhil
   t.equal((await about(b.url, moved)).home, b.name)
   t.equal((await send(b.url, { method: 'DELETE', headers: ended })).status, 200)
   proxy.isCut = false
-  t.same([(await about(a.url, moved)).home, (await about(a.url, kept)).home], [b.name, a.name])
+  t.strictSame([(await about(a.url, moved)).home, (await about(a.url, kept)).home], [b.name, a.name])
   t.ok(await streams[1].ended)
   t.equal((await ping(a.url, ended)).status, 404)
   t.ok(await until(() => {
@@ -98,7 +98,7 @@ t.test('a copy that another instance has taken over cannot change the record', r
   const [{ url }] = await startInstances(t, redis, 1, { extend })
   const headers = await shakeHands(url)
   t.equal((await send(url, { headers, body: rpc('resources/subscribe', { uri: 'test://a' }) })).last.error.code, -32603)
-  t.same(JSON.parse(await redis.client.hget(keyOf(headers), 'state')).subscriptions, [])
+  t.strictSame(JSON.parse(await redis.client.hget(keyOf(headers), 'state')).subscriptions, [])
 })
 
 t.test('an instance whose lease ran out takes a new one, and keeps its sessions', redisNeeded, async (t) => {
@@ -107,7 +107,7 @@ t.test('an instance whose lease ran out takes a new one, and keeps its sessions'
   const headers = await shakeHands(a.url)
   await redis.client.del(await redis.client.keys('*:lease:*'))
   await until(() => lostRedis(a))
-  t.same([(await about(a.url, headers)).home, a.probe.built], [a.name, 1])
+  t.strictSame([(await about(a.url, headers)).home, a.probe.built], [a.name, 1])
 })
 
 t.test('a session that ends during an outage stays ended', redisNeeded, async (t) => {

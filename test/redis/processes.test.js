@@ -38,7 +38,7 @@ t.test('every kind of request works on any instance', redisNeeded, async (t) => 
   const total = async (field) => (await Promise.all(instances.map(({ probe }) => probe()))).reduce((sum, probe) => sum + probe[field], 0)
   for (const [index, setup] of CLIENTS.entries()) {
     const client = await balancedClient(t, setup, instances)
-    for (let turn = 0; turn < 3; turn++) t.same([await callText(client, 'add', { a: turn, b: 1 }), await callText(client, 'ask')], [String(turn + 1), 'answered'], setup.name)
+    for (let turn = 0; turn < 3; turn++) t.strictSame([await callText(client, 'add', { a: turn, b: 1 }), await callText(client, 'ask')], [String(turn + 1), 'answered'], setup.name)
     const cancellation = new AbortController()
     const call = callText(client, 'wait', {}, { signal: cancellation.signal })
     await until(async () => await total('waiting') === index + 1)
@@ -63,7 +63,7 @@ t.test('a notification reaches the streams of both eras on every instance, once 
   await b.control('/notify', { kind: 'toolsChanged' })
   await until(() => streams.every((stream) => heard(stream).length >= 2))
   await sleep(100)
-  t.same(streams.map(heard), Array(6).fill(['notifications/resources/updated', 'notifications/tools/list_changed']))
+  t.strictSame(streams.map(heard), Array(6).fill(['notifications/resources/updated', 'notifications/tools/list_changed']))
 })
 
 for (const setup of [DEFAULT, V1]) {
@@ -82,7 +82,7 @@ for (const setup of [DEFAULT, V1]) {
     await a.stop('SIGKILL')
     for (const call of calls) t.match(await call, { code: -32603, message: /was not repeated/ })
     const after = JSON.parse(await callText(client, 'about'))
-    t.same([after.home, after.revision, after.capabilities], [(await b.probe()).name, before.revision, before.capabilities])
+    t.strictSame([after.home, after.revision, after.capabilities], [(await b.probe()).name, before.revision, before.capabilities])
     t.equal((await b.probe()).waiting, 0)
     t.equal(await callText(client, 'ask'), 'answered')
     t.ok(await until(async () => {
@@ -111,7 +111,7 @@ t.test('a rolling restart loses no call', redisNeeded, async (t) => {
   }
   stopped.abort()
   await t.resolves(load)
-  t.same(JSON.parse(await callText(client, 'about')).capabilities, { elicitation: { form: {} } })
+  t.strictSame(JSON.parse(await callText(client, 'about')).capabilities, { elicitation: { form: {} } })
 })
 
 t.test('a frozen home loses its sessions, and drops its copies when it wakes', redisNeeded, async (t) => {

@@ -29,7 +29,7 @@ t.test('a relayed request reaches a new home before it knows that it is one', re
   const relayed = send(other.url, { headers, body: callTool('about', 2) })
   await until(() => replies.length === 2)
   release()
-  t.same([homeIn(await direct), homeIn(await relayed), slow.probe.built], [slow.name, slow.name, 1])
+  t.strictSame([homeIn(await direct), homeIn(await relayed), slow.probe.built], [slow.name, slow.name, 1])
 })
 
 t.test('a home leaves between the look-up and the relay', redisNeeded, async (t) => {
@@ -99,7 +99,7 @@ t.test('DELETE does not report success for a session that has just moved', redis
   await until(() => replies.length === 1)
   await redis.client.hset(keyOf(headers), 'home', 'another')
   release()
-  t.same([(await answer).status, await redis.client.exists(keyOf(headers))], [503, 1])
+  t.strictSame([(await answer).status, await redis.client.exists(keyOf(headers))], [503, 1])
 })
 
 t.test('no call is lost to a home that closes under load', redisNeeded, async (t) => {
@@ -117,5 +117,5 @@ t.test('no call is lost to a home that closes under load', redisNeeded, async (t
       }
     })])
   }
-  t.same(failures, [])
+  t.strictSame(failures, [])
 })

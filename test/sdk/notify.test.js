@@ -17,7 +17,7 @@ t.test('one call reaches both eras, and a shutdown ends their streams cleanly', 
   const listen = await open(url, modern('subscriptions/listen', { notifications: everything }))
   const [subscriber, other] = [await shakeHands(url), await shakeHands(url, { headers: { 'x-no-prompts': '1' } })]
   for (const [method, uri] of [['subscribe', 'test://a'], ['subscribe', 'test://b'], ['unsubscribe', 'test://b']]) {
-    t.same((await send(url, { headers: subscriber, body: rpc(`resources/${method}`, { uri }) })).last.result, {})
+    t.strictSame((await send(url, { headers: subscriber, body: rpc(`resources/${method}`, { uri }) })).last.result, {})
   }
   const streams = [listen, await open(url, { method: 'GET', headers: subscriber }), await open(url, { method: 'GET', headers: other })]
   for (const uri of ['test://a', 'test://b']) server.notify.resourceUpdated(uri)
@@ -26,8 +26,8 @@ t.test('one call reaches both eras, and a shutdown ends their streams cleanly', 
   server.notify.resourcesChanged()
   await until(() => streams.every((stream) => heard(stream).includes('resources')))
   await app.close()
-  t.same(await Promise.all(streams.map(({ ended }) => ended)), [true, true, true])
-  t.same(streams.map(heard), [
+  t.strictSame(await Promise.all(streams.map(({ ended }) => ended)), [true, true, true])
+  t.strictSame(streams.map(heard), [
     ['subscriptions', 'test://a', 'tools', 'prompts', 'resources', undefined],
     ['test://a', 'tools', 'prompts', 'resources'],
     ['tools', 'resources']
@@ -52,5 +52,5 @@ t.test('a server can refuse a subscription, and a session holds only so many', a
   const stream = await open(url, { method: 'GET', headers })
   for (const uri of ['test://private', long, 'test://a\n\ndata: {}']) server.notify.resourceUpdated(uri)
   await until(() => stream.messages.length > 0)
-  t.same(heard(stream), ['test://a\n\ndata: {}'])
+  t.strictSame(heard(stream), ['test://a\n\ndata: {}'])
 })

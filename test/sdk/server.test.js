@@ -53,11 +53,11 @@ t.test('a factory that throws or reuses its server gives an internal error, and 
   for (const [headers, logged] of [[{ 'x-fail': '1' }, /secret/], [{}, /must return a new server each time/]]) {
     for (const request of [modern('tools/list', {}, { headers }), { headers, body: initialize() }]) {
       const answer = await send(url, request)
-      t.same([answer.status, answer.last], [500, { jsonrpc: '2.0', id: request.body.id, error: { code: -32603, message: 'Internal error.' } }])
+      t.strictSame([answer.status, answer.last], [500, { jsonrpc: '2.0', id: request.body.id, error: { code: -32603, message: 'Internal error.' } }])
       t.match(app.lines.splice(0).filter(({ level }) => level === 50), [{ err: { message: logged } }])
     }
   }
-  t.same((await send(url, { headers: session, body: rpc('ping') })).last.result, {})
+  t.strictSame((await send(url, { headers: session, body: rpc('ping') })).last.result, {})
 })
 
 t.test('a tool\'s error is a JSON-RPC error, and its ProtocolError is the SDK\'s to report', async (t) => {
@@ -76,7 +76,7 @@ t.test('a comment in the SDK\'s stream is passed over', async (t) => {
     server.server.transport.writeCommentFrame('data: 1')
     return text('done')
   }))))
-  t.same((await send(url, modern('tools/call', { name: 'comments' }))).messages.map(({ id }) => id), [undefined, 7])
+  t.strictSame((await send(url, modern('tools/call', { name: 'comments' }))).messages.map(({ id }) => id), [undefined, 7])
 })
 
 t.test('an error in a tool\'s schema is logged and not sent', async (t) => {
@@ -123,7 +123,7 @@ t.test('a server from the SDK\'s CommonJS build works, and one from 1.x is named
   }))
   for (const setup of CLIENTS) {
     const client = await connect(t, setup, url)
-    t.same([await callText(client, 'a'), await callText(client, 'b')], ['required', 'deliberate'], setup.name)
+    t.strictSame([await callText(client, 'a'), await callText(client, 'b')], ['required', 'deliberate'], setup.name)
     await t.rejects(callText(client, 'c'), /Internal error/)
   }
   const old = await serveLegs(t, sdkServer(() => new McpServer1(info)))

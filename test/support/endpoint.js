@@ -27,6 +27,6 @@ export const inject = (app, request, url = '/mcp') => app.inject({ url, ...wire(
 /** Asserts that a response is the endpoint's refusal with this status, code and message. */
 export function refused (t, response, status, code, message) {
   const { jsonrpc, error } = response.json?.() ?? response.last
-  t.same([response.statusCode ?? response.status, jsonrpc, error?.code], [status, '2.0', code])
+  t.strictSame([response.statusCode ?? response.status, jsonrpc, error?.code], [status, '2.0', code])
   t.match(error?.message, message)
 }

@@ -48,13 +48,13 @@ t.test('capabilities follow from what is registered, by era', async (t) => {
     .method('logging/setLevel', { era: 'handshake' }, () => {}).method('completion/complete', { era: 'modern' }, ok)
   const ask = await serve(t, server, { versions: { modern: [MODERN, '2027-03-01'] } })
   t.has((await ask(modern('server/discover'))).last.result, { supportedVersions: [MODERN, '2027-03-01'], instructions: 'Be brief', ttlMs: 0 })
-  t.same((await ask(modern('server/discover'))).last.result.capabilities, { resources: {}, completions: {}, extensions })
-  t.same((await ask({ body: initialize() })).last.result, {
+  t.strictSame((await ask(modern('server/discover'))).last.result.capabilities, { resources: {}, completions: {}, extensions })
+  t.strictSame((await ask({ body: initialize() })).last.result, {
     protocolVersion: '2025-11-25', serverInfo: info, instructions: 'Be brief', capabilities: { resources: {}, logging: {}, extensions }
   })
-  t.same((await ask(handshake('resources/list'))).last.result, { resources: [] })
-  t.same((await ask(handshake('logging/setLevel'))).last.result, {})
-  t.same(Object.keys((await ask(modern('thing/do'))).last.result), ['resultType', '_meta'])
+  t.strictSame((await ask(handshake('resources/list'))).last.result, { resources: [] })
+  t.strictSame((await ask(handshake('logging/setLevel'))).last.result, {})
+  t.strictSame(Object.keys((await ask(modern('thing/do'))).last.result), ['resultType', '_meta'])
   for (const method of ['logging/setLevel', 'prompts/list', 'tools/list', 'initialize']) t.equal((await ask(modern(method))).status, 404, method)
   for (const method of ['completion/complete', 'server/discover', 'tools/call']) t.equal((await ask(handshake(method))).last.error.code, -32601, method)
 })
@@ -69,7 +69,7 @@ t.test('a method gets its validated params, and each era its own fields', async 
     .method('typed/result', {}, () => ({ resultType: 'complete' }))
     .method('bad/result', {}, () => 'text')
     .method('bad/error', {}, () => { throw new JsonRpcError(1, 'secret', 1n) }))
-  t.same((await ask(modern('resources/read', { uri: 'a' }, { capabilities: { roots: {} } }))).last.result, {
+  t.strictSame((await ask(modern('resources/read', { uri: 'a' }, { capabilities: { roots: {} } }))).last.result, {
     given: { uri: 'a' },
     era: 'modern',
     clientCapabilities: { roots: {} },
@@ -78,8 +78,8 @@ t.test('a method gets its validated params, and each era its own fields', async 
     cacheScope: 'public',
     _meta: { own: 1, 'io.modelcontextprotocol/serverInfo': info }
   })
-  t.same((await ask(handshake('resources/read', { uri: 'a' }))).last.result, { given: { uri: 'a' }, era: 'handshake', _meta: { own: 1 } })
-  t.same((await ask(handshake('typed/result'))).last.result, {})
+  t.strictSame((await ask(handshake('resources/read', { uri: 'a' }))).last.result, { given: { uri: 'a' }, era: 'handshake', _meta: { own: 1 } })
+  t.strictSame((await ask(handshake('typed/result'))).last.result, {})
   refused(t, await ask(handshake('resources/read', { uri: 1 })), 200, -32602, 'params/uri must be string')
   refused(t, await ask(handshake('resources/read', { uri: 'gone' })), 200, -32002, 'Resource not found')
   refused(t, await ask(modern('resources/read', { uri: 'gone' })), 200, -32602, 'Resource not found')
@@ -147,7 +147,7 @@ t.test('input_required', async (t) => {
     [{ method: 'sampling/createMessage' }, { sampling: {} }, undefined]
   ]) {
     const { status, last } = await ask(call('asks', { inputRequests: { request } }, { capabilities }))
-    t.same([status, last.error?.code, last.error?.data.requiredCapabilities], required ? [400, -32021, required] : [200, undefined, undefined])
+    t.strictSame([status, last.error?.code, last.error?.data.requiredCapabilities], required ? [400, -32021, required] : [200, undefined, undefined])
   }
   t.has((await ask(modern('tools/call', { name: 'asks', requestState: 's' }))).last.result, { resultType: 'input_required', requestState: 's' })
   for (const wrong of [call('asks'), modern('other', { requestState: 's' })]) refused(t, await ask(wrong), 200, -32603, 'Internal error.')
@@ -167,5 +167,5 @@ t.test('progress makes a stream only when it is used and asked for', async (t) =
   await kept.progress(3)
   t.equal(new Set([kept.signal, kept.signal]).size, 1)
   t.notOk(kept.signal.aborted, 'a context that outlives its call is harmless')
-  t.same(ask.app.lines.filter(({ level }) => level >= 40), [])
+  t.strictSame(ask.app.lines.filter(({ level }) => level >= 40), [])
 })

@@ -1,26 +1,26 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import type { Era } from '../../types/classify.js'
-import type { Outline } from '../classify/outline.js'
+import type { MessageSummary } from '../classify/summary.js'
 
 /** What the endpoint has found out about a request so far. */
-export class Findings {
+export class RequestState {
   mcpEra: Era | null = null
   mcpVersion: string | null = null
   mcpRawBody: Buffer | null = null
   mcpRefusal: string | null = null
   /** The POST body as it was sent: `undefined` until reading begins, and `null` until it has been parsed. */
-  sent: Outline | Outline[] | null | undefined = undefined
+  sent: MessageSummary | MessageSummary[] | null | undefined = undefined
   /** The version header, if the handshake context's guard refuses it. */
   refusedHeader: string | null = null
 }
 
 // Registered, so that two copies of the package in one app can share the decorations.
-const kFindings = Symbol.for('fastify-mcp-era.findings')
+const kState = Symbol.for('fastify-mcp-era.findings')
 
-type Carrier = FastifyRequest & { [kFindings]?: Findings }
+type Carrier = FastifyRequest & { [kState]?: RequestState }
 
-export function findingsOf (request: Carrier): Findings {
-  return (request[kFindings] ??= new Findings())
+export function stateOf (request: Carrier): RequestState {
+  return (request[kState] ??= new RequestState())
 }
 
 /**
@@ -29,6 +29,6 @@ export function findingsOf (request: Carrier): Findings {
  */
 export function decorateRequests (app: FastifyInstance): void {
   for (const name of ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal'] as const) {
-    if (!app.hasRequestDecorator(name)) app.decorateRequest(name, { getter (this: Carrier) { return this[kFindings]?.[name] ?? null } })
+    if (!app.hasRequestDecorator(name)) app.decorateRequest(name, { getter (this: Carrier) { return this[kState]?.[name] ?? null } })
   }
 }

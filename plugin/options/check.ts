@@ -1,4 +1,4 @@
-import { isObject } from '../classify/outline.js'
+import { isObject } from '../protocol/json.js'
 import { InvalidOption } from './errors.js'
 
 export type Rule = readonly [test: (value: unknown) => boolean, expected: string]

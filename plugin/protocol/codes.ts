@@ -1,0 +1,14 @@
+// https://www.jsonrpc.org/specification#error_object
+export const PARSE_ERROR = -32700
+export const INVALID_REQUEST = -32600
+export const METHOD_NOT_FOUND = -32601
+export const INVALID_PARAMS = -32602
+export const INTERNAL_ERROR = -32603
+
+// https://modelcontextprotocol.io/specification/2026-07-28/basic#error-codes
+export const HEADER_MISMATCH = -32020
+export const MISSING_CAPABILITY = -32021
+export const UNSUPPORTED_VERSION = -32022
+
+/** All that a client learns of an error that was not meant for it. */
+export const INTERNAL_MESSAGE = 'Internal error.'

@@ -1,0 +1,21 @@
+export type JsonObject = Record<string, unknown>
+
+const EMPTY: JsonObject = {}
+
+export function isObject (value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value)
+}
+
+/** Lets code read the fields of a value from a client without first asking what it is. */
+export function objectOrEmpty (value: unknown): JsonObject {
+  return isObject(value) ? value : EMPTY
+}
+
+export function clip (text: string, length = 100): string {
+  return text.length > length ? `${text.slice(0, length)}…` : text
+}
+
+/** Client text as it may stand in a message: short, and with control characters escaped. */
+export function quote (text: string): string {
+  return JSON.stringify(clip(text))
+}

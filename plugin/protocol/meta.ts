@@ -1,0 +1,7 @@
+// The keys of `_meta` that the modern era reserves.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
+
+export const CLAIM_KEY = 'io.modelcontextprotocol/protocolVersion'
+export const CAPABILITIES_KEY = 'io.modelcontextprotocol/clientCapabilities'
+export const SERVER_INFO_KEY = 'io.modelcontextprotocol/serverInfo'
+export const SUBSCRIPTION_ID_KEY = 'io.modelcontextprotocol/subscriptionId'
