@@ -1,3 +1,8 @@
+/**
+ * `handshake` is the revisions up to 2025-11-25, whose clients open a session with `initialize`.
+ * `modern` is 2026-07-28 and later, where every request states its revision in `params._meta`.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/versioning#terminology
+ */
 export type Era = 'modern' | 'handshake'
 
 export type RequestId = string | number
@@ -14,6 +19,7 @@ export interface ErrorResponse {
   error: { code: number, message: string, data?: unknown }
 }
 
+/** Why a request is not served, with the HTTP status and the body to answer it with. */
 export interface Refusal {
   status: number
   /** A stable slug. docs/refusals.md lists them all. */
@@ -21,11 +27,15 @@ export interface Refusal {
   body: ErrorResponse
 }
 
+/**
+ * A request's era, or the refusal of a request that fits neither. `version` is the revision that
+ * `params._meta` states, or for a modern notification that states none, the version header.
+ */
 export type Verdict =
   | { era: Era, version: string | null }
   | { era: null, rejection: Refusal }
 
 export interface ClassifyOptions {
-  /** Modern revisions to know beside `MODERN_REVISIONS`. */
+  /** Revisions to treat as modern in a version header, besides `MODERN_REVISIONS`. */
   modernRevisions?: readonly string[]
 }

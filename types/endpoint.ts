@@ -9,7 +9,10 @@ declare module 'fastify' {
   interface FastifyRequest {
     /** `null` before classification, when the classifier refuses, and on other routes. */
     readonly mcpEra: Era | null
-    /** The claim, else the version header. On a refused request it can be any text. */
+    /**
+     * The revision that `params._meta` states, else the `MCP-Protocol-Version` header.
+     * On a refused request it can be any text.
+     */
     readonly mcpVersion: string | null
     /** The bytes of a POST body. */
     readonly mcpRawBody: Buffer | null
@@ -26,16 +29,20 @@ interface TypeBoxProvider extends FastifyTypeProvider {
 /** The revisions that an endpoint serves, oldest first. An era without a leg has none. */
 export type Versions = Readonly<Record<Era, readonly string[]>>
 
+/** The Fastify instance that a leg gets. It infers a route's types from its TypeBox schemas. */
 export type LegInstance = FastifyInstance<
-  RawServerDefault, RawRequestDefaultExpression, RawReplyDefaultExpression, FastifyBaseLogger, TypeBoxProvider
+  RawServerDefault, RawRequestDefaultExpression, RawReplyDefaultExpression,
+  FastifyBaseLogger, TypeBoxProvider
 >
 
 /**
- * An ordinary Fastify plugin with its routes at `/`.
+ * What serves one era: an ordinary Fastify plugin, with its routes at `/`.
  *
  * @example
  * const modern: Leg = async (leg) => {
- *   leg.post('/', { schema: { body: JsonRpcRequest } }, ({ body }) => ({ jsonrpc: '2.0', id: body.id, result: {} }))
+ *   leg.post('/', { schema: { body: JsonRpcRequest } }, ({ body }) => {
+ *     return { jsonrpc: '2.0', id: body.id, result: {} }
+ *   })
  * }
  */
 export type Leg = (
@@ -48,7 +55,9 @@ export type Legs = Readonly<Record<Era, Leg>>
 export type Allowed = readonly string[] | ((value: string, request: FastifyRequest) => boolean)
 
 export interface McpEraOptions {
+  /** Serves 2026-07-28 and later. Without it, that era is refused. */
   modern?: Leg
+  /** Serves the revisions that start with `initialize`. Without it, that era is refused. */
   handshake?: Leg
   /** Joined to `prefix`. Default: `/mcp`. */
   path?: string

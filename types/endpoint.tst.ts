@@ -1,18 +1,25 @@
 import { Type } from '@sinclair/typebox'
-import Fastify, { type FastifyInstance, type FastifyPluginAsync, type FastifyPluginCallback } from 'fastify'
+import Fastify, {
+  type FastifyInstance, type FastifyPluginAsync, type FastifyPluginCallback
+} from 'fastify'
 import { expect, test } from 'tstyche'
-import mcpEra, { classify, type Era, JsonRpcRequest, type Leg, type McpEraOptions, type Refusal } from '../plugin/index.js'
+import mcpEra, {
+  classify, type Era, JsonRpcRequest, type Leg, type McpEraOptions, type Refusal
+} from '../plugin/index.js'
 
 test('a leg infers a TypeBox body, and takes plain JSON Schema', () => {
   Fastify().register(mcpEra, {
     modern: async (leg, { versions }) => {
       expect(versions.modern).type.toBe<readonly string[]>()
-      leg.post('/', { schema: { body: Type.Object({ id: JsonRpcRequest.properties.id }) } }, ({ body }) => {
+      const schema = { body: Type.Object({ id: JsonRpcRequest.properties.id }) }
+      leg.post('/', { schema }, ({ body }) => {
         expect(body).type.toBe<{ id: string | number }>()
       })
     },
     handshake: (leg, _options, done) => {
-      leg.post('/', { schema: { body: { type: 'object' } } }, ({ body }) => { expect(body).type.toBe<unknown>() })
+      leg.post('/', { schema: { body: { type: 'object' } } }, ({ body }) => {
+        expect(body).type.toBe<unknown>()
+      })
       done()
     }
   })
@@ -25,7 +32,8 @@ test('any Fastify plugin is a leg', () => {
 })
 
 test('an HTTP/2 app takes the plugin', () => {
-  expect(Fastify({ http2: true }).register(mcpEra, { modern: async () => {} })).type.not.toRaiseError()
+  const app = Fastify({ http2: true })
+  expect(app.register(mcpEra, { modern: async () => {} })).type.not.toRaiseError()
 })
 
 test('requests are decorated', () => {

@@ -1,21 +1,40 @@
 import { isObject } from '../protocol/json.js'
 import { InvalidOption } from './errors.js'
 
+/** A test of an option's value, and the words that complete "must be …" when the test fails. */
 export type Rule = readonly [test: (value: unknown) => boolean, expected: string]
+
+/** Node fires a timer with a longer delay after 1 ms. */
+const MAX_TIMER_DELAY = 2 ** 31 - 1
+
+function isCount (value: unknown): value is number {
+  return Number.isSafeInteger(value) && Number(value) > 0
+}
 
 export const aFunction: Rule = [(value) => typeof value === 'function', 'a function']
 export const aString: Rule = [(value) => typeof value === 'string', 'a string']
 export const anObject: Rule = [isObject, 'an object']
-export const aCount: Rule = [(value) => Number.isSafeInteger(value) && Number(value) > 0, 'a whole number above 0']
-// Node runs a longer timer after 1 ms.
-export const aDuration: Rule = [(value) => aCount[0](value) && Number(value) < 2 ** 31, 'whole milliseconds, from 1 to 2147483647']
+export const aCount: Rule = [isCount, 'a whole number above 0']
+export const aDuration: Rule = [
+  (value) => isCount(value) && value <= MAX_TIMER_DELAY,
+  `whole milliseconds, from 1 to ${MAX_TIMER_DELAY}`
+]
 
-/** Throws on the first option that is unknown or breaks its rule. `undefined` asks for the default. */
+/**
+ * Throws on the first option that is unknown or breaks its rule. `undefined` always passes, since
+ * it asks for the default. `owner` is what the message calls the taker of the options.
+ */
 export function checkOptions (owner: string, options: unknown, rules: Record<string, Rule>): void {
   if (!isObject(options)) throw new InvalidOption(`${owner} takes an object.`)
   for (const [name, value] of Object.entries(options)) {
     const rule = Object.hasOwn(rules, name) ? rules[name] : undefined
-    if (rule === undefined) throw new InvalidOption(`${owner} has no option "${name}". It has: ${Object.keys(rules).join(', ')}.`)
-    if (value !== undefined && !rule[0](value)) throw new InvalidOption(`"${name}" of ${owner} must be ${rule[1]}.`)
+    if (rule === undefined) {
+      const known = Object.keys(rules).join(', ')
+      throw new InvalidOption(`${owner} has no option "${name}". It has: ${known}.`)
+    }
+    const [test, expected] = rule
+    if (value !== undefined && !test(value)) {
+      throw new InvalidOption(`"${name}" of ${owner} must be ${expected}.`)
+    }
   }
 }

@@ -1,5 +1,9 @@
 import createError from '@fastify/error'
 
-export const InvalidOption = createError<[problem: string]>('FST_MCP_INVALID_OPTION', 'fastify-mcp-era: %s')
-export const InvalidRoute = createError<[problem: string]>('FST_MCP_INVALID_ROUTE', 'fastify-mcp-era: %s')
-export const InvalidDefinition = createError<[problem: string]>('FST_MCP_INVALID_DEFINITION', 'fastify-mcp-era: %s')
+const MESSAGE = 'fastify-mcp-era: %s'
+
+type Args = [problem: string]
+
+export const InvalidOption = createError<Args>('FST_MCP_INVALID_OPTION', MESSAGE)
+export const InvalidRoute = createError<Args>('FST_MCP_INVALID_ROUTE', MESSAGE)
+export const InvalidDefinition = createError<Args>('FST_MCP_INVALID_DEFINITION', MESSAGE)

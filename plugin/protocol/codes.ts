@@ -10,5 +10,5 @@ export const HEADER_MISMATCH = -32020
 export const MISSING_CAPABILITY = -32021
 export const UNSUPPORTED_VERSION = -32022
 
-/** All that a client learns of an error that was not meant for it. */
+/** Sent in place of an unexpected error's own message, which may hold secrets. */
 export const INTERNAL_MESSAGE = 'Internal error.'

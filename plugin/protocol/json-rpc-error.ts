@@ -1,5 +1,6 @@
 /**
- * An error that is meant for the client. The text of any other is only logged.
+ * An error whose code, message and data are sent to the client. The message of any other error may
+ * hold secrets, so it is only logged.
  *
  * @example
  * throw new JsonRpcError(-32602, 'Resource not found', { uri })

@@ -11,11 +11,12 @@ export function objectOrEmpty (value: unknown): JsonObject {
   return isObject(value) ? value : EMPTY
 }
 
+/** Shortens a client's text, so that it cannot fill an error message or a log line. */
 export function clip (text: string, length = 100): string {
   return text.length > length ? `${text.slice(0, length)}…` : text
 }
 
-/** Client text as it may stand in a message: short, and with control characters escaped. */
+/** Quotes a client's text for an error message: shortened, with control characters escaped. */
 export function quote (text: string): string {
   return JSON.stringify(clip(text))
 }

@@ -6,7 +6,11 @@ export type MessageKind = 'request' | 'notification' | 'response' | 'invalid'
 
 export interface RpcRequest { id: RequestId, method: string, params?: JsonObject }
 
-/** MCP narrows JSON-RPC's ids to strings and integers, and forbids `null`. */
+/**
+ * MCP narrows JSON-RPC's ids to strings and integers, and forbids `null`. An integer beyond the
+ * safe range has been rounded by `JSON.parse`, so a response could not echo it.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic#requests
+ */
 export function isRequestId (value: unknown): value is RequestId {
   return typeof value === 'string' || Number.isSafeInteger(value)
 }
@@ -41,6 +45,10 @@ export function requestIds (body: unknown): RequestId[] {
   return isRequest(body) ? [body.id] : []
 }
 
+/**
+ * Leaves `id` out when the request's could not be read. JSON-RPC has `null` there; MCP does not.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic#error-responses
+ */
 export function errorResponse (
   id: RequestId | undefined, code: number, message: string, data?: unknown
 ): ErrorResponse {

@@ -1,6 +1,7 @@
 // The keys of `_meta` that the modern era reserves.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
 
+/** Where a request states its revision. This project calls that value the request's claim. */
 export const CLAIM_KEY = 'io.modelcontextprotocol/protocolVersion'
 export const CAPABILITIES_KEY = 'io.modelcontextprotocol/clientCapabilities'
 export const SERVER_INFO_KEY = 'io.modelcontextprotocol/serverInfo'
