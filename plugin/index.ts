@@ -1,4 +1,6 @@
-import type { FastifyInstance, FastifyPluginAsync, FastifyPluginCallback, RegisterOptions } from 'fastify'
+import type {
+  FastifyInstance, FastifyPluginAsync, FastifyPluginCallback, RegisterOptions
+} from 'fastify'
 import fastifyPlugin from 'fastify-plugin'
 import type { Era } from '../types/classify.js'
 import type { McpEraOptions, Versions } from '../types/endpoint.js'
@@ -12,23 +14,34 @@ import { validateExactly } from './endpoint/validation.js'
 import { classifyRequest } from './endpoint/verdict.js'
 
 /**
- * Serves both eras of MCP on one URL.
+ * Serves both eras of MCP on one URL. Each era is served by its leg, an ordinary Fastify plugin.
  *
  * @example
  * await app.register(mcpEra, {
- *   modern: async (leg) => { leg.post('/', answer) },
- *   handshake: async (leg) => { leg.post('/', answer) }
+ *   modern: async (leg) => { leg.post('/', handler) },
+ *   handshake: async (leg) => { leg.post('/', handler) }
  * })
  */
-export const mcpEra: FastifyPluginAsync<McpEraOptions> = fastifyPlugin(async (app: FastifyInstance, options: McpEraOptions) => {
+export const mcpEra: FastifyPluginAsync<McpEraOptions> = fastifyPlugin(plugin, {
+  name: 'fastify-mcp-era',
+  fastify: '^5.12.0'
+})
+
+async function plugin (app: FastifyInstance, options: McpEraOptions): Promise<void> {
   const settings = resolveOptions(options)
   decorateRequests(app)
-  // fastify-plugin makes Fastify ignore these three, so an inner child takes them.
+  // fastify-plugin lets the decorators reach the app, but makes Fastify ignore these three options.
+  // An encapsulated child takes them, and keeps the endpoint's parser and hooks from other routes.
   const { logLevel, logSerializers } = options as RegisterOptions
-  await app.register(async (endpoint) => mount(endpoint, settings), { prefix: settings.prefix, logLevel, logSerializers })
-}, { name: 'fastify-mcp-era', fastify: '^5.12.0' })
+  const childOptions = { prefix: settings.prefix, logLevel, logSerializers }
+  await app.register(async (endpoint) => mount(endpoint, settings), childOptions)
+}
 
-/** The header picks one of two contexts, and the body then confirms or refuses. See docs/architecture.md. */
+/**
+ * Gives each era an encapsulated context of its own. Fastify picks a route before it reads the
+ * body, so the version header picks the context. A `preHandler` then refuses the request if its
+ * body belongs to the other era. See docs/architecture.md.
+ */
 async function mount (endpoint: FastifyInstance, settings: Settings): Promise<void> {
   const { versions } = settings
   const routes = new Routes(endpoint, settings)
@@ -36,25 +49,27 @@ async function mount (endpoint: FastifyInstance, settings: Settings): Promise<vo
   validateExactly(endpoint)
   endpoint.setErrorHandler(refuseUnexpected)
 
-  async function serve (context: FastifyInstance, era: Era): Promise<void> {
-    routes.watch(context, era)
+  async function mountLeg (context: FastifyInstance, era: Era): Promise<void> {
+    routes.adaptRoutesOf(context, era)
     context.addHook('preHandler', classifyRequest(era, versions))
     const leg = settings[era] as FastifyPluginCallback<{ versions: Versions }> | undefined
     if (leg !== undefined) await context.register(leg, { versions })
-    routes.check()
+    routes.throwIfInvalid()
   }
 
   await endpoint.register(async function modern (context) {
-    await serve(context, 'modern')
+    await mountLeg(context, 'modern')
   })
   await endpoint.register(async function handshake (context) {
     context.addHook('onRequest', guardVersionHeader(versions))
-    await serve(context, 'handshake')
-    routes.routeTheRest(context)
+    await mountLeg(context, 'handshake')
+    routes.addFallbackRoute(context)
   })
 }
 
 export default mcpEra
 export * from './classify/index.js'
-export { JsonRpcErrorResponse, JsonRpcNotification, JsonRpcRequest, ModernEnvelope } from './endpoint/schemas.js'
+export {
+  JsonRpcErrorResponse, JsonRpcNotification, JsonRpcRequest, ModernEnvelope
+} from './endpoint/schemas.js'
 export type { Leg, McpEraOptions } from '../types/endpoint.js'

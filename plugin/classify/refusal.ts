@@ -5,7 +5,10 @@ import {
 } from '../protocol/codes.js'
 import { errorResponse } from '../protocol/messages.js'
 
-/** Every reason, with its HTTP status and JSON-RPC code. A test holds docs/refusals.md to this table. */
+/**
+ * Every reason to refuse a request, with its HTTP status and JSON-RPC code. A test checks that
+ * docs/refusals.md lists the same.
+ */
 export const REFUSALS = {
   'origin-not-allowed': [403, INVALID_REQUEST],
   'host-not-allowed': [403, INVALID_REQUEST],

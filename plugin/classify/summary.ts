@@ -3,23 +3,32 @@ import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { idOf, kindOf, type MessageKind } from '../protocol/messages.js'
 import { CAPABILITIES_KEY, CLAIM_KEY } from '../protocol/meta.js'
 
-/** What the rules and gates need of a message. It is a copy, so a later change to the body cannot reach it. */
+/**
+ * The fields of a message that decide its era and whether it is served. They are copied as soon as
+ * the body is parsed, so that a hook or schema that rewrites `request.body` cannot change either.
+ */
 export interface MessageSummary {
   kind: MessageKind
   /** Whether `id` is neither absent nor null. */
   hasId: boolean
-  /** The id, if an answer can echo it. */
+  /** The id, if a response can echo it. */
   id: RequestId | undefined
   method: unknown
+  /** The revision that `params._meta` states. */
   claim: unknown
+  /** Whether `params._meta` has the client's capabilities, as an object. */
   hasCapabilities: boolean
+  /** `params.name` and `params.uri`, one of which the `Mcp-Name` header may have to repeat. */
   name: unknown
   uri: unknown
   /** The revision that an `initialize` asks for. */
-  asked: unknown
+  initializeVersion: unknown
 }
 
-export function summarize (body: JsonObject | unknown[]): MessageSummary | MessageSummary[] {
+/** One message, or the members of a batch that are objects. */
+export type BodySummary = MessageSummary | MessageSummary[]
+
+export function summarize (body: JsonObject | unknown[]): BodySummary {
   return Array.isArray(body) ? body.filter(isObject).map(summarizeMessage) : summarizeMessage(body)
 }
 
@@ -35,6 +44,6 @@ function summarizeMessage (message: JsonObject): MessageSummary {
     hasCapabilities: isObject(meta[CAPABILITIES_KEY]),
     name: params.name,
     uri: params.uri,
-    asked: params.protocolVersion
+    initializeVersion: params.protocolVersion
   }
 }

@@ -5,60 +5,90 @@ import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { checkVersionHeader } from '../classify/revisions.js'
 import { quote } from '../protocol/json.js'
-import { unservedHandshake } from './gates.js'
+import { skipBodyParsing } from './fastify-workarounds.js'
+import { unsupportedHandshakeVersion } from './gates.js'
 import type { Settings } from './options.js'
 import { refuse } from './refuse.js'
 import { stateOf } from './request-state.js'
 
-/** Judges the header. `admit` sends the refusal of a GET or DELETE; that of a POST waits for the id and the claim. */
+/**
+ * Notes a version header that the handshake leg does not serve. The refusal is sent later: by
+ * `checkBeforeBody` for a GET or DELETE, and after parsing for a POST. That one must carry the
+ * request's id, and a revision stated in the body may call for a different error.
+ */
 export function guardVersionHeader (versions: Versions): onRequestHookHandler {
   return (request, _reply, done) => {
-    const sent = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
-    if (checkVersionHeader(sent, versions.handshake) !== null) stateOf(request).refusedHeader = sent
+    const headerVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
+    if (checkVersionHeader(headerVersion, versions.handshake) !== null) {
+      stateOf(request).unsupportedHeaderVersion = headerVersion
+    }
     done()
   }
 }
 
 /**
- * The refusals that need no body. It is each route's last `onRequest` hook, so that auth, CORS and rate limits
- * come first, whether they were added before the plugin, after it, or to the route.
+ * Makes the checks that need no body. It is each route's last `onRequest` hook, so that auth, CORS
+ * and rate limits come first, whether they were added before the plugin, after it, or to the route.
  */
-export function admit (settings: Settings, routed: ReadonlySet<string>): onRequestHookHandler {
+export function checkBeforeBody (
+  settings: Settings, servedMethods: ReadonlySet<string>
+): onRequestHookHandler {
   return (request, reply, done) => {
     const state = stateOf(request)
     state.mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
-    const refused = checkCaller(request, settings) ?? checkMethod(request, routed) ?? checkHeaders(request, settings.versions)
+    const isPost = request.method === 'POST'
+    const refused = checkOriginAndHost(request, settings) ??
+      checkMethod(request, servedMethods) ??
+      (isPost ? checkContentType(request) : checkNotedVersion(request, settings.versions))
     if (refused !== null) {
-      if (refused.status === 405) reply.header('allow', [...routed].sort().join(', '))
+      if (refused.status === 405) reply.header('allow', [...servedMethods].sort().join(', '))
       return refuse(reply, refused)
     }
-    if (request.method === 'POST') state.sent = null
-    // Fastify picks a parser by this header, and refuses a malformed one. Without it, the body is left alone.
-    else delete request.raw.headers['content-type']
+    if (isPost) state.isReadingBody = true
+    else skipBodyParsing(request)
     done()
   }
 }
 
-function checkCaller (request: FastifyRequest, { allowsOrigin, allowsHost }: Settings): Refusal | null {
+/**
+ * Keeps a web page from reaching a local server through DNS rebinding. Clients other than browsers
+ * send no `Origin`, so only one that is present can be refused.
+ * https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#security-warning
+ */
+function checkOriginAndHost (request: FastifyRequest, settings: Settings): Refusal | null {
+  const { allowsOrigin, allowsHost } = settings
   const origin = headerValue(request.headers.origin)
   if (origin !== null && !allowsOrigin(origin, request)) {
-    return refusal('origin-not-allowed', `Origin ${quote(origin)} is not allowed. See the allowedOrigins option.`)
+    const problem = `Origin ${quote(origin)} is not allowed. See the allowedOrigins option.`
+    return refusal('origin-not-allowed', problem)
   }
   if (allowsHost !== undefined && !allowsHost(request.hostname, request)) {
-    return refusal('host-not-allowed', `Host ${quote(request.hostname)} is not allowed. See the allowedHosts option.`)
+    const problem = `Host ${quote(request.hostname)} is not allowed. See the allowedHosts option.`
+    return refusal('host-not-allowed', problem)
   }
   return null
 }
 
-function checkMethod ({ method }: FastifyRequest, routed: ReadonlySet<string>): Refusal | null {
-  return routed.has(method) ? null : refusal('method-not-allowed', `No leg of this endpoint serves ${method}.`)
+/**
+ * A 405 is how a client learns that the server has no GET stream, or no sessions to DELETE.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#earlier-streamable-http-revisions
+ */
+function checkMethod (
+  { method }: FastifyRequest, servedMethods: ReadonlySet<string>
+): Refusal | null {
+  if (servedMethods.has(method)) return null
+  return refusal('method-not-allowed', `No leg of this endpoint serves ${method}.`)
 }
 
-function checkHeaders (request: FastifyRequest, versions: Versions): Refusal | null {
-  if (request.method !== 'POST') {
-    const { refusedHeader } = stateOf(request)
-    return refusedHeader === null ? null : unservedHandshake(refusedHeader, versions)
-  }
+function checkContentType (request: FastifyRequest): Refusal | null {
   if (request.mediaType === 'application/json') return null
-  return refusal('unsupported-media-type', `Content-Type must be application/json, not ${quote(request.headers['content-type'] ?? '')}.`)
+  const sent = quote(request.headers['content-type'] ?? '')
+  return refusal('unsupported-media-type', `Content-Type must be application/json, not ${sent}.`)
+}
+
+/** Refuses the version header that `guardVersionHeader` noted, if it noted one. */
+function checkNotedVersion (request: FastifyRequest, versions: Versions): Refusal | null {
+  const { unsupportedHeaderVersion } = stateOf(request)
+  if (unsupportedHeaderVersion === null) return null
+  return unsupportedHandshakeVersion(unsupportedHeaderVersion, versions)
 }

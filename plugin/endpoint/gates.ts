@@ -1,62 +1,127 @@
-import type { FastifyRequest } from 'fastify'
+// A gate is the check that a request must pass, once its era is known, to reach that era's leg.
+import type { IncomingHttpHeaders } from 'node:http'
 import type { Refusal, RequestId } from '../../types/classify.js'
 import type { Versions } from '../../types/endpoint.js'
 import { headerValue } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { unsupportedVersion } from '../classify/revisions.js'
-import type { MessageSummary } from '../classify/summary.js'
+import type { BodySummary, MessageSummary } from '../classify/summary.js'
 import { CAPABILITIES_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION, HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
 import { checkMirror, differingHeader, missingHeader } from './mirror.js'
 import type { RequestState } from './request-state.js'
 
-export const NOT_A_MESSAGE = 'Not a JSON-RPC message. It needs "jsonrpc": "2.0" and a string method. ' +
+export const NOT_A_MESSAGE =
+  'Not a JSON-RPC message. It needs "jsonrpc": "2.0" and a string method. ' +
   'If present, id must be a string or an integer, and params an object.'
 
 const SEE_VERSIONS = ' See the versions option.'
 
-export function unservedHandshake (requested: string, { modern, handshake }: Versions, id?: RequestId): Refusal {
+/**
+ * Refuses a handshake-era request for its revision. It lists the revisions of both eras, since this
+ * error may be all that an old client can show its user.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/versioning#backward-compatibility-with-initialization-based-versions
+ */
+export function unsupportedHandshakeVersion (
+  requested: string, { modern, handshake }: Versions, id?: RequestId
+): Refusal {
   let hint = SEE_VERSIONS
-  if (modern.includes(requested)) hint = ' That revision has no GET, DELETE or initialize: POST each request with its claim.'
-  else if (handshake.length === 0) hint = ' This endpoint has no handshake leg.'
+  if (modern.includes(requested)) {
+    hint = ' That revision has no GET, DELETE or initialize: POST each request with its claim.'
+  } else if (handshake.length === 0) {
+    hint = ' This endpoint has no handshake leg.'
+  }
   return unsupportedVersion(requested, [...modern, ...handshake], id, hint)
 }
 
-export function handshakeGate ({ mcpVersion, refusedHeader }: RequestState, sent: MessageSummary | MessageSummary[], versions: Versions): Refusal | null {
-  const single = Array.isArray(sent) ? undefined : sent
-  const initializes = single?.method === 'initialize'
+/** Checks that the handshake leg serves every revision that a POST names, in header or body. */
+export function handshakeGate (
+  { mcpVersion, unsupportedHeaderVersion }: RequestState, body: BodySummary, versions: Versions
+): Refusal | null {
+  const message = Array.isArray(body) ? undefined : body
+  const isInitialize = message?.method === 'initialize'
+
   if (versions.handshake.length === 0) {
-    const asked = initializes && typeof single.asked === 'string' ? single.asked : ASSUMED_REVISION
-    return unservedHandshake(mcpVersion ?? asked, versions, single?.id)
+    const proposed = isInitialize ? message.initializeVersion : undefined
+    const fallback = typeof proposed === 'string' ? proposed : ASSUMED_REVISION
+    return unsupportedHandshakeVersion(mcpVersion ?? fallback, versions, message?.id)
   }
-  // An initialize under a revision that is switched off goes on, so that the client can negotiate down.
-  if (refusedHeader !== null && !(initializes && HANDSHAKE_REVISIONS.includes(refusedHeader))) {
-    return unservedHandshake(refusedHeader, versions, single?.id)
+
+  if (unsupportedHeaderVersion !== null) {
+    // A server answers an `initialize` for a revision that it lacks with one that it has. So that
+    // request goes on to the leg if its header names a known revision that is only switched off.
+    // https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
+    const canNegotiate = isInitialize && HANDSHAKE_REVISIONS.includes(unsupportedHeaderVersion)
+    if (!canNegotiate) {
+      return unsupportedHandshakeVersion(unsupportedHeaderVersion, versions, message?.id)
+    }
   }
-  for (const { claim, id } of Array.isArray(sent) ? sent : [sent]) {
-    if (typeof claim === 'string' && !versions.handshake.includes(claim)) return unservedHandshake(claim, versions, id)
+
+  for (const { claim, id } of Array.isArray(body) ? body : [body]) {
+    if (typeof claim === 'string' && !versions.handshake.includes(claim)) {
+      return unsupportedHandshakeVersion(claim, versions, id)
+    }
   }
   return null
 }
 
+/** Checks a modern POST: its revision, then its body, then the headers that repeat the body. */
 export function modernGate (
-  { headers }: FastifyRequest, sent: MessageSummary, version: string, headerVersion: string | null, { modern, handshake }: Versions
+  headers: IncomingHttpHeaders,
+  message: MessageSummary,
+  version: string,
+  headerVersion: string | null,
+  { modern, handshake }: Versions
 ): Refusal | null {
-  const { kind, id, method } = sent
-  // The official client falls back to a handshake only when the list holds no modern revision.
-  if (modern.length === 0) return unsupportedVersion(version, handshake, id, ' This endpoint has no modern leg.')
+  const { kind, id } = message
+  // The official client falls back to `initialize` only when the list holds no modern revision.
+  if (modern.length === 0) {
+    return unsupportedVersion(version, handshake, id, ' This endpoint has no modern leg.')
+  }
   if (!modern.includes(version)) return unsupportedVersion(version, modern, id, SEE_VERSIONS)
-  if (kind !== 'request' && kind !== 'notification') return refusal('invalid-message', NOT_A_MESSAGE, id)
-  const required = kind === 'request'
-  if (required && !sent.hasCapabilities) return refusal('invalid-envelope', `params._meta["${CAPABILITIES_KEY}"] must be an object.`, id)
+
+  // A modern client sends no responses.
+  // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#sending-messages
+  if (kind !== 'request' && kind !== 'notification') {
+    return refusal('invalid-message', NOT_A_MESSAGE, id)
+  }
+  // https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
+  if (kind === 'request' && !message.hasCapabilities) {
+    return refusal('invalid-envelope', `params._meta["${CAPABILITIES_KEY}"] must be an object.`, id)
+  }
+  // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#protocol-version-header
   if (headerVersion === null) return missingHeader('MCP-Protocol-Version', 'claim', id)
 
-  // Unlike Mcp-Name, this header has no Base64 form: a proxy that filters on it would not decode one.
-  const sentMethod = headers['mcp-method'] === method ? method as string : headerValue(headers['mcp-method'])
-  if (sentMethod === null && required) return missingHeader('Mcp-Method', 'method', id)
-  if (sentMethod !== null && sentMethod !== method) return differingHeader('Mcp-Method', sentMethod, 'method', id)
+  return checkMethodHeader(headers['mcp-method'], message) ??
+    checkNameHeader(headers['mcp-name'], message)
+}
 
-  if (!required && !headers['mcp-name']) return null
-  if (method === 'tools/call' || method === 'prompts/get') return checkMirror('Mcp-Name', headers['mcp-name'], 'params.name', sent.name, id)
-  return method === 'resources/read' ? checkMirror('Mcp-Name', headers['mcp-name'], 'params.uri', sent.uri, id) : null
+/**
+ * A request must have `Mcp-Method`. A notification need not, but one that it has must be right.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#standard-request-headers
+ */
+function checkMethodHeader (
+  header: string | string[] | undefined, { kind, id, method }: MessageSummary
+): Refusal | null {
+  if (header === method) return null
+  // Unlike `Mcp-Name`, this header has no Base64 form. Decoding one here would let a method slip
+  // past a proxy that filters on the plain name.
+  const sent = headerValue(header)
+  if (sent === null) return kind === 'request' ? missingHeader('Mcp-Method', 'method', id) : null
+  return sent === method ? null : differingHeader('Mcp-Method', sent, 'method', id)
+}
+
+/**
+ * Requests of three methods must repeat their tool, prompt or resource in `Mcp-Name`.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#standard-request-headers
+ */
+function checkNameHeader (
+  header: string | string[] | undefined, { kind, id, method, name, uri }: MessageSummary
+): Refusal | null {
+  if (kind === 'notification' && !header) return null
+  if (method === 'tools/call' || method === 'prompts/get') {
+    return checkMirror('Mcp-Name', header, 'params.name', name, id)
+  }
+  if (method === 'resources/read') return checkMirror('Mcp-Name', header, 'params.uri', uri, id)
+  return null
 }

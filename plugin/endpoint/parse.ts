@@ -9,61 +9,94 @@ import { Refused } from './refuse.js'
 
 const MAX_DEPTH = 128
 const MAX_BATCH = 100
-/** A shorter body parses quickly however deep it is, and its refusal can then carry its id. */
-const ALWAYS_PARSED = 32 * 1024
-/** Text that may hold one of the poisoning keys, spelled out or with an escaped letter. */
-const SUSPECT = /__proto__|constructor|\\u00[5-7]/
+/**
+ * A body below this length parses quickly however deep it is. It is parsed even when it is too
+ * deep, so that its refusal can carry its id.
+ */
+const CHEAP_TO_PARSE_LENGTH = 32 * 1024
+/**
+ * Finds text that may hold a prototype-poisoning key, spelled out or with an escaped letter. Any
+ * other body is spared the walk over all its objects.
+ */
+const MAY_POISON = /__proto__|constructor|\\u00[5-7]/
 
-export type Poisoning = Pick<FastifyInstance['initialConfig'], 'onProtoPoisoning' | 'onConstructorPoisoning'>
+const PROTO_KEY_FOUND = 'The body has a "__proto__" key. See Fastify\'s onProtoPoisoning option.'
+const CONSTRUCTOR_KEY_FOUND = 'The body has a "constructor" key that holds "prototype". ' +
+  'See Fastify\'s onConstructorPoisoning option.'
 
-/** Turns a POST's bytes into one message or a batch, within the fixed limits. */
-export function parse (bytes: Buffer, poisoning: Poisoning): JsonObject | unknown[] {
+type PoisoningOptions =
+  Pick<FastifyInstance['initialConfig'], 'onProtoPoisoning' | 'onConstructorPoisoning'>
+
+/** Turns a POST's bytes into one message or a batch within the limits, or throws `Refused`. */
+export function parseBody (bytes: Buffer, poisoning: PoisoningOptions): JsonObject | unknown[] {
   const text = decode(bytes)
   const isTooDeep = nestsDeeper(text, MAX_DEPTH)
-  if (isTooDeep && text.length >= ALWAYS_PARSED) throw tooDeep(undefined)
+  if (isTooDeep && text.length >= CHEAP_TO_PARSE_LENGTH) throw tooDeep(undefined)
+
   const json = parseJson(text)
-  if (!isObject(json) && !(Array.isArray(json) && json.length > 0)) {
-    throw new Refused(refusal('invalid-message', 'The body must be a JSON-RPC object, or an array with at least one.'))
-  }
-  if (Array.isArray(json) && json.length > MAX_BATCH) {
-    throw new Refused(refusal('batch-too-large', `The batch has ${json.length} messages. The limit is ${MAX_BATCH}.`))
-  }
+  assertMessageOrBatch(json)
   if (isTooDeep) throw tooDeep(json)
-  if (SUSPECT.test(text)) {
-    scan(json, poisoning.onProtoPoisoning, 'ignore', 'a "__proto__" key. See Fastify\'s onProtoPoisoning option.')
-    scan(json, 'ignore', poisoning.onConstructorPoisoning, 'a "constructor" key that holds "prototype". See Fastify\'s onConstructorPoisoning option.')
+
+  if (MAY_POISON.test(text)) {
+    // One scan for each key, because secure-json-parse does not say which of them it found.
+    const { onProtoPoisoning: protoAction, onConstructorPoisoning: constructorAction } = poisoning
+    scanKeys(json, { protoAction, constructorAction: 'ignore' }, PROTO_KEY_FOUND)
+    scanKeys(json, { protoAction: 'ignore', constructorAction }, CONSTRUCTOR_KEY_FOUND)
   }
   return json
-}
-
-function tooDeep (json: unknown): Refused {
-  return new Refused(refusal('body-too-deep', `The body is nested more than ${MAX_DEPTH} levels deep.`, idOf(json)))
 }
 
 function decode (bytes: Buffer): string {
   try {
     return utf8.decode(bytes)
   } catch {
-    throw new Refused(refusal('body-not-utf8', 'The body is not UTF-8. It is in another encoding, or compressed.'))
+    const problem = 'The body is not UTF-8. It is in another encoding, or compressed.'
+    throw new Refused(refusal('body-not-utf8', problem))
   }
 }
 
 function parseJson (text: string): unknown {
-  if (text === '') throw new Refused(refusal('body-empty', 'The body is empty. Send a JSON-RPC message.'))
+  if (text === '') {
+    throw new Refused(refusal('body-empty', 'The body is empty. Send a JSON-RPC message.'))
+  }
   try {
     return JSON.parse(text)
   } catch (error) {
-    const cause = text.includes('\0') ? 'it has NUL bytes, as UTF-16 does. Send UTF-8.' : quote((error as SyntaxError).message)
+    // ASCII text in UTF-16 without a byte order mark is valid UTF-8, so it fails only here.
+    const cause = text.includes('\0')
+      ? 'it has NUL bytes, as UTF-16 does. Send UTF-8.'
+      : quote((error as SyntaxError).message)
     throw new Refused(refusal('body-not-json', `The body is not JSON: ${cause}`))
   }
 }
 
-type Action = Poisoning['onProtoPoisoning']
+/**
+ * Revision 2025-03-26 allows a batch of one or more messages. The era is not known yet, so a modern
+ * batch is refused later.
+ * https://modelcontextprotocol.io/specification/2025-03-26/basic/transports#sending-messages-to-the-server
+ */
+function assertMessageOrBatch (json: unknown): asserts json is JsonObject | unknown[] {
+  if (isObject(json)) return
+  if (!Array.isArray(json) || json.length === 0) {
+    const problem = 'The body must be a JSON-RPC object, or an array with at least one.'
+    throw new Refused(refusal('invalid-message', problem))
+  }
+  if (json.length > MAX_BATCH) {
+    const problem = `The batch has ${json.length} messages. The limit is ${MAX_BATCH}.`
+    throw new Refused(refusal('batch-too-large', problem))
+  }
+}
 
-function scan (json: object, protoAction: Action, constructorAction: Action, cause: string): void {
+function tooDeep (json: unknown): Refused {
+  const problem = `The body is nested more than ${MAX_DEPTH} levels deep.`
+  return new Refused(refusal('body-too-deep', problem, idOf(json)))
+}
+
+/** Removes or refuses prototype-poisoning keys, as Fastify's own JSON parser would. */
+function scanKeys (json: object, actions: secureJson.ScanOptions, problem: string): void {
   try {
-    secureJson.scan(json, { protoAction, constructorAction })
+    secureJson.scan(json, actions)
   } catch {
-    throw new Refused(refusal('forbidden-key', `The body has ${cause}`, idOf(json)))
+    throw new Refused(refusal('forbidden-key', problem, idOf(json)))
   }
 }

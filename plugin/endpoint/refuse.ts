@@ -7,7 +7,7 @@ import { idOf } from '../protocol/messages.js'
 import { logError } from './log-error.js'
 import { stateOf } from './request-state.js'
 
-/** Carries a refusal from code that has no reply to code that has. */
+/** A refusal as an error, for code that has no `reply`. Whoever catches it sends the refusal. */
 export class Refused extends Error {
   readonly statusCode: number
 
@@ -17,11 +17,12 @@ export class Refused extends Error {
   }
 }
 
-/** Sends text, which no response schema or `preSerialization` hook can reshape. */
+/** Sends JSON as text, so that no response schema or `preSerialization` hook can reshape it. */
 export function sendJson (reply: FastifyReply, status: number, json: string): void {
   reply.code(status).header('content-type', 'application/json; charset=utf-8').send(json)
 }
 
+/** Sends a refusal, logs it, and records its reason in `request.mcpRefusal`. */
 export function refuse (reply: FastifyReply, { status, reason, body }: Refusal): void {
   stateOf(reply.request).mcpRefusal = reason
   reply.log.info({ reason }, 'MCP request refused: %s', body.error.message)
@@ -29,12 +30,20 @@ export function refuse (reply: FastifyReply, { status, reason, body }: Refusal):
   sendJson(reply, status, JSON.stringify(body))
 }
 
-/** The endpoint's error handler. A rejection hands the error on to the app's, whether or not it is an `Error`. */
-export async function refuseUnexpected (error: unknown, request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> {
+/**
+ * The endpoint's error handler. An error with a status of its own, such as a 401 from an auth hook,
+ * goes on to the app's error handler. Any other is logged, and the client learns nothing of it.
+ *
+ * It is async because Fastify passes a rejection on to the next handler whatever its value is.
+ */
+export async function refuseUnexpected (
+  error: unknown, request: FastifyRequest, reply: FastifyReply
+): Promise<FastifyReply> {
   const { statusCode, status } = objectOrEmpty(error)
-  const own = Number(statusCode ?? status ?? reply.statusCode)
-  // Fastify gives its own faults a 500, so that status does not count as someone's choice.
-  if (own >= 400 && own < 600 && own !== 500) throw error
+  const errorStatus = Number(statusCode ?? status ?? reply.statusCode)
+  // Fastify gives its own faults a 500, so that status is no sign that the app chose it.
+  const isDeliberate = errorStatus >= 400 && errorStatus < 600 && errorStatus !== 500
+  if (isDeliberate) throw error
   logError(request.log, error, 'MCP request failed')
   refuse(reply, refusal('internal-error', INTERNAL_MESSAGE, idOf(request.body)))
   return reply

@@ -1,34 +1,44 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import type { Era } from '../../types/classify.js'
-import type { MessageSummary } from '../classify/summary.js'
+import type { BodySummary } from '../classify/summary.js'
 
-/** What the endpoint has found out about a request so far. */
+/** What the endpoint knows of a request so far. The `mcp` fields back the request's decorators. */
 export class RequestState {
   mcpEra: Era | null = null
   mcpVersion: string | null = null
   mcpRawBody: Buffer | null = null
   mcpRefusal: string | null = null
-  /** The POST body as it was sent: `undefined` until reading begins, and `null` until it has been parsed. */
-  sent: MessageSummary | MessageSummary[] | null | undefined = undefined
-  /** The version header, if the handshake context's guard refuses it. */
-  refusedHeader: string | null = null
+  /** From the last `onRequest` hook of a POST until its body is parsed. */
+  isReadingBody = false
+  /** The POST body as it was sent, once it is parsed. */
+  bodySummary: BodySummary | null = null
+  /** The version header, if it came to the handshake context and that leg does not serve it. */
+  unsupportedHeaderVersion: string | null = null
 }
 
-// Registered, so that two copies of the package in one app can share the decorations.
+const DECORATORS = ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal'] as const
+
+// With two copies of this package in one app, the getters of the first must find the state that
+// the second wrote. So the symbol is a registered one, and its key must never change.
 const kState = Symbol.for('fastify-mcp-era.findings')
 
-type Carrier = FastifyRequest & { [kState]?: RequestState }
+type RequestWithState = FastifyRequest & { [kState]?: RequestState }
 
-export function stateOf (request: Carrier): RequestState {
+export function stateOf (request: RequestWithState): RequestState {
   return (request[kState] ??= new RequestState())
 }
 
 /**
- * The decorations belong to the app, so that its hooks see them. As getters they cost its other routes nothing,
- * where Fastify would copy plain values onto every request.
+ * Decorates the app's requests, and not only the endpoint's, so that the app's hooks see the
+ * values. Getters cost its other routes nothing; plain values would be copied onto every request.
  */
 export function decorateRequests (app: FastifyInstance): void {
-  for (const name of ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal'] as const) {
-    if (!app.hasRequestDecorator(name)) app.decorateRequest(name, { getter (this: Carrier) { return this[kState]?.[name] ?? null } })
+  for (const name of DECORATORS) {
+    if (app.hasRequestDecorator(name)) continue
+    app.decorateRequest(name, {
+      getter (this: RequestWithState) {
+        return this[kState]?.[name] ?? null
+      }
+    })
   }
 }

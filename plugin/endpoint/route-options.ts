@@ -1,36 +1,27 @@
-import type { FastifyInstance, RouteHandlerMethod, RouteOptions, RouteShorthandOptions } from 'fastify'
+import type { FastifyInstance, RouteOptions, RouteShorthandOptions } from 'fastify'
+import { rewriteRouteOptions } from './fastify-workarounds.js'
 
 const HOOKS = [
-  'onRequest', 'preParsing', 'preValidation', 'preHandler', 'preSerialization', 'onSend', 'onResponse',
-  'onError', 'onTimeout', 'onRequestAbort'
+  'onRequest', 'preParsing', 'preValidation', 'preHandler', 'preSerialization', 'onSend',
+  'onResponse', 'onError', 'onTimeout', 'onRequestAbort'
 ] as const
-const TABLES = ['config', 'schema', 'constraints'] as const
+const MERGED_BY_KEY = ['config', 'schema', 'constraints'] as const
 
-/**
- * Merges `shared` into every route declared below `endpoint`. An `onRoute` hook would be too late: the app's own
- * run first, and @fastify/rate-limit reads `config` there. Fastify has settled on a HEAD twin by then, too.
- */
+/** Merges `shared`, the plugin's `routeOptions`, into every route declared below `endpoint`. */
 export function shareRouteOptions (endpoint: FastifyInstance, shared: RouteShorthandOptions): void {
-  const { route } = endpoint
-  endpoint.route = function (this: FastifyInstance, own: RouteOptions) {
-    return route.call(this, merge(shared, own))
-  } as FastifyInstance['route']
-
-  // Fastify's shorthands do not go through `route`.
-  const shorthand = (method: string | string[]) =>
-    function (this: FastifyInstance, url: string, options: RouteShorthandOptions | RouteHandlerMethod, handler: RouteHandlerMethod) {
-      return this.route({ handler, ...(typeof options === 'function' ? { handler: options } : options), method, url })
-    }
-  for (const method of endpoint.supportedMethods) Reflect.set(endpoint, method.toLowerCase(), shorthand(method))
-  Reflect.set(endpoint, 'all', shorthand(endpoint.supportedMethods))
+  rewriteRouteOptions(endpoint, (own) => merge(shared, own))
 }
 
 function merge (shared: RouteShorthandOptions, own: RouteOptions): RouteOptions {
+  // Fastify answers a HEAD by running the GET handler, which here would open an event stream.
   const merged = { ...shared, ...own, exposeHeadRoute: false }
-  for (const name of TABLES) {
+  for (const name of MERGED_BY_KEY) {
     if (shared[name] !== undefined) Reflect.set(merged, name, { ...shared[name], ...own[name] })
   }
-  // Always a new array, because plugins push their hooks onto it.
-  for (const name of HOOKS) Reflect.set(merged, name, [shared[name] ?? [], own[name] ?? []].flat())
+  for (const name of HOOKS) {
+    // Plugins push their hooks onto a route's array, so no two routes may share one.
+    const hooks = [shared[name] ?? [], own[name] ?? []].flat()
+    Reflect.set(merged, name, hooks)
+  }
   return merged
 }

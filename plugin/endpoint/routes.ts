@@ -3,78 +3,99 @@ import type { Era } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
 import { InvalidRoute } from '../options/errors.js'
 import { idOf } from '../protocol/messages.js'
-import { admit } from './admit.js'
-import { refuseBody } from './body.js'
-import { constrainByEra, countConstraints } from './constraint.js'
-import { type Settings, trimSlash } from './options.js'
+import { checkBeforeBody } from './admit.js'
+import { refuseIfBodyError } from './body.js'
+import { addEraConstraint, type ConstrainRoute, countConstraints } from './constraint.js'
+import { type Settings, trimTrailingSlash } from './options.js'
 import { refuse } from './refuse.js'
 import { shareRouteOptions } from './route-options.js'
 import { deferValidation } from './validation.js'
 import { NO_ROUTE } from './verdict.js'
 
-/** Fits the legs' routes to the endpoint, and routes the methods that they leave out. */
+/** Adds the endpoint's checks to the routes that the legs declare, and routes all other methods. */
 export class Routes {
-  /** Methods that some leg serves. */
-  readonly #routed = new Set<string>()
-  /** Methods of which the handshake leg takes every request that reaches its context. */
-  readonly #covered = new Set<string>()
-  /** Thrown later: Fastify does not catch what a callback-style plugin throws. */
-  #mistake: string | undefined
-  readonly #admit: onRequestHookHandler
-  readonly #constrain: ReturnType<typeof constrainByEra>
-  readonly #sharedConstraints: number
+  /** The HTTP methods that some leg serves. Any other gets a 405. */
+  readonly #servedMethods = new Set<string>()
+  /** The methods for which a leg has a route with no constraints beyond those of `routeOptions`. */
+  readonly #unconstrainedMethods = new Set<string>()
+  /** The first fault found in a leg's routes. */
+  #problem: string | undefined
+  readonly #checkBeforeBody: onRequestHookHandler
+  readonly #constrainRoute: ConstrainRoute
+  readonly #sharedConstraintCount: number
 
   constructor (endpoint: FastifyInstance, settings: Settings) {
     shareRouteOptions(endpoint, settings.routeOptions)
-    this.#admit = admit(settings, this.#routed)
-    this.#constrain = constrainByEra(endpoint, settings.versions.modern)
-    this.#sharedConstraints = countConstraints(settings.routeOptions)
+    this.#checkBeforeBody = checkBeforeBody(settings, this.#servedMethods)
+    this.#constrainRoute = addEraConstraint(endpoint, settings.versions.modern)
+    this.#sharedConstraintCount = countConstraints(settings.routeOptions)
   }
 
-  watch (context: FastifyInstance, era: Era): void {
+  /** Adapts each route that is declared in an era's context from now on. */
+  adaptRoutesOf (context: FastifyInstance, era: Era): void {
     context.addHook('onRoute', (route) => {
-      if (route.handler !== noRoute) this.#takeLegRoute(route, era, context.prefix)
-      route.onRequest = [route.onRequest as onRequestHookHandler[], this.#admit].flat()
+      if (route.handler !== fallbackHandler) this.#addLegRoute(route, era, context.prefix)
+      route.onRequest = [route.onRequest as onRequestHookHandler[], this.#checkBeforeBody].flat()
       deferValidation(route)
-      refuseBodiesFirst(route)
+      refuseBodyErrorsFirst(route)
     })
   }
 
-  check (): void {
-    if (this.#mistake !== undefined) throw new InvalidRoute(this.#mistake)
+  /**
+   * Stops the boot if a leg declared a route that it may not. The `onRoute` hook cannot throw this
+   * itself: it runs inside the leg, and Fastify does not catch what a callback-style plugin throws.
+   */
+  throwIfInvalid (): void {
+    if (this.#problem !== undefined) throw new InvalidRoute(this.#problem)
   }
 
-  /** So that no request gets Fastify's 404. OPTIONS is left to the app's CORS plugin. */
-  routeTheRest (handshake: FastifyInstance): void {
-    const method = handshake.supportedMethods.filter((name) => name !== 'OPTIONS' && !this.#covered.has(name))
-    handshake.route({ method, url: '/', schema: { hide: true } as RouteOptions['schema'], handler: noRoute })
+  /**
+   * Routes whatever the legs leave, so that a client gets a JSON-RPC error and never Fastify's 404.
+   * OPTIONS is left to the app's CORS plugin.
+   */
+  addFallbackRoute (handshake: FastifyInstance): void {
+    const methods = handshake.supportedMethods
+      .filter((method) => method !== 'OPTIONS' && !this.#unconstrainedMethods.has(method))
+    // `hide` keeps the route out of the document that @fastify/swagger makes.
+    const schema = { hide: true } as RouteOptions['schema']
+    handshake.route({ method: methods, url: '/', schema, handler: fallbackHandler })
   }
 
-  #takeLegRoute (route: RouteOptions, era: Era, prefix: string): void {
+  #addLegRoute (route: RouteOptions, era: Era, prefix: string): void {
     const methods = [route.method].flat()
-    if (trimSlash(route.url) !== trimSlash(prefix)) {
-      this.#mistake ??= `the ${era} leg has a route at ${route.url}. A leg's routes go at "/"; register others on the app.`
+    // An MCP server has a single endpoint path, and in the modern era only POST.
+    // https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#sending-messages
+    if (trimTrailingSlash(route.url) !== trimTrailingSlash(prefix)) {
+      this.#problem ??= `the ${era} leg has a route at ${route.url}. ` +
+        'A leg\'s routes go at "/"; register others on the app.'
     }
     if (era === 'modern' && methods.some((method) => method !== 'POST')) {
-      this.#mistake ??= `the modern leg has a route for ${methods.join(', ')}. That era has only POST; move the rest to the handshake leg.`
+      this.#problem ??= `the modern leg has a route for ${methods.join(', ')}. ` +
+        'That era has only POST; move the rest to the handshake leg.'
     }
-    if (methods.includes('POST')) this.#constrain(route, era)
+
+    if (methods.includes('POST')) this.#constrainRoute(route, era)
+    // Counted after the era's constraint is added, so a modern route never takes all POSTs.
+    const isUnconstrained = countConstraints(route) === this.#sharedConstraintCount
     for (const method of methods) {
-      this.#routed.add(method)
-      if (countConstraints(route) === this.#sharedConstraints) this.#covered.add(method)
+      this.#servedMethods.add(method)
+      if (isUnconstrained) this.#unconstrainedMethods.add(method)
     }
   }
 }
 
-const noRoute: RouteOptions['handler'] = (request, reply) => {
+/** Runs when some leg serves the method, but no route of this request's era matches. */
+const fallbackHandler: RouteOptions['handler'] = (request, reply) => {
   refuse(reply, refusal('no-route', NO_ROUTE, idOf(request.body)))
 }
 
-/** A refusal of the body is the endpoint's to answer, also where the route or its leg has an error handler. */
-function refuseBodiesFirst (route: RouteOptions): void {
-  const own = route.errorHandler
+/** Lets the endpoint answer an unreadable body, even if the route or leg has an error handler. */
+function refuseBodyErrorsFirst (route: RouteOptions): void {
+  const ownHandler = route.errorHandler
   route.errorHandler = function (error, request, reply) {
-    if (refuseBody(error, request, reply)) return
-    return own === undefined ? Promise.reject(error) : own.call(this, error, request, reply)
+    if (refuseIfBodyError(error, request, reply)) return
+    // Fastify passes a rejection on to the error handler of the enclosing context.
+    if (ownHandler === undefined) return Promise.reject(error)
+    return ownHandler.call(this, error, request, reply)
   }
 }

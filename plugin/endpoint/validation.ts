@@ -4,44 +4,73 @@ import type { Refusal, RequestId } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
 import { clip, objectOrEmpty } from '../protocol/json.js'
 
-const UNCHANGED = { coerceTypes: false, useDefaults: false, removeAdditional: false }
-const kOwnValidation = Symbol('mcp.ownValidation')
+/** Switches off each of the ways in which Fastify's Ajv changes the data that it validates. */
+const NON_MUTATING = { coerceTypes: false, useDefaults: false, removeAdditional: false }
+const MAX_ERRORS_SHOWN = 5
+const MAX_MESSAGE_LENGTH = 300
+/** In a route's `config`: the route asked for `attachValidation`, and handles the error itself. */
+const kHandlesValidation = Symbol('mcp.ownValidation')
 
-/** Fastify's Ajv would turn `id: 1` into `"1"` and strip `_meta`. Bodies get one that changes nothing. */
+/**
+ * Validates bodies with an Ajv that changes nothing, since Fastify's would turn `id: 1` into `"1"`
+ * and strip `_meta`. Headers, query and params keep the app's validator, as they need coercion.
+ */
 export function validateExactly (endpoint: FastifyInstance): void {
-  const build = ajvCompiler()
+  const buildCompiler = ajvCompiler()
   const appCompiler = endpoint.validatorCompiler
   const buildValidator: BuildCompilerFromPool = (schemas, options) => {
-    const exact = build(schemas, { ...options, customOptions: { ...options?.customOptions, ...UNCHANGED } } as typeof options)
-    const usual = (appCompiler ?? build(schemas, options)) as typeof exact
-    return (route) => route.httpPart === 'body' ? exact(route) : usual(route)
+    const customOptions = { ...options?.customOptions, ...NON_MUTATING }
+    const compileBody = buildCompiler(schemas, { ...options, customOptions } as typeof options)
+    const compileOther = (appCompiler ?? buildCompiler(schemas, options)) as typeof compileBody
+    return (route) => route.httpPart === 'body' ? compileBody(route) : compileOther(route)
   }
   endpoint.setSchemaController({ compilersFactory: { buildValidator } })
-  // An inherited compiler outranks the factory, so it has to be replaced by another.
-  if (appCompiler) endpoint.setValidatorCompiler(buildValidator(endpoint.getSchemas() as never) as FastifySchemaCompiler<unknown>)
+  // Fastify uses a compiler that the app has set in preference to any factory, so an inherited one
+  // has to be replaced as well.
+  if (appCompiler) {
+    const compiler = buildValidator(endpoint.getSchemas() as never)
+    endpoint.setValidatorCompiler(compiler as FastifySchemaCompiler<unknown>)
+  }
 }
 
-/** Makes the schema's error wait for the verdict. A route that asked for `attachValidation` still gets it. */
+/**
+ * Holds a schema's error back until `checkValidation`. A request of the wrong era or revision would
+ * often fail the schema too, and its client needs to hear the real cause.
+ */
 export function deferValidation (route: RouteOptions): void {
-  if (route.attachValidation === true) route.config = Object.assign({ [kOwnValidation]: true }, route.config)
+  if (route.attachValidation === true) {
+    route.config = Object.assign({ [kHandlesValidation]: true }, route.config)
+  }
   route.attachValidation = true
 }
 
-export function checkValidation (request: FastifyRequest, id: RequestId | undefined): Refusal | null {
+/** Turns the error that `deferValidation` held back into a refusal. */
+export function checkValidation (
+  request: FastifyRequest, id: RequestId | undefined
+): Refusal | null {
   const error = request.validationError
-  if (error === undefined || kOwnValidation in request.routeOptions.config) return null
-  // The validator threw.
+  if (error === undefined || kHandlesValidation in request.routeOptions.config) return null
+  // Fastify sets this status when the validator itself threw, which is not the client's fault.
   if (objectOrEmpty(error).statusCode === 500) throw error
-  const problem = Array.isArray(error.validation) ? describeErrors(error.validationContext, error.validation) : clip(error.message, 300)
+  const problem = Array.isArray(error.validation)
+    ? describeErrors(error.validationContext, error.validation)
+    : clip(error.message, MAX_MESSAGE_LENGTH)
   return refusal('invalid-params', `Invalid params: ${problem}`, id)
 }
 
-/** Ajv's errors as one line that names each field. */
+/** Ajv's first few errors as one line that names each field, by its path below `root`. */
 export function describeErrors (root: string, errors: readonly ErrorObject[]): string {
-  const lines = errors.slice(0, 5).map(({ instancePath, message, params }) => {
-    const { additionalProperty, unevaluatedProperty } = objectOrEmpty(params)
-    const extra = additionalProperty ?? unevaluatedProperty
-    return typeof extra === 'string' ? `${root}${clip(`${instancePath}/${extra}`)} is not allowed` : `${root}${clip(instancePath ?? '')} ${message}`
-  })
+  const lines = errors.slice(0, MAX_ERRORS_SHOWN).map((error) => describeError(root, error))
   return [...new Set(lines)].join('; ')
+}
+
+function describeError (root: string, { instancePath, message, params }: ErrorObject): string {
+  // Ajv's message for a property that is not allowed does not name it.
+  const { additionalProperty, unevaluatedProperty } = objectOrEmpty(params)
+  const unexpected = additionalProperty ?? unevaluatedProperty
+  if (typeof unexpected === 'string') {
+    const path = clip(`${instancePath}/${unexpected}`)
+    return `${root}${path} is not allowed`
+  }
+  return `${root}${clip(instancePath ?? '')} ${message}`
 }

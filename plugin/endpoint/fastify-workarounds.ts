@@ -1,0 +1,55 @@
+// The two places where the endpoint changes something of Fastify's, because no hook or option does
+// the job. test/endpoint/fastify-workarounds.test.js checks what each assumes of Fastify, and fails
+// when a release changes it.
+import type {
+  FastifyInstance, FastifyRequest, RouteHandlerMethod, RouteOptions, RouteShorthandOptions
+} from 'fastify'
+
+/**
+ * Keeps Fastify from parsing the body of a request such as a DELETE, which has none in MCP, though
+ * some clients give it a `Content-Type`. Without the header, Fastify calls only the endpoint's
+ * catch-all parser, which reads nothing.
+ *
+ * Fastify refuses a malformed `Content-Type` before it calls any parser, and `addHttpMethod` would
+ * change DELETE for the whole app. The `request.headers` setter could hide the header, but it drops
+ * what the app's hooks have set that way, and makes every later read copy all the headers.
+ */
+export function skipBodyParsing (request: FastifyRequest): void {
+  delete request.raw.headers['content-type']
+}
+
+/**
+ * Passes the options of every route declared in `context` or below through `rewrite`, by replacing
+ * `route` and its shorthands on that context alone.
+ *
+ * An `onRoute` hook would be too late. The app's own run first, and @fastify/rate-limit reads
+ * `config` in one. By then Fastify has also decided whether a GET route gets a HEAD route.
+ */
+export function rewriteRouteOptions (
+  context: FastifyInstance, rewrite: (options: RouteOptions) => RouteOptions
+): void {
+  const { route } = context
+  context.route = function (this: FastifyInstance, options: RouteOptions) {
+    return route.call(this, rewrite(options))
+  } as FastifyInstance['route']
+
+  // Fastify's own `get`, `post` and the rest do not call `route`, so they are replaced too.
+  for (const method of context.supportedMethods) {
+    Reflect.set(context, method.toLowerCase(), shorthandFor(method))
+  }
+  Reflect.set(context, 'all', shorthandFor(context.supportedMethods))
+}
+
+function shorthandFor (method: string | string[]) {
+  return function (
+    this: FastifyInstance,
+    url: string,
+    optionsOrHandler: RouteShorthandOptions | RouteHandlerMethod,
+    handler: RouteHandlerMethod
+  ): FastifyInstance {
+    if (typeof optionsOrHandler === 'function') {
+      return this.route({ handler: optionsOrHandler, method, url })
+    }
+    return this.route({ handler, ...optionsOrHandler, method, url })
+  }
+}
