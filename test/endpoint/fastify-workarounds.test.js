@@ -1,0 +1,73 @@
+// Each workaround has two tests. One shows on plain Fastify why it is needed: if that one fails,
+// the workaround may be ready to go. The other shows that it still works.
+import Fastify from 'fastify'
+import t from 'tap'
+import { endpoint, inject } from '../support/endpoint.js'
+
+const handler = async () => 'ok'
+
+t.test('Fastify refuses a malformed Content-Type before it calls any parser', async (t) => {
+  const app = Fastify().delete('/', handler)
+  app.addContentTypeParser('*', (_request, _payload, done) => done(null))
+  const headers = { 'content-type': 'junk' }
+  t.equal((await app.inject({ method: 'DELETE', url: '/', headers, body: '{' })).statusCode, 415)
+})
+
+t.test('the body of a DELETE is not parsed, whatever its Content-Type', async (t) => {
+  const app = await endpoint()
+  for (const type of ['junk', 'application/json', 'text/plain']) {
+    const headers = { 'content-type': type }
+    const response = await inject(app, { method: 'DELETE', headers, body: '{' })
+    t.strictSame(response.json(), { leg: 'handshake', era: 'handshake', version: null }, type)
+  }
+})
+
+t.test('a plugin\'s onRoute hook runs after the app\'s, too late to stop HEAD', async (t) => {
+  const order = []
+  const app = Fastify().addHook('onRoute', ({ method }) => { order.push(`app ${method}`) })
+  await app.register(async (child) => {
+    child.addHook('onRoute', (route) => {
+      order.push(`plugin ${route.method}`)
+      route.exposeHeadRoute = false
+    })
+    child.get('/', handler)
+  })
+  t.strictSame(order, ['app GET', 'plugin GET', 'app HEAD', 'plugin HEAD'])
+})
+
+t.test('Fastify\'s shorthands do not call route', async (t) => {
+  const app = Fastify()
+  const calls = t.capture(app, 'route', app.route)
+  app.get('/', handler)
+  t.strictSame(calls(), [])
+})
+
+t.test('the app\'s onRoute hook sees routeOptions, however a leg declares a route', async (t) => {
+  const declarations = [
+    (leg) => leg.route({ method: 'GET', url: '/', handler }),
+    (leg) => leg.get('/', {}, handler),
+    (leg) => leg.get('/', { handler }),
+    (leg) => leg.all('/', handler),
+    (leg) => leg.register(async (inner) => { inner.get('/', handler) }),
+    ...Fastify().supportedMethods.map((method) => (leg) => leg[method.toLowerCase()]('/', handler))
+  ]
+  for (const declare of declarations) {
+    const seen = []
+    const app = Fastify().addHook('onRoute', (route) => {
+      if (route.handler === handler) seen.push(route.config?.shared)
+    })
+    const handshake = async (leg) => { await declare(leg) }
+    await endpoint({ handshake, routeOptions: { config: { shared: true } } }, app)
+    // A second entry would be the HEAD route that Fastify adds for a GET.
+    t.strictSame(seen, [true])
+  }
+})
+
+t.test('the app\'s own route methods are left as they were', async (t) => {
+  const app = Fastify()
+  const { route, get, all } = app
+  await endpoint({}, app)
+  t.equal(app.route, route)
+  t.equal(app.get, get)
+  t.equal(app.all, all)
+})
