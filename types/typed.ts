@@ -2,6 +2,7 @@ import type { FastifyRequest } from 'fastify'
 import type { Era } from './classify.js'
 import type { Legs } from './endpoint.js'
 import type { Infer, TypeBoxSchema } from './schema.js'
+import type { ServerOptions } from './server.js'
 
 type Json = Record<string, unknown>
 
@@ -12,7 +13,7 @@ export interface Icon { src: string, mimeType?: string, sizes?: string[], theme?
 
 export interface ServerInfo { name: string, version: string, title?: string, description?: string, websiteUrl?: string, icons?: Icon[] }
 
-export interface TypedServerOptions {
+export interface TypedServerOptions extends ServerOptions {
   instructions?: string
   /** Added to those that follow from what is registered, as for `extensions`. */
   capabilities?: Json
@@ -20,8 +21,6 @@ export interface TypedServerOptions {
   ttlMs?: number
   /** Default: `private`. */
   cacheScope?: 'public' | 'private'
-  /** Milliseconds that `app.close()` gives calls in flight. Default: 5,000. */
-  shutdownGrace?: number
 }
 
 export interface TypedContext {

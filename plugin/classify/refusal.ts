@@ -38,6 +38,7 @@ export const REFUSALS = {
   'unknown-session': [404, INVALID_REQUEST],
   'duplicate-id': [400, INVALID_REQUEST],
   'session-too-large': [413, INVALID_REQUEST],
+  'too-many-calls': [429, INVALID_REQUEST],
   'too-many-sessions': [503, INTERNAL_ERROR],
   'cluster-unavailable': [503, INTERNAL_ERROR],
   'call-interrupted': [503, INTERNAL_ERROR],

@@ -1,8 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { Link } from './link.js'
+import type { RedisConnections } from './connections.js'
+
+/** Ends an epoch. Release 0.1 writes the bare number, and only compares what others write. */
+const FEATURES = '/2'
+
+/** Whether the instance with this epoch knows what the cluster messages have gained since 0.1. */
+export function hasCurrentFeatures (epoch: string): boolean {
+  return epoch.includes('/')
+}
 
 /** What depends on the heartbeat. */
-export interface Pulse {
+export interface HeartbeatListener {
   /** Messages to or from this instance may have been lost. */
   onDisruption (): void
   /** Redis is back, and if `restarted`, perhaps without its data. */
@@ -13,16 +21,20 @@ export interface Pulse {
 
 /** Keeps this instance's lease and subscriptions, and notices outages. */
 export class Heartbeat {
-  /** Goes up with every disruption. Peers read it from the lease, and so learn that their messages may be lost. */
-  epoch = 0
+  #disruptions = 0
   isUp = false
   #sureFrom = 0
   #isStopped = false
   #redisRun: string | undefined
   #timer: NodeJS.Timeout | undefined
 
-  constructor (private readonly link: Link, private readonly pulse: Pulse) {
-    for (const connection of [link.commands, link.subscriber]) connection.on('close', () => this.disrupt(new Error('The connection closed.')))
+  constructor (private readonly redis: RedisConnections, private readonly listener: HeartbeatListener) {
+    for (const connection of [redis.commands, redis.subscriber]) connection.on('close', () => this.disrupt(new Error('The connection closed.')))
+  }
+
+  /** Changes with every disruption. Peers read it from the lease, and so learn of lost messages. */
+  get epoch (): string {
+    return this.#disruptions + FEATURES
   }
 
   /** Whether every living peer has had the time to come back from the last outage. */
@@ -31,7 +43,7 @@ export class Heartbeat {
   }
 
   async start (): Promise<void> {
-    const { commands, subscriber, timeout, log } = this.link
+    const { commands, subscriber, timeout, log } = this.redis
     await Promise.race([Promise.allSettled([commands.connect(), subscriber.connect()]), sleep(timeout, undefined, { ref: false })])
     await this.#beat()
     if (this.isUp) this.#sureFrom = 0
@@ -44,34 +56,34 @@ export class Heartbeat {
   }
 
   disrupt (error: unknown): void {
-    if (this.isUp && !this.#isStopped) this.link.log.warn({ err: error }, 'MCP cluster lost Redis')
+    if (this.isUp && !this.#isStopped) this.redis.log.warn({ err: error }, 'MCP cluster lost Redis')
     this.isUp = false
-    this.epoch++
-    this.pulse.onDisruption()
+    this.#disruptions++
+    this.listener.onDisruption()
   }
 
   async #beat (): Promise<void> {
-    const { link, epoch, isUp } = this
+    const { redis, epoch, isUp } = this
     try {
       // Repeating a subscription changes nothing, and shows that the connection is alive.
-      await link.subscriber.subscribe(link.inboxOf(link.id), link.eventChannel)
-      const [peers, check] = this.pulse.watch()
-      const [hadLease, ...epochs] = await link.run<[number, ...Array<string | null>]>('beat', '', epoch, 5 * link.timeout, ...peers)
+      await redis.subscriber.subscribe(redis.inboxOf(redis.id), redis.eventChannel)
+      const [peers, check] = this.listener.watch()
+      const [hadLease, ...epochs] = await redis.run<[number, ...Array<string | null>]>('beat', '', epoch, 5 * redis.timeout, ...peers)
       check(epochs)
       if (!isUp) await this.#recover(epoch)
       else if (hadLease === 0) throw new Error('The lease ran out.')
     } catch (error) {
       this.disrupt(error)
     }
-    if (!this.#isStopped) this.#timer = setTimeout(() => this.#beat(), link.timeout / 2).unref()
+    if (!this.#isStopped) this.#timer = setTimeout(() => this.#beat(), redis.timeout / 2).unref()
   }
 
-  async #recover (epoch: number): Promise<void> {
-    const run = String(/run_id:\w+/.exec(await this.link.commands.info('server')))
-    await this.pulse.onRecovery(run !== this.#redisRun)
+  async #recover (epoch: string): Promise<void> {
+    const run = String(/run_id:\w+/.exec(await this.redis.commands.info('server')))
+    await this.listener.onRecovery(run !== this.#redisRun)
     this.#redisRun = run
     this.isUp = epoch === this.epoch
-    this.#sureFrom = performance.now() + 3 * this.link.timeout
-    this.link.log.info('MCP cluster reached Redis')
+    this.#sureFrom = performance.now() + 3 * this.redis.timeout
+    this.redis.log.info('MCP cluster reached Redis')
   }
 }

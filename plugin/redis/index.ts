@@ -1,10 +1,11 @@
 import type { Redis } from 'ioredis'
 import type { RedisClusterOptions } from '../../types/redis.js'
-import type { Cluster } from '../../types/sdk.js'
+import type { Cluster } from '../../types/server.js'
 import { aDuration, aString, checkOptions } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
-import { Link } from './link.js'
+import type { JoinableCluster } from '../session/cluster.js'
+import { RedisConnections } from './connections.js'
 import { RedisMember } from './member.js'
 
 /**
@@ -20,11 +21,12 @@ export function redisCluster (client: Redis, options: RedisClusterOptions = {}):
   }
   checkOptions('redisCluster', options, { prefix: aString, timeout: aDuration })
   const { prefix = 'mcp:', timeout = 1000 } = options
-  return {
+  const cluster: JoinableCluster = {
     [Symbol.toStringTag]: 'McpCluster',
     // The path keeps the endpoints of one app apart.
-    join: (path, log, onEvent) => new RedisMember(new Link(client, `${prefix}${path}:`, timeout, log), onEvent)
+    join: (path, log, onEvent) => new RedisMember(new RedisConnections(client, `${prefix}${path}:`, timeout, log), onEvent)
   }
+  return cluster
 }
 
 export type { RedisClusterOptions } from '../../types/redis.js'

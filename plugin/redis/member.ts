@@ -1,21 +1,23 @@
 import { setImmediate } from 'node:timers/promises'
-import type { ServerEvent } from '@modelcontextprotocol/server'
-import type { Sink } from '../answer/sink.js'
-import type { Home, Member, Place, Stored } from '../sdk/cluster.js'
-import type { Exchange } from '../sdk/exchange.js'
-import { Heartbeat } from './heartbeat.js'
-import { type Link, unavailable } from './link.js'
-import { Mail } from './mail.js'
+import type { ResponseSink } from '../response/sink.js'
+import type { SerializedRequest } from '../session/caller.js'
+import type {
+  ClusterMember, SessionAccess, SessionHost, SessionLocation, StoredSession
+} from '../session/cluster.js'
+import type { ServerEvent } from '../session/notifier.js'
+import { type RedisConnections, unavailable } from './connections.js'
+import { hasCurrentFeatures, Heartbeat } from './heartbeat.js'
+import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { Relays } from './relays.js'
 
 /** One endpoint of one instance, as a member of a cluster on Redis. */
-export class RedisMember implements Member {
-  readonly #mail: Mail
+export class RedisMember implements ClusterMember {
+  readonly #pubSub: PubSub
   readonly #relays: Relays
   readonly #heartbeat: Heartbeat
   /** Set by `host`, which an endpoint with no sessions never calls. */
-  #home!: Home
+  #sessions!: SessionHost
   #records!: Records
   /** Ended sessions whose records are still in Redis. A request could otherwise rebuild one. */
   readonly #unremoved = new Set<string>()
@@ -23,20 +25,20 @@ export class RedisMember implements Member {
   readonly #steps = new Set<Promise<unknown>>()
   #renewal: NodeJS.Timeout | undefined
 
-  constructor (private readonly link: Link, onEvent: (event: ServerEvent) => void) {
-    this.#mail = new Mail(link, (error) => this.#heartbeat.disrupt(error))
-    this.#relays = new Relays(link, this.#mail, (id, exchange, sink) => this.#serveRelayed(id, exchange, sink))
-    this.#heartbeat = new Heartbeat(link, {
+  constructor (private readonly redis: RedisConnections, onEvent: (event: ServerEvent) => void) {
+    this.#pubSub = new PubSub(redis, (error) => this.#heartbeat.disrupt(error))
+    this.#relays = new Relays(redis, this.#pubSub, (id, exchange, sink) => this.#serveRelayed(id, exchange, sink))
+    this.#heartbeat = new Heartbeat(redis, {
       onDisruption: () => this.#relays.abandonAll(),
       onRecovery: (restarted) => this.#recover(restarted),
       watch: () => this.#relays.watch()
     })
-    this.#mail.listen((from, letter) => letter.type === 'event' ? onEvent(letter.event) : this.#relays.receive(from, letter))
+    this.#pubSub.listen((from, message) => message.type === 'event' ? onEvent(message.event) : this.#relays.receive(from, message))
   }
 
-  host (home: Home): void {
-    this.#home = home
-    this.#records = new Records(this.link, home)
+  host (home: SessionHost): void {
+    this.#sessions = home
+    this.#records = new Records(this.redis, home)
     // No request renews the record of a session that only has an open stream or a long call.
     this.#renewal = setInterval(() => {
       if (this.#heartbeat.isUp) this.#records.saveAll(({ isBusy }) => isBusy, false).catch(Boolean)
@@ -47,22 +49,28 @@ export class RedisMember implements Member {
     return this.#heartbeat.start()
   }
 
-  async locate (id: string, owner: string, hasRoom: boolean): Promise<Place> {
+  async locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation> {
     const ours = this.#checkUp()
-    const located = await this.#records.locate(id, owner, hasRoom, this.#heartbeat.isSure)
+    const located = await this.#records.locate(id, access, hasRoom, this.#heartbeat.isSure)
     if (located[0] === 'unsure' || this.#checkUp() !== ours) throw unavailable()
-    if (located[0] === 'here' || located[0] === 'adopted') return { at: 'here', state: located[1], adopted: located[0] === 'adopted' }
+    if (located[0] === 'here' || located[0] === 'adopted') {
+      return { at: 'here', storedState: located[1], isAdopted: located[0] === 'adopted' }
+    }
     if (located[0] !== 'peer') return { at: located[0] }
     const [, peer, theirs] = located
-    return { at: 'peer', relay: (exchange, sink) => this.#relays.forward(peer, { theirs, ours }, id, exchange, sink) }
+    return {
+      at: 'peer',
+      canResume: hasCurrentFeatures(theirs),
+      relay: ({ sent, sink }) => this.#relays.forward(peer, { theirs, ours }, id, sent, sink)
+    }
   }
 
-  async create (session: Stored): Promise<void> {
+  async create (session: StoredSession): Promise<void> {
     this.#checkUp()
     await this.#records.save(session, true)
   }
 
-  async update (session: Stored): Promise<void> {
+  async update (session: StoredSession): Promise<void> {
     if (!await this.#records.save(session, false)) throw unavailable()
   }
 
@@ -76,13 +84,13 @@ export class RedisMember implements Member {
   }
 
   publish (event: ServerEvent): void {
-    this.#mail.send(this.link.eventChannel, { type: 'event', event })
+    this.#pubSub.send(this.redis.eventChannel, { type: 'event', event })
   }
 
   async leave (): Promise<void> {
     clearInterval(this.#renewal)
     this.#heartbeat.stop()
-    const { commands, subscriber, leaseKey } = this.link
+    const { commands, subscriber, leaseKey } = this.redis
     const farewell = async (): Promise<void> => {
       // From here on, peers know for certain that their requests did not arrive, and take the sessions over.
       await subscriber.unsubscribe()
@@ -91,11 +99,11 @@ export class RedisMember implements Member {
         await setImmediate()
       } while (this.#steps.size > 0)
       this.#relays.abandonAll()
-      await this.#mail.flushed()
+      await this.#pubSub.flushed()
       await commands.del(leaseKey)
     }
     if (this.#heartbeat.isUp) await farewell().catch(Boolean)
-    this.link.disconnect()
+    this.redis.disconnect()
   }
 
   async #recover (restarted: boolean): Promise<void> {
@@ -109,14 +117,14 @@ export class RedisMember implements Member {
   /** Returns the epoch. */
   #checkUp (): string {
     if (!this.#heartbeat.isUp) throw unavailable()
-    return String(this.#heartbeat.epoch)
+    return this.#heartbeat.epoch
   }
 
-  async #serveRelayed (id: string, exchange: Exchange, sink: Sink): Promise<boolean> {
-    if (await this.#home.serveRelayed(id, exchange, sink)) return true
+  async #serveRelayed (id: string, exchange: SerializedRequest, sink: ResponseSink): Promise<boolean> {
+    if (await this.#sessions.serveRelayed(id, exchange, sink)) return true
     // A peer can hear that this instance adopted the session before this instance has. This waits for those replies.
-    await this.#beforeLeaving(this.link.commands.ping().then(() => setImmediate(), () => { throw unavailable() }))
-    if (await this.#home.serveRelayed(id, exchange, sink)) return true
+    await this.#beforeLeaving(this.redis.commands.ping().then(() => setImmediate(), () => { throw unavailable() }))
+    if (await this.#sessions.serveRelayed(id, exchange, sink)) return true
     await this.#beforeLeaving(this.#records.release(id, 'hand-over'))
     return false
   }

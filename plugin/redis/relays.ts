@@ -1,8 +1,10 @@
-import { conclude, interrupted, type Part, type Sink } from '../answer/sink.js'
 import { Refused } from '../endpoint/refuse.js'
-import type { Exchange } from '../sdk/exchange.js'
-import type { Link } from './link.js'
-import type { Letter, Mail } from './mail.js'
+import {
+  END, endWithError, interrupted, type ResponseFrame, type ResponseSink
+} from '../response/sink.js'
+import type { SerializedRequest } from '../session/caller.js'
+import type { RedisConnections } from './connections.js'
+import type { ClusterMessage, PubSub } from './pubsub.js'
 
 /** An exchange between this instance and a peer, in either direction. */
 interface Relay {
@@ -10,12 +12,12 @@ interface Relay {
   /** The peer's epoch when it began. */
   epoch: string
   isSuspect?: boolean
-  receive (letter: Letter): void
+  receive (message: ClusterMessage): void
   /** Gives it up, and tells both ends. */
   abandon (): void
 }
 
-type Serve = (session: string, exchange: Exchange, sink: Sink) => Promise<boolean>
+type Serve = (session: string, exchange: SerializedRequest, sink: ResponseSink) => Promise<boolean>
 
 const LOST = interrupted('The instance that holds this session stopped, or can no longer be reached.')
 
@@ -24,26 +26,26 @@ export class Relays {
   readonly #open = new Map<string, Relay>()
   #count = 0
 
-  constructor (private readonly link: Link, private readonly mail: Mail, private readonly serve: Serve) {}
+  constructor (private readonly redis: RedisConnections, private readonly pubSub: PubSub, private readonly serve: Serve) {}
 
   /** Resolves to false if nothing was run, because the session is no longer there. */
-  async forward (peer: string, epochs: { theirs: string, ours: string }, session: string, exchange: Exchange, sink: Sink): Promise<boolean> {
+  async forward (peer: string, epochs: { theirs: string, ours: string }, session: string, exchange: SerializedRequest, sink: ResponseSink): Promise<boolean> {
     const relay = ++this.#count
     const key = `out:${peer}:${relay}`
-    const inbox = this.link.inboxOf(peer)
+    const inbox = this.redis.inboxOf(peer)
     try {
       return await new Promise((resolve, reject) => {
         const abandon = (): void => {
-          if (this.#open.delete(key)) this.mail.send(inbox, { type: 'drop', relay })
+          if (this.#open.delete(key)) this.pubSub.send(inbox, { type: 'drop', relay })
           reject(new Refused(LOST))
         }
-        const receive = (letter: Letter): void => {
-          if (letter.type !== 'part') resolve(false)
-          else if (letter.part.type === 'end') resolve(true)
-          else if (letter.part.type === 'refusal') reject(new Refused(letter.part.refusal))
-          else sink.put(letter.part)
+        const receive = (message: ClusterMessage): void => {
+          if (message.type !== 'part') resolve(false)
+          else if (message.part.type === 'end') resolve(true)
+          else if (message.part.type === 'refusal') reject(new Refused(message.part.refusal))
+          else sink.put(message.part)
         }
-        this.mail.send(inbox, { type: 'request', relay, epoch: epochs.ours, session, exchange }).then((delivered) => delivered || resolve(false))
+        this.pubSub.send(inbox, { type: 'request', relay, epoch: epochs.ours, session, exchange }).then((delivered) => delivered || resolve(false))
         this.#open.set(key, { peer, epoch: epochs.theirs, receive, abandon })
         sink.onDrop(abandon)
       })
@@ -52,9 +54,9 @@ export class Relays {
     }
   }
 
-  receive (peer: string, letter: Exclude<Letter, { type: 'event' }>): void {
-    if (letter.type === 'request') this.#accept(peer, letter)
-    else this.#open.get(`${letter.type === 'drop' ? 'in' : 'out'}:${peer}:${letter.relay}`)?.receive(letter)
+  receive (peer: string, message: Exclude<ClusterMessage, { type: 'event' }>): void {
+    if (message.type === 'request') this.#accept(peer, message)
+    else this.#open.get(`${message.type === 'drop' ? 'in' : 'out'}:${peer}:${message.relay}`)?.receive(message)
   }
 
   abandonAll (): void {
@@ -73,19 +75,26 @@ export class Relays {
     }]
   }
 
-  #accept (peer: string, { relay, epoch, session, exchange }: Letter & { type: 'request' }): void {
+  #accept (peer: string, { relay, epoch, session, exchange }: ClusterMessage & { type: 'request' }): void {
     const key = `in:${peer}:${relay}`
     const dropListeners: Array<() => void> = []
     let sent: Promise<unknown> | undefined
-    const send = (letter: Letter): void => {
-      if (this.#open.has(key)) sent = this.mail.send(this.link.inboxOf(peer), letter)
+    const send = (message: ClusterMessage): void => {
+      if (this.#open.has(key)) sent = this.pubSub.send(this.redis.inboxOf(peer), message)
     }
     const drop = (): void => {
       this.#open.delete(key)
       for (const listener of dropListeners) listener()
     }
-    const sink: Sink = {
-      put: (part: Part) => send({ type: 'part', relay, part }),
+    const sink: ResponseSink = {
+      put: (part: ResponseFrame) => {
+        try {
+          send({ type: 'part', relay, part })
+        } catch (error) {
+          endWithError(sink, this.redis.log, error)
+          drop()
+        }
+      },
       drained: async () => { await sent },
       onDrop: (listener) => this.#open.has(key) ? dropListeners.push(listener) : listener()
     }
@@ -93,11 +102,10 @@ export class Relays {
       sink.put({ type: 'refusal', refusal: LOST })
       drop()
     }
-    const { authInfo } = exchange
-    // JSON turned this URL into a string.
-    if (authInfo?.resource && URL.canParse(String(authInfo.resource))) authInfo.resource = new URL(authInfo.resource)
     this.#open.set(key, { peer, epoch, receive: drop, abandon })
     const served = this.serve(session, exchange, sink).then((isHere) => isHere || send({ type: 'moved', relay }))
-    conclude(sink, this.link.log, served).then(drop)
+    served
+      .then(() => sink.put(END), (error: unknown) => endWithError(sink, this.redis.log, error))
+      .finally(drop)
   }
 }

@@ -1,70 +1,118 @@
-import { setTimeout as sleep } from 'node:timers/promises'
-import type { FastifyRequest } from 'fastify'
-import type { SessionOptions } from '../../types/sdk.js'
-import type { Answer } from '../answer/answer.js'
+import {
+  bearerAuthChallengeResponse, getOAuthProtectedResourceMetadataUrl, isInitializeRequest,
+  OAuthError, OAuthErrorCode, parseJSONRPCMessage
+} from '@modelcontextprotocol/server'
+import type {
+  AuthInfo, JSONRPCMessage, JSONRPCRequest, ScopeChallenge, Server
+} from '@modelcontextprotocol/server'
 import { refusal } from '../classify/refusal.js'
+import { NOT_A_MESSAGE } from '../endpoint/gates.js'
 import { Refused } from '../endpoint/refuse.js'
-import { objectOrEmpty } from '../protocol/json.js'
-import { idOf } from '../protocol/messages.js'
-import { type Blueprint, Connection } from './connection.js'
-import { type Caller, type Exchange, SESSION_HEADER } from './exchange.js'
-import { failLostCalls, pendingCallsField } from './lost-calls.js'
-import type { Sessions } from './sessions.js'
-import { Transport } from './transport.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isRequest } from '../protocol/messages.js'
+import type { WholeFrame } from '../response/sink.js'
+import type { Call } from '../session/call.js'
+import type { Caller } from '../session/caller.js'
+import type { Connection, LegSettings, SessionPort } from '../session/engine.js'
+import type { BuiltServer } from './build.js'
+import { CallTransport } from './transport.js'
+import { authInfoOf, toFrame } from './web-request.js'
 
-const REATTACH_MS = 250
+/** One of the factory's servers in the handshake era, for a session or for a single POST. */
+export class HandshakeConnection implements Connection {
+  private constructor (
+    private readonly transport: CallTransport,
+    private readonly server: Server,
+    private readonly leg: LegSettings
+  ) {}
 
-export type Serve = (exchange: Exchange, answer: Answer) => Promise<void>
+  static async open (
+    { product, server, guard }: BuiltServer, leg: LegSettings, session: SessionPort | undefined
+  ): Promise<Connection> {
+    const transport = new CallTransport(guard, session)
+    if (session !== undefined && server.getCapabilities().resources?.subscribe === true) {
+      acceptSubscriptions(server)
+    }
+    await product.connect(transport)
+    return new HandshakeConnection(transport, server, leg)
+  }
 
-/** A server for each POST. Nothing else can cancel its calls, so a disconnect does. */
-export function serveWithoutSessions (blueprint: Blueprint): Serve {
-  return async (exchange, answer) => {
-    const caller = callerFor(answer)
-    const connection = await Connection.open(blueprint, new Transport(undefined, false), exchange, caller)
+  async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
+    for (const message of messages) checkMessage(message)
+    const authInfo = authInfoOf(caller)
+    for (const request of messages.filter(isRequest) as JSONRPCRequest[]) {
+      if (request.method === 'initialize') this.#checkInitialize(request)
+      const challenge = await this.transport.findScopeChallenge?.({ request, authInfo })
+      if (challenge !== undefined) return toFrame(insufficientScope(challenge, authInfo))
+    }
+  }
+
+  call (call: Call): void {
+    const { method, params } = call.message
+    if (method !== 'initialize') return this.transport.deliverCall(call, params)
+    // The SDK would agree to a revision that the endpoint then refuses.
+    const shared = this.#sharedRevisions()
+    const asked = params?.protocolVersion as string
+    const protocolVersion = shared.includes(asked) ? asked : shared.at(-1)
+    this.transport.deliverCall(call, { ...params, protocolVersion })
+  }
+
+  receive (message: JsonObject, caller: Caller): void {
+    // Its id is the client's, which here could be that of another call. A session handles it.
+    if (message.method === 'notifications/cancelled') return
+    this.transport.deliver(message as JSONRPCMessage, caller)
+  }
+
+  close (): void {
+    this.transport.close().catch(this.server.onerror)
+  }
+
+  #checkInitialize (request: JSONRPCRequest): void {
+    if (!isInitializeRequest(request)) {
+      const needs = 'protocolVersion, capabilities, and clientInfo with name and version'
+      throw new Refused(refusal('invalid-params', `Invalid params: initialize needs ${needs}.`))
+    }
+    if (this.#sharedRevisions().length > 0) return
+    throw new Error('The server\'s supportedProtocolVersions has none of the endpoint\'s ' +
+      'versions.handshake.')
+  }
+
+  #sharedRevisions (): string[] {
+    return this.leg.revisions.filter((revision) => this.transport.revisions.includes(revision))
+  }
+}
+
+/** The SDK is stricter than JSON-RPC, and never answers a message that it cannot parse. */
+function checkMessage (message: unknown): void {
+  // A cancellation does not reach the SDK as it is, so a `reason` of `null` does no harm.
+  if (objectOrEmpty(message).method === 'notifications/cancelled' && !isRequest(message)) return
+  try {
+    parseJSONRPCMessage(message)
+  } catch {
+    throw new Refused(refusal('invalid-message', `${NOT_A_MESSAGE} It has no other keys.`))
+  }
+}
+
+/** https://modelcontextprotocol.io/specification/2025-11-25/basic/authorization#scope-challenge-handling */
+function insufficientScope (challenge: ScopeChallenge, authInfo: AuthInfo | undefined): Response {
+  const { scopes, errorDescription = 'Insufficient scope' } = challenge
+  const { resource, resourceMetadataUrl } = authInfo ?? {}
+  const isOnTheWeb = resource?.protocol === 'https:' || resource?.protocol === 'http:'
+  const derivedUrl = isOnTheWeb ? getOAuthProtectedResourceMetadataUrl(resource) : undefined
+  const error = new OAuthError(OAuthErrorCode.InsufficientScope, errorDescription)
+  return bearerAuthChallengeResponse(error, {
+    requiredScopes: [...scopes], resourceMetadataUrl: resourceMetadataUrl ?? derivedUrl
+  })
+}
+
+/** `McpServer` has no handlers for these. A server that brings its own keeps them. */
+function acceptSubscriptions (server: Server): void {
+  for (const method of ['resources/subscribe', 'resources/unsubscribe'] as const) {
     try {
-      if (answer.isOpen) await connection.serve(exchange, caller)
-    } finally {
-      await connection.transport.close()
+      server.assertCanSetRequestHandler(method)
+    } catch {
+      continue
     }
+    server.setRequestHandler(method, () => ({}))
   }
-}
-
-export function serveWithSessions (sessions: Sessions, options: SessionOptions, clustered: boolean): Serve {
-  return async (exchange, answer) => {
-    const caller = callerFor(answer)
-    const owner = await ownerOf(caller.request, options)
-    const id = exchange.headers[SESSION_HEADER]
-    if (id === undefined) {
-      if (objectOrEmpty(exchange.body).method === 'initialize' && idOf(exchange.body) !== undefined) return sessions.begin(owner, exchange, caller)
-      throw new Refused(refusal('missing-session', 'The Mcp-Session-Id header is missing. Send initialize first, and repeat the id from its answer.'))
-    }
-    if (exchange.method !== 'GET') {
-      if (clustered) answer.eventFields = pendingCallsField
-      return sessions.serve(id, owner, exchange, caller)
-    }
-    answer.standing = true
-    if (clustered && failLostCalls(answer)) return
-    // Official clients give up on a GET stream after two tries. So an open one stays open, and follows its session.
-    while (answer.isOpen) {
-      try {
-        return await sessions.serve(id, owner, exchange, caller)
-      } catch (error) {
-        if (!(error instanceof Refused && error.statusCode === 503 && answer.isStreaming)) throw error
-        await sleep(REATTACH_MS)
-      }
-    }
-  }
-}
-
-function callerFor (answer: Answer): Required<Caller> {
-  const { request, log } = answer.reply
-  return { sink: answer, log, request }
-}
-
-async function ownerOf (request: FastifyRequest, { owner }: SessionOptions): Promise<string> {
-  if (owner === undefined) return ''
-  const name = await owner(request)
-  // Callers with no name would share their sessions.
-  if (typeof name !== 'string' || name === '') throw new Error('sessions.owner must return a string that is not empty.')
-  return name
 }

@@ -1,60 +1,74 @@
-import type { McpHttpHandler, ServerEventBus } from '@modelcontextprotocol/server'
-import type { FastifyBaseLogger } from 'fastify'
-import type { SdkFactory } from '../../types/sdk.js'
-import type { Answer } from '../answer/answer.js'
-import { conclude } from '../answer/sink.js'
-import { objectOrEmpty } from '../protocol/json.js'
-import { build, type Built, logErrors, type Sdk } from './build.js'
-import { type Exchange, toWebRequest } from './exchange.js'
-import { pump } from './pump.js'
-import { shield } from './shield.js'
+import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/server'
+import type { JsonObject } from '../protocol/json.js'
+import type { Call } from '../session/call.js'
+import type { Caller } from '../session/caller.js'
+import type { Connection } from '../session/engine.js'
+import type { BuiltServer } from './build.js'
+import { authInfoOf, toFrame } from './web-request.js'
 
-const kProduct = Symbol('mcp.product')
+/**
+ * One modern request on a server of its own. Only the SDK's HTTP handler can put a server into the
+ * modern era, so the request goes in through that. What the server sends is taken off the
+ * handler's transport, before it would be written into a response.
+ */
+export class ModernConnection implements Connection {
+  constructor (private readonly built: BuiltServer, private readonly request: Request) {}
 
-/** The SDK's factory gets the request, and takes the server from it. */
-type WithProduct = Request & { [kProduct]: Built['product'] }
-
-const MAX_LISTEN_STREAMS = 10_000
-
-/** Serves modern requests with the SDK's own handler. */
-export class ModernLeg {
-  readonly #handlers = new Map<Sdk, McpHttpHandler>()
-
-  constructor (private readonly factory: SdkFactory, private readonly bus: ServerEventBus, private readonly log: FastifyBaseLogger) {}
-
-  async serve (exchange: Exchange, answer: Answer): Promise<void> {
-    const { request, log } = answer.reply
-    const { body, authInfo } = exchange
-    const method = String(objectOrEmpty(body).method)
-    answer.standing = method === 'subscriptions/listen'
-    const requestInfo = toWebRequest(exchange, { sink: answer, log, request })
-    const { product, server, sdk } = await build(this.factory, { era: 'modern', authInfo, requestInfo }, request)
-    if (!answer.isOpen) return
-    // A signal for every request is costly. Closing the server aborts its call, and one not yet begun finds this signal.
-    answer.onDrop(() => {
-      Object.defineProperty(requestInfo, 'signal', { value: AbortSignal.abort() })
-      server.close().catch(server.onerror)
-    })
-    shield(server, method)
-    // The SDK leaves a call unanswered when its result cannot be serialized.
-    logErrors(server, log, (error) => error.message.startsWith('Failed to send response') && conclude(answer, log, Promise.reject(error)))
-    Object.assign(requestInfo, { [kProduct]: product })
-    await pump(await this.#handlerOf(sdk).fetch(requestInfo, { parsedBody: body, authInfo }), answer)
+  call (call: Call): void {
+    const { server } = this.built
+    const connect = server.connect.bind(server)
+    server.connect = async (transport) => {
+      await connect(transport)
+      this.#intercept(transport, call)
+    }
+    // The layer may ask for something else than the client did, in the client's name.
+    if (call.message !== call.caller.sent.body) {
+      this.request.headers.set('mcp-method', call.message.method)
+    }
+    this.#serve(call).catch((error: unknown) => call.fail(error))
   }
 
-  async close (): Promise<void> {
-    for (const handler of this.#handlers.values()) await handler.close()
+  receive (message: JsonObject, caller: Caller): void {
+    // The promise does not reject: the SDK's handler reports its errors to `onerror`.
+    this.#fetch(message, caller)
   }
 
-  #handlerOf (sdk: Sdk): McpHttpHandler {
-    const handler = this.#handlers.get(sdk) ?? sdk.createMcpHandler(({ requestInfo }) => (requestInfo as WithProduct)[kProduct], {
-      legacy: 'reject',
-      bus: this.bus,
-      keepAliveMs: 0,
-      maxSubscriptions: MAX_LISTEN_STREAMS,
-      onerror: (error) => this.log.info({ err: error }, 'MCP SDK reported an error')
-    })
-    this.#handlers.set(sdk, handler)
-    return handler
+  close (): void {
+    const { server } = this.built
+    server.close().catch(server.onerror)
+  }
+
+  async #serve (call: Call): Promise<void> {
+    const response = await this.#fetch(call.message, call.caller)
+    // The handler has refused the request before the server saw it, as for a missing scope.
+    if (!call.isOver) call.end(await toFrame(response))
+  }
+
+  #fetch (parsedBody: unknown, caller: Caller): Promise<Response> {
+    const { sdk, product } = this.built
+    const onerror = (error: Error): void => {
+      caller.log.info({ err: error }, 'MCP SDK reported an error')
+    }
+    return sdk.createMcpHandler(() => product, { legacy: 'reject', keepAliveMs: 0, onerror })
+      .fetch(this.request, { parsedBody, authInfo: authInfoOf(caller) })
+  }
+
+  #intercept (transport: Transport, call: Call): void {
+    const { guard } = this.built
+    const { onmessage, onclose } = transport
+    transport.onmessage = (message, extra) => {
+      // The client may have left while the SDK waited for a scope check.
+      if (call.isOver) this.close()
+      else guard.dispatch(call, () => onmessage?.(message, extra))
+    }
+    transport.onclose = () => {
+      call.abort()
+      onclose?.()
+    }
+    transport.send = async (message: JSONRPCMessage, options) => {
+      if (!('method' in message)) return guard.respond(call, message)
+      // In this era, only a message about the request has a stream to go on.
+      if (options?.relatedRequestId === call.message.id) await call.send(JSON.stringify(message))
+    }
   }
 }

@@ -1,48 +1,133 @@
 import { randomUUID } from 'node:crypto'
-import {
-  type JSONRPCMessage, type RequestId, type TransportSendOptions, WebStandardStreamableHTTPServerTransport
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import type {
+  JSONRPCMessage, MessageExtraInfo, ScopeChallengeHandler, Transport, TransportSendOptions
 } from '@modelcontextprotocol/server'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { Call } from '../session/call.js'
+import type { Caller } from '../session/caller.js'
+import type { SessionPort } from '../session/engine.js'
+import type { CallGuard } from './guard.js'
+import { authInfoOf, lazyWebRequest } from './web-request.js'
 
-/** The SDK's transport, which also keeps track of the calls in flight. */
-export class Transport extends WebStandardStreamableHTTPServerTransport {
-  readonly calls = new Set<RequestId>()
+/** What an SDK server is connected to in the handshake era: messages in, messages out. */
+export class CallTransport implements Transport {
+  readonly sessionId: string | undefined
+  onmessage: Transport['onmessage']
+  onclose: Transport['onclose']
+  onerror: Transport['onerror']
   /** The revisions that the connected server speaks. */
   revisions: readonly string[] = []
-  onanswer: (() => void) | undefined
+  findScopeChallenge: ScopeChallengeHandler | undefined
   /**
-   * A rebuilt server numbers its requests from 0 again. Without this prefix on their ids, a user's late answer
-   * to the old server's question would pass for the answer to a new one.
+   * By ids of our own, which are never used twice. Clients repeat theirs, and the SDK would then
+   * give one call the result or the late messages of another.
    */
-  readonly #idPrefix: string | undefined
+  readonly #calls = new Map<unknown, Call>()
+  #lastId = 0
+  /**
+   * A rebuilt server numbers its requests from 0 again. Without this prefix on their ids, a user's
+   * late answer to the old server's question would pass for the answer to a new one.
+   */
+  readonly #requestPrefix: string | undefined
+  #isClosed = false
 
-  constructor (sessionId: string | undefined, rebuilt: boolean) {
-    super({ sessionIdGenerator: sessionId === undefined ? undefined : () => sessionId, keepAliveMs: 0 })
-    if (rebuilt) this.#idPrefix = `${randomUUID().slice(0, 8)}:`
+  constructor (private readonly guard: CallGuard, private readonly session?: SessionPort) {
+    this.sessionId = session?.id
+    if (session?.isRebuilt) this.#requestPrefix = `${randomUUID().slice(0, 8)}:`
   }
 
-  override setSupportedProtocolVersions (revisions: string[]): void {
-    super.setSupportedProtocolVersions(revisions)
+  /** Hands the server a request, with `params` in place of its own. */
+  deliverCall (call: Call, params: JsonObject | undefined): void {
+    const id = ++this.#lastId
+    this.#calls.set(id, call)
+    call.onAbort = (reason) => {
+      const params = { requestId: id, reason }
+      this.onmessage?.({ jsonrpc: '2.0', method: 'notifications/cancelled', params })
+      // Until the call has ended, its handler can still withdraw its requests to the client.
+      setImmediate(() => this.#calls.delete(id))
+    }
+    const extra = this.#extraFor(call.caller)
+    extra.closeSSEStream = call.group.pause
+    const { method } = call.message
+    this.guard.dispatch(call, () => this.onmessage?.({ jsonrpc: '2.0', id, method, params }, extra))
+  }
+
+  /** Hands the server a notification or a response. */
+  deliver (message: JSONRPCMessage, caller: Caller): void {
+    this.onmessage?.(this.#withServerId(message), this.#extraFor(caller))
+  }
+
+  async start (): Promise<void> {}
+
+  setSupportedProtocolVersions (revisions: string[]): void {
     this.revisions = revisions
   }
 
-  override async send (message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
-    if ('method' in message) return super.send(this.#withClientIds(message), options)
-    this.calls.delete(message.id as RequestId)
-    this.onanswer?.()
-    return super.send(message, options)
+  setScopeChallengeResolver (resolver: ScopeChallengeHandler): void {
+    this.findScopeChallenge = resolver
   }
 
-  /** Undoes the prefix on a client's response. A response without it matches no request. */
-  withServerIds (message: JSONRPCMessage): JSONRPCMessage {
-    if (this.#idPrefix === undefined || 'method' in message) return message
+  async send (message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
+    if (!('method' in message)) return this.#respond(message)
+    const json = JSON.stringify(this.#withClientId(message))
+    if (options?.relatedRequestId === undefined) return this.session?.send(json)
+    const call = this.#calls.get(options.relatedRequestId)
+    if (call !== undefined) return call.send(json)
+    if ('id' in message) throw new Error('The call has ended, so its client cannot be asked.')
+    return nextTurn()
+  }
+
+  async close (): Promise<void> {
+    if (this.#isClosed) return
+    this.#isClosed = true
+    for (const call of this.#calls.values()) call.abort()
+    // The server's own code may close it.
+    this.session?.end()
+    this.onclose?.()
+  }
+
+  #respond (response: Exclude<JSONRPCMessage, { method: string }>): void {
+    const call = this.#calls.get(response.id)
+    this.#calls.delete(response.id)
+    if (call === undefined) return
+    const isSessionless = this.session === undefined && call.message.method === 'initialize'
+    this.guard.respond(call, isSessionless ? withoutAnnouncements(response) : response)
+  }
+
+  #extraFor (caller: Caller): MessageExtraInfo {
+    return {
+      request: lazyWebRequest(caller),
+      authInfo: authInfoOf(caller),
+      closeStandaloneSSEStream: this.session?.pauseStream
+    }
+  }
+
+  /** Takes the prefix off a client's response. One without it matches no request. */
+  #withServerId (message: JSONRPCMessage): JSONRPCMessage {
+    const prefix = this.#requestPrefix
+    if (prefix === undefined || 'method' in message) return message
     const id = String(message.id)
-    return { ...message, id: id.startsWith(this.#idPrefix) ? Number(id.slice(this.#idPrefix.length)) : -1 }
+    return { ...message, id: id.startsWith(prefix) ? Number(id.slice(prefix.length)) : -1 }
   }
 
-  #withClientIds (message: Extract<JSONRPCMessage, { method: string }>): JSONRPCMessage {
-    if (this.#idPrefix === undefined) return message
-    if ('id' in message) return { ...message, id: this.#idPrefix + message.id }
+  #withClientId (message: Extract<JSONRPCMessage, { method: string }>): JSONRPCMessage {
+    const prefix = this.#requestPrefix
+    if (prefix === undefined) return message
+    if ('id' in message) return { ...message, id: prefix + message.id }
     if (message.method !== 'notifications/cancelled') return message
-    return { ...message, params: { ...message.params, requestId: this.#idPrefix + message.params?.requestId } }
+    const requestId = prefix + message.params?.requestId
+    return { ...message, params: { ...message.params, requestId } }
   }
+}
+
+/** With no session there is no stream on which changes could be announced. */
+function withoutAnnouncements<Response extends JSONRPCMessage> (response: Response): Response {
+  if (!('result' in response)) return response
+  const capabilities = { ...objectOrEmpty(response.result.capabilities) }
+  for (const list of ['tools', 'prompts', 'resources']) {
+    const { listChanged, subscribe, ...rest } = objectOrEmpty(capabilities[list])
+    if (list in capabilities) capabilities[list] = rest
+  }
+  return { ...response, result: { ...response.result, capabilities } }
 }

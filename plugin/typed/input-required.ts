@@ -1,18 +1,18 @@
 import { INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { Call } from './call.js'
+import type { HandlerContext } from './context.js'
 
 const MAY_ASK = ['tools/call', 'prompts/get', 'resources/read']
 
 /** Checks the fields of a retry, so that the context's types hold. */
-export function checkRetry ({ params: { inputResponses, requestState } }: Call): void {
+export function checkRetry ({ params: { inputResponses, requestState } }: HandlerContext): void {
   if (inputResponses !== undefined && !isObject(inputResponses)) throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/inputResponses must be object')
   if (requestState !== undefined && typeof requestState !== 'string') throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/requestState must be string')
 }
 
 /** Throws if this call cannot be answered with this `input_required` result. */
-export function checkInputRequired ({ inputRequests, requestState }: JsonObject, { message, clientCapabilities }: Call): void {
+export function checkInputRequired ({ inputRequests, requestState }: JsonObject, { call: { message }, clientCapabilities }: HandlerContext): void {
   const requests = Object.values(objectOrEmpty(inputRequests)).map(objectOrEmpty)
   if (!MAY_ASK.includes(message.method)) throw new Error(`Only ${MAY_ASK.join(', ')} can answer with input_required.`)
   if (requests.length === 0 && typeof requestState !== 'string') throw new Error('input_required needs inputRequests or requestState.')

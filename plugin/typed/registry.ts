@@ -7,7 +7,7 @@ import { InvalidDefinition } from '../options/errors.js'
 import { INVALID_PARAMS, METHOD_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, quote } from '../protocol/json.js'
-import type { Call } from './call.js'
+import type { HandlerContext } from './context.js'
 import { compile } from './schema.js'
 import { Tool } from './tool.js'
 
@@ -25,7 +25,7 @@ const EMPTY_LISTS = new Map([
 /** What a typed server serves: the built-in methods, its tools and its own methods. */
 export class Registry {
   readonly #tools = new Map<string, Tool>()
-  readonly #methods: Record<Era, Map<string, (call: Call) => unknown>> = { modern: new Map(), handshake: new Map() }
+  readonly #methods: Record<Era, Map<string, (context: HandlerContext) => unknown>> = { modern: new Map(), handshake: new Map() }
 
   constructor (private readonly info: ServerInfo, private readonly options: TypedServerOptions) {}
 
@@ -41,36 +41,36 @@ export class Registry {
     if (name.startsWith('notifications/')) throw new InvalidDefinition(`"${name}" is a notification. Typed legs accept those with 202 and run nothing.`)
     const schema = definition.params && compile(definition.params, `the params of method "${name}"`, 'params')
     for (const era of eras) {
-      this.#methods[era].set(name, (call) => {
-        const { _meta, inputResponses, requestState, ...params } = call.params
+      this.#methods[era].set(name, (context) => {
+        const { _meta, inputResponses, requestState, ...params } = context.params
         const problem = schema?.check(params)
         if (problem) throw new JsonRpcError(INVALID_PARAMS, `Invalid params: ${problem}`)
-        return handler(params, call)
+        return handler(params, context)
       })
     }
   }
 
-  /** Returns the result or its promise. `revisions` are those that the endpoint serves in the call's era. */
-  run (call: Call, revisions: readonly string[]): unknown {
-    const { era, message: { method } } = call
-    if (method === 'tools/call' && this.#tools.size > 0) return this.#toolFor(call).call(call)
+  /** Returns the result or its promise. */
+  run (context: HandlerContext): unknown {
+    const { leg: { era, revisions }, message: { method } } = context.call
+    if (method === 'tools/call' && this.#tools.size > 0) return this.#toolFor(context).call(context)
     if (method === 'tools/list' && this.#tools.size > 0) return { tools: Array.from(this.#tools.values(), ({ listing }) => listing) }
     const own = this.#methods[era].get(method)
-    if (own !== undefined) return own(call)
+    if (own !== undefined) return own(context)
     if (era === 'modern' && method === 'server/discover') return { supportedVersions: revisions, ...this.#description(era) }
-    if (era === 'handshake' && method === 'initialize') return this.#initialize(call, revisions)
+    if (era === 'handshake' && method === 'initialize') return this.#initialize(context, revisions)
     if (era === 'handshake' && method === 'ping') return {}
     if (EMPTY_LISTS.has(method) && familyOf(method) in this.#description(era).capabilities) return EMPTY_LISTS.get(method)
     throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
   }
 
-  #toolFor ({ params: { name } }: Call): Tool {
+  #toolFor ({ params: { name } }: HandlerContext): Tool {
     const tool = this.#tools.get(name as string)
     if (tool !== undefined) return tool
     throw new JsonRpcError(INVALID_PARAMS, typeof name === 'string' ? `Unknown tool: ${quote(name)}` : 'Invalid params: params/name must be string')
   }
 
-  #initialize ({ params: { protocolVersion: asked } }: Call, revisions: readonly string[]): JsonObject {
+  #initialize ({ params: { protocolVersion: asked } }: HandlerContext, revisions: readonly string[]): JsonObject {
     if (typeof asked !== 'string') throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/protocolVersion must be string')
     return { protocolVersion: revisions.includes(asked) ? asked : revisions.at(-1), serverInfo: this.info, ...this.#description('handshake') }
   }

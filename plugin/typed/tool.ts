@@ -1,9 +1,11 @@
 import type { Handler, ObjectSchema, ToolDefinition } from '../../types/typed.js'
 import { anObject, aString, checkOptions, type Rule } from '../options/check.js'
-import { INTERNAL_MESSAGE, INVALID_PARAMS } from '../protocol/codes.js'
+import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject } from '../protocol/json.js'
-import { attempt, type Call } from './call.js'
+import { toolFailure } from '../session/explain-error.js'
+import { attempt } from './attempt.js'
+import type { HandlerContext } from './context.js'
 import { checkParamHeaders, findParamHeaders, type ParamHeader } from './param-headers.js'
 import { compile, type Compiled } from './schema.js'
 
@@ -33,20 +35,19 @@ export class Tool {
     this.listing = { name, ...rest, inputSchema: this.#input.json, outputSchema: this.#output?.json }
   }
 
-  call (call: Call): unknown {
-    const args = call.params.arguments ?? {}
+  call (context: HandlerContext): unknown {
+    const args = context.params.arguments ?? {}
     if (!isObject(args)) throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/arguments must be object')
-    if (call.era === 'modern') checkParamHeaders(this.#paramHeaders, args, call.request.headers)
+    if (context.era === 'modern') checkParamHeaders(this.#paramHeaders, args, context.request.headers)
     const problem = this.#input.check(args)
     if (problem !== null) {
       // Since 2025-11-25 this is a result, so that the model sees it and can try again.
-      if (call.revision >= '2025-11-25') return failure(`Invalid arguments: ${problem}`)
+      if (context.revision >= '2025-11-25') return toolFailure(`Invalid arguments: ${problem}`)
       throw new JsonRpcError(INVALID_PARAMS, `Invalid arguments: ${problem}`)
     }
-    return attempt(() => this.handler(args, call), (result) => this.#complete(result), (error) => {
+    return attempt(() => this.handler(args, context), (result) => this.#complete(result), (error) => {
       if (error instanceof JsonRpcError) throw error
-      call.logFailure(error)
-      return failure(INTERNAL_MESSAGE)
+      return toolFailure(context.call.explain(error))
     })
   }
 
@@ -60,8 +61,4 @@ export class Tool {
     // For clients from before structured content.
     return { ...result, content: [{ type: 'text', text: JSON.stringify(result.structuredContent) }] }
   }
-}
-
-function failure (text: string): JsonObject {
-  return { content: [{ type: 'text', text }], isError: true }
 }

@@ -6,7 +6,7 @@ import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import t from 'tap'
 import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
 import { callText, CLIENTS, connect, V1 } from '../support/clients.js'
-import { loggingApp, refused } from '../support/endpoint.js'
+import { loggingApp } from '../support/endpoint.js'
 import { send, sleep, start, until } from '../support/http.js'
 import { handshake, initialize, modern, rpc, text } from '../support/messages.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
@@ -60,12 +60,11 @@ t.test('a factory that throws or reuses its server gives an internal error, and 
   t.strictSame((await send(url, { headers: session, body: rpc('ping') })).last.result, {})
 })
 
-t.test('a tool\'s error is a JSON-RPC error, and its ProtocolError is the SDK\'s to report', async (t) => {
+t.test('a tool\'s ProtocolError is the SDK\'s to report', async (t) => {
   const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => {
     server.registerTool('deliberate', {}, () => { throw new ProtocolError(-32602, 'No such city') })
     server.registerTool('a, a', {}, () => text('odd name'))
   })))
-  refused(t, await send(url, modern('tools/call', { name: 'fail' })), 200, -32603, /^Internal error\.$/)
   t.match((await send(url, modern('tools/call', { name: 'deliberate' }))).last.result, { isError: true, ...text('No such city') })
   t.match((await send(url, modern('tools/call', { name: 'a, a' }))).last.result, text('odd name'))
 })
@@ -90,26 +89,31 @@ t.test('an error in a tool\'s schema is logged and not sent', async (t) => {
   }
 })
 
-t.test('a notification that comes too late fails only for a tool that awaits it', async (t) => {
+t.test('a notification that comes too late is dropped', async (t) => {
   let late
-  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => server.registerTool('leaves', {}, ({ mcpReq }) => {
-    late = () => mcpReq.notify({ method: 'notifications/progress', params: { progressToken: 1, progress: 1 } })
+  const { app, url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => server.registerTool('leaves', {}, ({ mcpReq }) => {
+    late = () => Promise.all([
+      mcpReq.notify({ method: 'notifications/progress', params: { progressToken: 1, progress: 1 } }),
+      mcpReq.log('error', 'late'),
+      server.sendLoggingMessage({ level: 'error', data: 'late' })
+    ])
     return text('done')
   }))))
   for (const request of [modern('tools/call', { name: 'leaves' }), handshake('tools/call', { name: 'leaves' }, { headers: await shakeHands(url) })]) {
     await send(url, request)
-    // tap fails on an unhandled rejection.
-    late()
-    await t.rejects(late())
+    await t.resolves(late())
   }
+  await app.close()
+  await t.resolves(late(), 'also once its session has ended')
+  t.strictSame(app.lines.filter(({ level }) => level >= 40), [])
 })
 
-t.test('a request that the SDK cannot be given does not keep its id', async (t) => {
+t.test('a header that no web Request can hold fails only a call that needs one', async (t) => {
   const app = loggingApp().addHook('onRequest', async ({ headers }) => { headers['x-user'] &&= 'Łukasz' })
   const { url } = await serveLegs(t, sdkServer(sdkFactory()), { app })
   const headers = await shakeHands(url)
-  t.equal((await send(url, { headers: { ...headers, 'x-user': '1' }, body: rpc('ping') })).status, 500)
-  t.equal((await send(url, { headers, body: rpc('ping') })).status, 200)
+  t.equal((await send(url, modern('tools/list', {}, { headers: { 'x-user': '1' } }))).status, 500)
+  t.strictSame((await send(url, { headers: { ...headers, 'x-user': '1' }, body: rpc('ping') })).last.result, {})
 })
 
 t.test('a server from the SDK\'s CommonJS build works, and one from 1.x is named as the fault', async (t) => {
@@ -124,7 +128,7 @@ t.test('a server from the SDK\'s CommonJS build works, and one from 1.x is named
   for (const setup of CLIENTS) {
     const client = await connect(t, setup, url)
     t.strictSame([await callText(client, 'a'), await callText(client, 'b')], ['required', 'deliberate'], setup.name)
-    await t.rejects(callText(client, 'c'), /Internal error/)
+    t.equal(await callText(client, 'c'), 'Internal error.')
   }
   const old = await serveLegs(t, sdkServer(() => new McpServer1(info)))
   for (const request of [modern('tools/list'), { body: initialize() }]) {

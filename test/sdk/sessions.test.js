@@ -38,16 +38,31 @@ t.test('an id that is missing gets 400, and one that is unknown, ended or anothe
   refused(t, await send(url, { body: initialize() }), 500, -32603, 'Internal error.')
 })
 
-t.test('the cap holds under a rush, and one owner cannot fill it', async (t) => {
-  const { url } = await serve(t, { owner, max: 20 }, () => sleep(10))
-  const rush = (users) => Promise.all(users.map((user) => send(url, { ...as(user), body: initialize() })))
+t.test('the cap holds under a rush while all sessions are in use, and one owner cannot fill it', async (t) => {
+  const gate = { opened: undefined }
+  const { url, probe } = await serve(t, { owner, max: 20 }, () => gate.opened)
+  /** Lets no session begin until every request has its place or its refusal, and then keeps each in use. */
+  const rush = async (users) => {
+    let proceed
+    gate.opened = new Promise((resolve) => { proceed = resolve })
+    let placed = -probe.built
+    const answers = users.map((user) => send(url, { ...as(user), body: initialize() }).finally(() => placed++))
+    await until(() => placed + probe.built === users.length)
+    proceed()
+    return Promise.all(answers.map(async (pending, index) => {
+      const answer = await pending
+      const session = { 'x-user': users[index], 'mcp-session-id': answer.headers['mcp-session-id'] }
+      if (answer.status === 200) await open(url, { method: 'GET', headers: session })
+      return Object.assign(answer, { session })
+    }))
+  }
   const greedy = await rush(Array(5).fill('a'))
   t.strictSame(greedy.map(({ status }) => status).sort(), [200, 200, 503, 503, 503])
   refused(t, greedy.find(({ status }) => status === 503), 503, -32603, /has 2 sessions.*maxPerOwner/)
   const full = (await rush(Array.from({ length: 25 }, (_, index) => `user ${index}`))).filter(({ status }) => status !== 200)
   t.equal(full.length, 7)
   t.match(full[0], { status: 503, headers: { 'retry-after': '5' }, last: { id: 0, error: { message: /sessions\.max / } } })
-  await send(url, { method: 'DELETE', headers: { 'x-user': 'a', 'mcp-session-id': greedy.find(({ status }) => status === 200).headers['mcp-session-id'] } })
+  await send(url, { method: 'DELETE', headers: greedy.find(({ status }) => status === 200).session })
   t.equal((await rush(['a']))[0].status, 200)
 })
 
@@ -74,20 +89,22 @@ t.test('an initialize that fails, is refused or is abandoned leaves nothing behi
   t.ok(await until(() => probe.closed === probe.built - 2), 'every server is closed but the live one and the one never returned')
 })
 
-t.test('the idle timeout spares open streams and calls in flight', async (t) => {
+t.test('the idle timeout spares streams and calls for as long as their client is there', async (t) => {
   const { url, probe } = await serve(t, { idleTimeout: 500 })
   const streaming = await shakeHands(url)
   const stream = await open(url, { method: 'GET', headers: streaming })
   const calling = await shakeHands(url)
   const call = await open(url, { headers: calling, body: wait(1) })
-  call.drop()
-  const idle = await shakeHands(url)
-  await until(() => probe.closed === 1)
+  const [idle, abandoned] = [await shakeHands(url), await shakeHands(url)]
+  ;(await open(url, { headers: abandoned, body: wait(1) })).drop()
+  await until(() => probe.closed === 2)
+  t.strictSame([(await ping(url, abandoned)).status, probe.aborted], [404, 1], 'a call that never ends keeps no session')
   await sleep(600)
   t.strictSame([(await ping(url, idle)).status, (await ping(url, streaming)).status, (await ping(url, calling)).status], [404, 200, 200])
   stream.drop()
   probe.release()
-  await until(() => probe.closed === 3)
+  await call.ended
+  await until(() => probe.closed === 4)
   t.strictSame([(await ping(url, streaming)).status, (await ping(url, calling)).status], [404, 404])
 })
 
@@ -107,14 +124,29 @@ t.test('notifications/cancelled aborts a call and ends its stream with no respon
   t.equal(batch.messages.length, 1)
 })
 
-t.test('an id that is in flight cannot be used again', async (t) => {
-  const { url, probe } = await serve(t)
+t.test('calls with the same id each get their own result, and a cancellation that fits several stops none', async (t) => {
+  const finish = {}
+  const { app, url } = await serve(t, {}, (server) => server.registerTool('echo', {}, ({ http }) => new Promise((resolve) => {
+    const name = http.req.headers.get('x-name')
+    finish[name] = () => resolve(text(name))
+  })))
   const headers = await shakeHands(url)
-  const first = await open(url, { headers, body: wait(1) })
-  for (const body of [wait(1), [wait(2), wait(2)]]) refused(t, await send(url, { headers, body }), 400, -32600, /still in flight/)
-  probe.release()
+  const echo = (name) => open(url, { headers: { ...headers, 'x-name': name }, body: rpc('tools/call', { name: 'echo' }, 1) })
+  const calls = [await echo('a'), await echo('b'), await echo('c')]
+  await send(url, { headers, body: cancel(1) })
+  t.match(app.lines.find(({ level }) => level === 40).msg, /several calls in flight have its request id/)
+  for (const name of ['c', 'a', 'b']) finish[name]()
+  await Promise.all(calls.map(({ ended }) => ended))
+  t.strictSame(calls.map(({ messages }) => messages), ['a', 'b', 'c'].map((name) => [{ jsonrpc: '2.0', id: 1, result: text(name) }]))
+
+  const first = await echo('first')
+  t.equal((await send(url, { headers, body: notification('notifications/cancelled', { requestId: 1, reason: null }) })).status, 202)
+  const second = await echo('second')
+  finish.first()
   await first.ended
-  t.match(first.last, { id: 1, result: {} })
+  finish.second()
+  await second.ended
+  t.strictSame([first.messages, second.messages.map(({ result }) => result)], [[], [text('second')]], 'nor does a cancelled call answer a later one')
 })
 
 t.test('DELETE fails the calls in flight and ends the stream, and a new GET replaces the old', async (t) => {

@@ -1,0 +1,61 @@
+// What the process may spend on clients that are slow or gone. Every limit here is a share of the
+// heap, and holds for all endpoints together.
+
+import { getHeapSpaceStatistics, getHeapStatistics } from 'node:v8'
+
+const MIB = 2 ** 20
+
+/** V8 counts its young generation in the heap's limit, though nothing that lasts can stay there. */
+const YOUNG_GENERATION = (parseInt(process.versions.node) >= 23 ? 192 : 48) * MIB
+const { heap_size_limit: HEAP_LIMIT } = getHeapStatistics()
+const LASTING_LIMIT = Math.max(HEAP_LIMIT - YOUNG_GENERATION, HEAP_LIMIT / 4)
+
+/** How full the heap is, from 0 to 1. It includes garbage that V8 has not collected yet. */
+export function heapUse (): number {
+  const lasting = getHeapSpaceStatistics().filter((space) => !space.space_name.startsWith('new_'))
+  return lasting.reduce((sum, space) => sum + space.space_used_size, 0) / LASTING_LIMIT
+}
+
+/** From this share of the heap on, nothing that lasts is let in unless something else gives way. */
+export const HEAP_FULL = 0.75
+
+/** Something that holds bytes for a client, and can give them up. */
+export interface BudgetHolder {
+  /** The holder with the lowest rank is the first to be released. */
+  readonly rank: number
+  release (): void
+}
+
+/** A limit on the bytes of many holders together. */
+export class Budget {
+  readonly #sizes = new Map<BudgetHolder, number>()
+  #total = 0
+
+  constructor (private readonly limit: number) {}
+
+  /** Notes what `holder` holds now. If that is too much, some holders are released. */
+  set (holder: BudgetHolder, size: number): void {
+    this.#total += size - (this.#sizes.get(holder) ?? 0)
+    if (size === 0) this.#sizes.delete(holder)
+    else this.#sizes.set(holder, size)
+    if (this.#total > this.limit) this.#releaseSome()
+  }
+
+  #releaseSome (): void {
+    const holders = [...this.#sizes].sort(([a], [b]) => a.rank - b.rank)
+    // The last one stays, so that a single result may be larger than the whole budget.
+    for (const [holder, size] of holders.slice(0, -1)) {
+      // Freeing a little more than is needed keeps the next byte from causing another sort.
+      if (this.#total <= this.limit * 0.9) return
+      this.#total -= size
+      this.#sizes.delete(holder)
+      holder.release()
+    }
+  }
+}
+
+/** For responses that clients have not read yet. */
+export const unreadBudget = new Budget(Math.min(LASTING_LIMIT / 6, 256 * MIB))
+
+/** For the events that sessions keep, so that a broken stream can be resumed. */
+export const eventLogBudget = new Budget(Math.min(LASTING_LIMIT / 12, 128 * MIB))

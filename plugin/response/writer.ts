@@ -1,0 +1,202 @@
+import type { FastifyReply } from 'fastify'
+import type { Refusal, RequestId } from '../../types/classify.js'
+import { refuse, sendJson } from '../endpoint/refuse.js'
+import { stateOf } from '../endpoint/request-state.js'
+import { errorResponse, idOf, requestIds } from '../protocol/messages.js'
+import { ResponseBody } from './body.js'
+import {
+  acceptsEventStream, formatEvent, KEEP_ALIVE_COMMENT, OPENING_COMMENT, RETRY_FIELD, sendEvents
+} from './event-stream.js'
+import { sendLargeJson } from './large-json.js'
+import {
+  END, interrupted, type MessageFrame, type OpenFrame, type ResponseFrame, type ResponseSink
+} from './sink.js'
+
+/** A body up to this size fits the socket's own buffer, so it costs nothing if it is never read. */
+const SMALL_BODY = 64 * 1024
+
+/**
+ * The response to one HTTP request: JSON if it holds only JSON-RPC responses, else an event stream.
+ * However it ends, no request in it is left without a response.
+ */
+export class ResponseWriter implements ResponseSink {
+  /** A stream that stays open for notifications, as opposed to a call that will finish. */
+  isStanding = false
+  /** False while a header is still to come, which a stream could no longer carry. */
+  mayBecomeStream = true
+  /** The ids of the requests that are still owed a response. */
+  pending: RequestId[]
+  lastEventId: string | undefined
+  #state: 'open' | 'complete' | 'dropped' = 'open'
+  /** Frames that wait for the choice between JSON and a stream. */
+  #held: Array<OpenFrame | MessageFrame> = []
+  #opening: NodeJS.Immediate | undefined
+  #stream: ResponseBody | undefined
+  #forgetLargeJson: (() => void) | undefined
+  #keepAlive: NodeJS.Timeout | undefined
+  #dropListeners: Array<() => void> | undefined
+
+  constructor (readonly reply: FastifyReply) {
+    this.pending = requestIds(reply.request.body)
+  }
+
+  get isOpen (): boolean {
+    return this.#state === 'open'
+  }
+
+  get isStreaming (): boolean {
+    return this.isOpen && (this.#stream !== undefined || this.#opening !== undefined)
+  }
+
+  /** Whether nothing is left that a disconnect or a shutdown would have to clean up. */
+  get isSettled (): boolean {
+    return !this.isOpen && this.#stream === undefined && this.#forgetLargeJson === undefined
+  }
+
+  put (frame: ResponseFrame): void {
+    if (!this.isOpen) return
+    switch (frame.type) {
+      case 'open': return this.#open(frame)
+      case 'message': return this.#addMessage(frame)
+      case 'refusal': return this.#refuse(frame.refusal)
+      case 'pause':
+        this.#openStream().add(RETRY_FIELD)
+        return this.#finish()
+      case 'whole':
+        // A stream has sent its status and headers already, so it can only end.
+        if (this.#stream !== undefined) return this.put(END)
+        this.#leave('complete')
+        this.reply.code(frame.status).headers(frame.headers).send(frame.text || undefined)
+        return
+      case 'end':
+        if (this.pending.length === 0) return this.#finish()
+        return this.#refuse(interrupted('The server ended the exchange before it answered.'))
+    }
+  }
+
+  async drained (): Promise<void> {
+    await this.#stream?.drained()
+  }
+
+  onDrop (listener: () => void): void {
+    if (this.#state === 'dropped') listener()
+    else (this.#dropListeners ??= []).push(listener)
+  }
+
+  /** From now on the client hears something within every `ms`, so that no proxy gives up. */
+  keepAlive (ms: number): void {
+    if (this.isOpen) this.#keepAlive = setInterval(() => this.#breakSilence(), ms).unref()
+  }
+
+  /** The response has been read or its connection is gone, which cuts an open one short. */
+  closed (): void {
+    this.#stream?.destroy()
+    this.#forgetLargeJson?.()
+    if (this.isOpen) this.#drop()
+  }
+
+  #open (frame: OpenFrame): void {
+    if (!this.isStanding && !acceptsEventStream(this.reply.request)) return
+    this.#add(frame)
+    // Most calls finish within this turn of the event loop. Their events then go out as one
+    // string, which is several times cheaper than a stream.
+    if (this.#stream === undefined) this.#opening ??= setImmediate(() => this.#openStream())
+  }
+
+  #addMessage (frame: MessageFrame): void {
+    this.#add(frame)
+    if (frame.id === undefined) this.#openStream()
+    else this.pending = this.pending.filter((id) => id !== frame.id)
+  }
+
+  #add (frame: OpenFrame | MessageFrame): void {
+    this.lastEventId = frame.eventId ?? this.lastEventId
+    if (this.#stream === undefined) {
+      this.#held.push(frame)
+      return
+    }
+    const event = formatEvent(frame, this.reply.request.mcpVersion)
+    if (event === '') return
+    this.#stream.add(event)
+    this.#keepAlive?.refresh()
+  }
+
+  #takeHeldEvents (): string {
+    const { mcpVersion } = this.reply.request
+    return OPENING_COMMENT + this.#held.splice(0).map((it) => formatEvent(it, mcpVersion)).join('')
+  }
+
+  #openStream (firstEvents?: string): ResponseBody {
+    if (this.#stream !== undefined) return this.#stream
+    const { reply } = this
+    const stream = this.#stream = new ResponseBody(reply)
+    // Only hijack() stops Fastify's handlerTimeout. By then the headers and hooks have applied.
+    if (this.isStanding && reply.request.routeOptions.handlerTimeout > 0) {
+      stream.onStart = () => reply.hijack()
+    }
+    stream.add(firstEvents ?? this.#takeHeldEvents())
+    sendEvents(reply, stream)
+    return stream
+  }
+
+  #breakSilence (): void {
+    if (this.#stream !== undefined) {
+      if (!this.#stream.isBehind) this.#stream.add(KEEP_ALIVE_COMMENT)
+    } else if (this.mayBecomeStream && acceptsEventStream(this.reply.request)) {
+      this.#openStream()
+    }
+  }
+
+  #refuse (refused: Refusal): void {
+    const { code, message, data } = refused.body.error
+    const { request } = this.reply
+    if (!this.isStreaming && this.#held.length === 0) {
+      const body = errorResponse(idOf(request.body), code, message, data)
+      refuse(this.reply, { ...refused, body })
+    } else {
+      stateOf(request).mcpRefusal = refused.reason
+      for (const id of this.pending) {
+        const json = JSON.stringify(errorResponse(id, code, message, data))
+        this.#add({ type: 'message', id, json })
+      }
+      this.#finish()
+    }
+    this.#drop()
+  }
+
+  #finish (): void {
+    const isStreaming = this.isStreaming
+    this.#leave('complete')
+    if (this.#stream !== undefined) return this.#stream.finish()
+    if (!isStreaming) return this.#sendResponses()
+    const events = this.#takeHeldEvents()
+    if (events.length <= SMALL_BODY) sendEvents(this.reply, events)
+    else this.#openStream(events).finish()
+  }
+
+  #sendResponses (): void {
+    const { reply } = this
+    const responses = this.#held as MessageFrame[]
+    this.#held = []
+    const [first] = responses
+    if (first === undefined) reply.code(202).send()
+    else if (!Array.isArray(reply.request.body)) this.#sendJson(first.status ?? 200, first.json)
+    else this.#sendJson(200, `[${responses.map(({ json }) => json).join(',')}]`)
+  }
+
+  #sendJson (status: number, json: string): void {
+    if (json.length <= SMALL_BODY) sendJson(this.reply, status, json)
+    else this.#forgetLargeJson = sendLargeJson(this.reply, status, json)
+  }
+
+  #drop (): void {
+    this.#leave('dropped')
+    for (const listener of this.#dropListeners ?? []) listener()
+  }
+
+  #leave (state: 'complete' | 'dropped'): void {
+    this.#state = state
+    if (this.#opening !== undefined) clearImmediate(this.#opening)
+    if (this.#keepAlive !== undefined) clearInterval(this.#keepAlive)
+  }
+}

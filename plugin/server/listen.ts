@@ -1,0 +1,138 @@
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/subscriptions
+import type { RequestId } from '../../types/classify.js'
+import { INTERNAL_ERROR, INVALID_PARAMS } from '../protocol/codes.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { errorResponse, type RpcRequest } from '../protocol/messages.js'
+import { SERVER_INFO_KEY, SUBSCRIPTION_ID_KEY } from '../protocol/meta.js'
+import { HEAP_FULL, heapUse } from '../response/memory.js'
+import { END, type ResponseSink } from '../response/sink.js'
+import { ask, type ServerResponse } from '../session/call-group.js'
+import type { Engine, LegSettings } from '../session/engine.js'
+import {
+  type ListName, listOf, type Notification, type Notifier, type ServerEvent, type Subscriber
+} from '../session/notifier.js'
+import type { HttpCaller } from './mount.js'
+
+const MAX_STREAMS = 10_000
+/** So few streams are not what fills a heap. */
+const ALWAYS_AFFORDABLE = 100
+const LISTS: ListName[] = ['tools', 'prompts', 'resources']
+
+/** One client's `subscriptions/listen`. It holds nothing of the server that it asked. */
+class ListenStream implements Subscriber {
+  /** The part of the client's filter that the server can honour. */
+  readonly honoured: JsonObject = {}
+  readonly #uris: Set<unknown>
+  readonly #meta: string
+
+  constructor (
+    private readonly id: RequestId,
+    filter: JsonObject,
+    private readonly sink: ResponseSink,
+    capabilities: JsonObject,
+    private readonly serverInfo: unknown
+  ) {
+    for (const list of LISTS) {
+      const isAnnounced = objectOrEmpty(capabilities[list]).listChanged === true
+      if (isAnnounced && filter[`${list}ListChanged`]) this.honoured[`${list}ListChanged`] = true
+    }
+    const takesSubscriptions = objectOrEmpty(capabilities.resources).subscribe === true
+    this.#uris = new Set(takesSubscriptions ? filter.resourceSubscriptions as string[] : [])
+    if (this.#uris.size > 0) this.honoured.resourceSubscriptions = [...this.#uris]
+    this.#meta = JSON.stringify({ [SUBSCRIPTION_ID_KEY]: id })
+  }
+
+  acknowledge (): void {
+    const method = 'notifications/subscriptions/acknowledged'
+    const params = { notifications: this.honoured, _meta: { [SUBSCRIPTION_ID_KEY]: this.id } }
+    this.sink.put({ type: 'message', json: JSON.stringify({ jsonrpc: '2.0', method, params }) })
+  }
+
+  wants (event: ServerEvent): boolean {
+    if (event.kind === 'resource_updated') return this.#uris.has(event.uri)
+    return this.honoured[`${listOf(event)}ListChanged`] === true
+  }
+
+  deliver (notification: Notification): void {
+    this.sink.put({ type: 'message', json: notification.withMeta(this.#meta) })
+  }
+
+  /** A result tells the client that the server ended the stream on purpose. */
+  complete (): void {
+    const { id } = this
+    const _meta = { [SUBSCRIPTION_ID_KEY]: id, [SERVER_INFO_KEY]: this.serverInfo }
+    const json = JSON.stringify({ jsonrpc: '2.0', id, result: { resultType: 'complete', _meta } })
+    this.sink.put({ type: 'message', id, json })
+    this.sink.put(END)
+  }
+}
+
+/** The listen streams of one endpoint. */
+export class ListenStreams {
+  readonly #open = new Set<ListenStream>()
+
+  constructor (private readonly notifier: Notifier) {}
+
+  async serve (engine: Engine, leg: LegSettings, caller: HttpCaller): Promise<void> {
+    const { sink } = caller
+    const { id, params } = caller.sent.body as RpcRequest
+    const { notifications: filter, _meta } = objectOrEmpty(params)
+    if (!isFilter(filter)) {
+      const cause = 'Invalid params: params/notifications must be an object of booleans, with ' +
+        'resourceSubscriptions as a list of URIs.'
+      return fail(sink, id, INVALID_PARAMS, cause)
+    }
+    const { frame, result } = await discover(engine, leg, caller, { id, params: { _meta } })
+    if (result === undefined) {
+      sink.put(frame)
+      return sink.put(END)
+    }
+    const { size } = this.#open
+    if (size >= MAX_STREAMS || (size >= ALWAYS_AFFORDABLE && heapUse() >= HEAP_FULL)) {
+      return fail(sink, id, INTERNAL_ERROR, 'Subscription limit reached')
+    }
+    const serverInfo = objectOrEmpty(result._meta)[SERVER_INFO_KEY]
+    const capabilities = objectOrEmpty(result.capabilities)
+    const stream = new ListenStream(id, filter, sink, capabilities, serverInfo)
+    stream.acknowledge()
+    if (Object.keys(stream.honoured).length === 0) stream.complete()
+    else this.#keep(stream, sink)
+  }
+
+  close (): void {
+    for (const stream of this.#open) stream.complete()
+  }
+
+  #keep (stream: ListenStream, sink: ResponseSink): void {
+    this.#open.add(stream)
+    this.notifier.subscribe(stream)
+    sink.onDrop(() => {
+      this.#open.delete(stream)
+      this.notifier.unsubscribe(stream)
+    })
+  }
+}
+
+/** Asks the caller's server what it announces, and lets that server go. */
+async function discover (
+  engine: Engine, leg: LegSettings, caller: HttpCaller, request: Omit<RpcRequest, 'method'>
+): Promise<ServerResponse> {
+  const connection = await engine.open(leg, caller)
+  try {
+    return await ask(connection, leg, caller, { ...request, method: 'server/discover' })
+  } finally {
+    connection.close()
+  }
+}
+
+function isFilter (filter: unknown): filter is JsonObject {
+  if (!isObject(filter)) return false
+  const { resourceSubscriptions: uris = [] } = filter
+  return LISTS.every((list) => typeof (filter[`${list}ListChanged`] ?? false) === 'boolean') &&
+    Array.isArray(uris) && uris.every((uri) => typeof uri === 'string')
+}
+
+function fail (sink: ResponseSink, id: RequestId, code: number, message: string): void {
+  sink.put({ type: 'message', id, json: JSON.stringify(errorResponse(id, code, message)) })
+  sink.put(END)
+}

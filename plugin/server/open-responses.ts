@@ -1,0 +1,100 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import type { FastifyReply } from 'fastify'
+import { refusal } from '../classify/refusal.js'
+import { refuse } from '../endpoint/refuse.js'
+import { idOf } from '../protocol/messages.js'
+import { END, interrupted } from '../response/sink.js'
+import type { ResponseWriter } from '../response/writer.js'
+import { Activity } from '../session/activity.js'
+import { FLUSH_MS } from './shutdown.js'
+
+/** The responses of one endpoint that are still being written or read. */
+export class OpenResponses {
+  #isAdmitting = true
+  /** Those begun in this turn of the event loop. Most end in it too, and then cost no listener. */
+  #fresh: ResponseWriter[] = []
+  readonly #watched = new Set<ResponseWriter>()
+  readonly #unclosed = new Activity()
+
+  constructor (private readonly keepAlive: number, private readonly calls: Activity) {}
+
+  /** Refuses a request that was still on its way to the handler when the shutdown began. */
+  admits (reply: FastifyReply): boolean {
+    if (this.#isAdmitting) return true
+    const { raw, body } = reply.request
+    if (raw.httpVersionMajor === 1) reply.header('connection', 'close')
+    const cause = 'The server is shutting down, and did not run this request. Send it again.'
+    refuse(reply, refusal('shutting-down', cause, idOf(body)))
+    return false
+  }
+
+  add (writer: ResponseWriter): void {
+    if (writer.isSettled) return
+    if (isClosed(writer.reply)) return writer.closed()
+    if (this.#fresh.push(writer) === 1) setImmediate(() => this.#watchFresh())
+  }
+
+  stopAdmitting (): void {
+    this.#isAdmitting = false
+    this.#watchFresh()
+  }
+
+  interruptCalls (): void {
+    const frame = { type: 'refusal', refusal: interrupted('The server shut down.') } as const
+    for (const writer of this.#watched) {
+      if (!writer.isStanding) writer.put(frame)
+    }
+  }
+
+  /** Ends the standing streams, and cuts the connections that do not take their last bytes. */
+  async close (): Promise<void> {
+    // The last frames of the sessions that have just closed are still on their way.
+    await nextTurn()
+    for (const writer of this.#watched) writer.put(END)
+    await this.#unclosed.whenIdle(FLUSH_MS)
+    for (const { reply } of this.#watched) reply.raw.destroy()
+  }
+
+  #watchFresh (): void {
+    const writers = this.#fresh
+    this.#fresh = []
+    for (const writer of writers) {
+      if (isClosed(writer.reply)) writer.closed()
+      else if (!writer.isSettled) this.#watch(writer)
+    }
+  }
+
+  #watch (writer: ResponseWriter): void {
+    this.#watched.add(writer)
+    this.#unclosed.begin()
+    const isCall = !writer.isStanding
+    if (isCall) this.calls.begin()
+    writer.keepAlive(this.keepAlive)
+    onceClosed(writer.reply, () => {
+      this.#watched.delete(writer)
+      writer.closed()
+      this.#unclosed.end()
+      if (isCall) this.calls.end()
+    })
+  }
+}
+
+function isClosed ({ raw, request }: FastifyReply): boolean {
+  return raw.closed || request.raw.socket.destroyed
+}
+
+/** `request.signal` will not do, because it aborts as soon as a POST's body has been read. */
+function onceClosed ({ raw, request }: FastifyReply, listener: () => void): void {
+  let hasFired = false
+  const fire = (): void => {
+    if (!hasFired) listener()
+    hasFired = true
+  }
+  raw.on('close', fire)
+  // A pipelined response has no socket until its turn, so it would miss a disconnect.
+  if (raw.socket === null) {
+    const { socket } = request.raw
+    socket.once('close', fire)
+    raw.once('socket', () => socket.off('close', fire))
+  }
+}

@@ -1,0 +1,35 @@
+import type { FastifyRequest } from 'fastify'
+import type { Cluster, ServerOptions, SessionOptions } from '../../types/server.js'
+import { aCount, aDuration, aFunction, checkOptions, type Rule } from '../options/check.js'
+import { InvalidOption } from '../options/errors.js'
+import { isObject, objectOrEmpty } from '../protocol/json.js'
+
+/** The options of either kind of server, with each default that depends on the kind filled in. */
+export interface LayerOptions extends ServerOptions {
+  sessions: SessionOptions | false
+  cluster?: Cluster
+  authInfo?: (request: FastifyRequest) => unknown
+}
+
+/** The rules for the options that both kinds of server have. */
+export const SERVER_OPTIONS: Record<string, Rule> = {
+  shutdownGrace: aDuration,
+  keepAlive: aDuration,
+  exposeErrors: [(value) => typeof value === 'boolean', 'true or false']
+}
+
+export const SESSION_AND_CLUSTER_OPTIONS: Record<string, Rule> = {
+  sessions: [(value) => value === false || isObject(value), 'an object, or false'],
+  cluster: [
+    (value) => typeof objectOrEmpty(value).join === 'function', 'what redisCluster(client) returns'
+  ]
+}
+
+export function checkSessionOptions (sessions: SessionOptions): void {
+  checkOptions('"sessions"', sessions, {
+    owner: aFunction, idleTimeout: aDuration, max: aCount, maxPerOwner: aCount
+  })
+  if (sessions.maxPerOwner !== undefined && sessions.owner === undefined) {
+    throw new InvalidOption('"sessions.maxPerOwner" needs "sessions.owner".')
+  }
+}

@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { FastifyRequest } from 'fastify'
+import type { SessionOptions } from '../../types/server.js'
+import { headerValue } from '../classify/header.js'
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
+import { objectOrEmpty } from '../protocol/json.js'
+import { isRequest } from '../protocol/messages.js'
+import { acceptsEventStream } from '../response/event-stream.js'
+import { END, interrupted } from '../response/sink.js'
+import type { ResponseWriter } from '../response/writer.js'
+import { SESSION_HEADER } from '../session/caller.js'
+import type { SessionAccess } from '../session/cluster.js'
+import { parseEventId } from '../session/event-id.js'
+import type { Sessions } from '../session/sessions.js'
+import { lastEventIdOf } from './messages.js'
+import type { HttpCaller, Serve } from './mount.js'
+
+/** How long a GET stream waits before it looks for its session's new home. */
+const REATTACH_MS = 250
+
+const MISSING_ID = 'The Mcp-Session-Id header is missing. Send initialize first, and repeat the ' +
+  'id from its answer.'
+/** Its clients begin with a GET, and wait for an `endpoint` event. */
+const OLD_TRANSPORT = ' The HTTP+SSE transport of 2024 is not served here: use Streamable HTTP.'
+
+/** Serves the POST, GET and DELETE of a handshake leg with sessions. */
+export function serveWithSession (sessions: Sessions, { owner }: SessionOptions): Serve {
+  return async (caller) => {
+    const { request, sent, sink } = caller
+    const id = headerValue(request.headers[SESSION_HEADER])
+    // The response to `initialize` must still be able to carry the session's id.
+    sink.mayBecomeStream = id !== null
+    const access = { owner: owner ? await nameOf(request, owner) : '', scope: scopeOf(request) }
+    sent.isResumable = acceptsEventStream(request)
+
+    if (id === null) await begin(sessions, access, caller)
+    else if (sent.method === 'GET') await stream(() => sessions.serve(id, access, caller), caller)
+    else await sessions.serve(id, access, caller)
+    sink.put(END)
+  }
+}
+
+function begin (sessions: Sessions, access: SessionAccess, caller: HttpCaller): Promise<void> {
+  const { method, body } = caller.sent
+  if (isRequest(body) && body.method === 'initialize') return sessions.begin(access, caller)
+  const cause = method === 'GET' ? MISSING_ID + OLD_TRANSPORT : MISSING_ID
+  throw new Refused(refusal('missing-session', cause))
+}
+
+function stream (serve: () => Promise<void>, caller: HttpCaller): Promise<void> {
+  const { request, sent, sink } = caller
+  sent.resumeAfter = lastEventIdOf(request)
+  const pending = parseEventId(sent.resumeAfter)?.pending
+  if (pending === undefined) return followSession(serve, caller)
+  sink.pending = pending
+  return resumeCalls(serve, sink)
+}
+
+/**
+ * Official clients give up on a GET stream after two tries. So one that is open stays open while
+ * its session moves or the cluster recovers.
+ */
+async function followSession (serve: () => Promise<void>, caller: HttpCaller): Promise<void> {
+  const { sent, sink } = caller
+  while (sink.isOpen) {
+    try {
+      return await serve()
+    } catch (error) {
+      if (!isPassing(error) || !sink.isStreaming) throw error
+      sent.resumeAfter = sink.lastEventId ?? sent.resumeAfter
+      await sleep(REATTACH_MS)
+    }
+  }
+}
+
+/** A call whose response cannot be had any more gets an error, so that its client stops waiting. */
+async function resumeCalls (serve: () => Promise<void>, sink: ResponseWriter): Promise<void> {
+  await serve().catch((error: unknown) => {
+    if (!isPassing(error)) throw error
+  })
+  if (sink.pending.length > 0) {
+    sink.put({ type: 'open' })
+    sink.put({ type: 'refusal', refusal: interrupted('The connection for this call was lost.') })
+  } else if (!sink.isStreaming) {
+    // 204 tells a client of server-sent events not to come back.
+    sink.put({ type: 'whole', status: 204, headers: {}, text: '' })
+  }
+}
+
+function isPassing (error: unknown): boolean {
+  return error instanceof Refused && error.statusCode === 503
+}
+
+async function nameOf (
+  request: FastifyRequest, owner: NonNullable<SessionOptions['owner']>
+): Promise<string> {
+  const name = await owner(request)
+  if (typeof name === 'string' && name !== '') return name
+  // Callers with no name would share their sessions.
+  throw new Error('sessions.owner must return a string that is not empty.')
+}
+
+/** With a path such as `/t/:tenant/mcp`, each value of the parameter is an endpoint of its own. */
+function scopeOf ({ params }: FastifyRequest): string {
+  const values = Object.values(objectOrEmpty(params))
+  return values.length === 0 ? '' : JSON.stringify(values)
+}

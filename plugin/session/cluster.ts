@@ -1,0 +1,69 @@
+// What a cluster must provide. A session lives on one instance, its home. The others relay its
+// requests there, and one of them builds it again from its record when the home is gone.
+
+import type { FastifyBaseLogger } from 'fastify'
+import type { Cluster } from '../../types/server.js'
+import type { ResponseSink } from '../response/sink.js'
+import type { Caller, SerializedRequest } from './caller.js'
+import type { ServerEvent } from './notifier.js'
+
+/** Who may use a session. */
+export interface SessionAccess {
+  /** Empty when sessions have no owners. */
+  readonly owner: string
+  /** The parameters of the endpoint's path, as text. Empty when the path has none. */
+  readonly scope: string
+}
+
+export interface StoredSession extends SessionAccess {
+  readonly id: string
+  /** JSON text that only the session reads. */
+  readonly storedState: string
+  readonly isBusy: boolean
+}
+
+export type SessionLocation =
+  /** Unknown, ended, or someone else's. */
+  | { at: 'nowhere' }
+  /** It has no home, and this instance has no room. */
+  | { at: 'homeless' }
+  /** If `isAdopted`, it lived elsewhere until now, so a copy that is still here is stale. */
+  | { at: 'here', storedState: string, isAdopted: boolean }
+  | {
+    at: 'peer'
+    /** False for an earlier release, which takes every GET for a new stream. */
+    canResume: boolean
+    /** Resolves to false, with nothing run, if the session has moved on. */
+    relay (caller: Caller): Promise<boolean>
+  }
+
+/** What a cluster asks of the sessions whose home is this instance. */
+export interface SessionHost {
+  readonly idleTimeout: number
+  list (): StoredSession[]
+  /** Resolves to false, with nothing run, if the session is not served here. */
+  serveRelayed (id: string, sent: SerializedRequest, sink: ResponseSink): Promise<boolean>
+  /** Closes the copy here, without ending its session. */
+  evict (id: string): void
+}
+
+/** One instance's way to the others. While that is cut, its promises reject with a refusal. */
+export interface ClusterMember {
+  /** Resolves after the first attempt to connect, whatever came of it. */
+  start (): Promise<void>
+  host (sessions: SessionHost): void
+  /** Makes this instance the home of a session that has none, if it has room. */
+  locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation>
+  create (session: StoredSession): Promise<void>
+  update (session: StoredSession): Promise<void>
+  remove (id: string): Promise<void>
+  /** For a session that has already ended here: tries until it works. */
+  removeSoon (id: string): void
+  publish (event: ServerEvent): void
+  leave (): Promise<void>
+}
+
+/** The inside of what `redisCluster` returns. Each endpoint joins by itself. */
+export interface JoinableCluster extends Cluster {
+  join (path: string, log: FastifyBaseLogger, onEvent: (event: ServerEvent) => void): ClusterMember
+}

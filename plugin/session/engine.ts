@@ -1,0 +1,54 @@
+// What `sdkServer` and `typedServer` each implement. Everything else about a call is the same for
+// both, and lives in this folder and in `server/`.
+
+import type { FastifyBaseLogger } from 'fastify'
+import type { Era } from '../../types/classify.js'
+import type { JsonObject } from '../protocol/json.js'
+import type { WholeFrame } from '../response/sink.js'
+import type { Call } from './call.js'
+import type { Caller, LocalCaller } from './caller.js'
+
+/** What is the same for every call on one leg of one endpoint. */
+export interface LegSettings {
+  readonly era: Era
+  /** The revisions that the endpoint serves in this era, oldest first. */
+  readonly revisions: readonly string[]
+  readonly exposeErrors: boolean
+  readonly log: FastifyBaseLogger
+}
+
+/** What a connection can ask of the session that it serves. */
+export interface SessionPort {
+  readonly id: string
+  /** Whether the session began on another connection, which its client may still be answering. */
+  readonly isRebuilt: boolean
+  /** Sends a message that belongs to no call. With no GET stream to carry it, it is dropped. */
+  send (json: string): void
+  /** Closes the connection of the GET stream. The client resumes it. */
+  pauseStream (): void
+  end (): void
+}
+
+export interface Engine {
+  /** Whether batches are served under the revisions that do not have them. */
+  readonly takesBatchesInAnyRevision: boolean
+  /** Whether `subscriptions/listen` is served for it. If not, it is a call like any other. */
+  readonly announcesChanges: boolean
+  /** Opens a connection for a session, or with no `session`, for the caller's request alone. */
+  open (
+    leg: LegSettings, caller: LocalCaller, session?: SessionPort
+  ): Connection | Promise<Connection>
+}
+
+export interface Connection {
+  /**
+   * Looks at all messages of a POST before any of them runs. It refuses them by throwing
+   * `Refused`, or by resolving to the response that they get.
+   */
+  admit? (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined>
+  /** Takes a request. What the server has to say about it goes back through `call`. */
+  call (call: Call): void
+  /** Takes a notification, or the client's response to a request of the server. */
+  receive (message: JsonObject, caller: Caller): void
+  close (): void
+}

@@ -1,0 +1,64 @@
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { Activity } from './activity.js'
+import type { MessageTarget } from './call-group.js'
+import type { Call } from './call.js'
+import type { Caller } from './caller.js'
+import type { Connection } from './engine.js'
+
+/** Calls in flight on one session. */
+const MAX_CALLS = 1000
+
+/** Stands between a session's messages and its connection, and keeps track of the calls. */
+export class SessionCalls implements MessageTarget {
+  readonly #running = new Set<Call>()
+
+  constructor (
+    readonly connection: Connection,
+    private readonly activity: Activity,
+    private readonly onStart: (call: Call) => void
+  ) {}
+
+  get size (): number {
+    return this.#running.size
+  }
+
+  /** Throws a refusal if `count` more calls would be too many. */
+  checkRoom (count: number): void {
+    if (this.size + count <= MAX_CALLS) return
+    const cause = `A session has at most ${MAX_CALLS} calls in flight. Await or cancel some.`
+    throw new Refused(refusal('too-many-calls', cause))
+  }
+
+  call (call: Call): void {
+    this.#running.add(call)
+    this.activity.begin()
+    this.onStart(call)
+    this.connection.call(call)
+  }
+
+  receive (message: JsonObject, caller: Caller): void {
+    if (message.method === 'notifications/cancelled') this.#cancel(message, caller)
+    else this.connection.receive(message, caller)
+  }
+
+  ended (call: Call): void {
+    this.#running.delete(call)
+    this.activity.end()
+  }
+
+  close (): void {
+    for (const call of this.#running) call.abort()
+    this.connection.close()
+  }
+
+  #cancel (notification: JsonObject, { log }: Caller): void {
+    const { requestId, reason } = objectOrEmpty(notification.params)
+    const [call, other] = [...this.#running]
+      .filter(({ message, isAborted }) => message.id === requestId && !isAborted)
+    if (other === undefined) return call?.cancel(typeof reason === 'string' ? reason : 'Cancelled.')
+    // Some hosted clients give all their calls the same id. A guess could stop the wrong one.
+    log.warn('Ignored an MCP cancellation, because several calls in flight have its request id')
+  }
+}

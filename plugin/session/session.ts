@@ -1,0 +1,198 @@
+import { PROTOCOL_VERSION_HEADER } from '../classify/header.js'
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
+import { INTERNAL_ERROR } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { messagesOf, requestIds, type RpcRequest } from '../protocol/messages.js'
+import { knowsEmptyEvents } from '../response/event-stream.js'
+import { interrupted } from '../response/sink.js'
+import type { Activity } from './activity.js'
+import { ask, CallGroup, type ServerResponse } from './call-group.js'
+import type { Call } from './call.js'
+import type { Caller, LocalCaller } from './caller.js'
+import type { SessionAccess, StoredSession } from './cluster.js'
+import type { Engine, LegSettings, SessionPort } from './engine.js'
+import { listOf, type Notifier } from './notifier.js'
+import { SessionCalls } from './session-calls.js'
+import type { SessionState } from './state.js'
+import { SessionStreams } from './streams.js'
+
+/** What all sessions of an endpoint share. */
+export interface SessionContext {
+  readonly engine: Engine
+  readonly leg: LegSettings
+  readonly notifier: Notifier
+  /** The work that a shutdown waits for. */
+  readonly activity: Activity
+  readonly idleTimeout: number
+  save (session: Session): Promise<void>
+  end (session: Session): void
+}
+
+/** One handshake-era session at its home. `Sessions` decides when it begins and ends. */
+export class Session implements StoredSession {
+  readonly owner: string
+  readonly scope: string
+  /** Whether the client has its id, and a cluster its record. */
+  isEstablished = false
+  /** Whether this copy was closed while the session goes on elsewhere. */
+  isEvicted = false
+  isClosed = false
+  /** Settles once a rebuilt session can serve. */
+  ready: Promise<void> | undefined
+  lastUsed = performance.now()
+  #calls!: SessionCalls
+  #streams: SessionStreams | undefined
+  /** The lists whose changes the server has promised to announce. */
+  #announcedLists: string[] = []
+  #readers = 0
+  readonly #idleTimer: NodeJS.Timeout
+
+  constructor (
+    readonly id: string,
+    access: SessionAccess,
+    readonly state: SessionState,
+    private readonly context: SessionContext
+  ) {
+    this.owner = access.owner
+    this.scope = access.scope
+    this.#idleTimer = setTimeout(() => this.#onIdleTimeout(), context.idleTimeout).unref()
+  }
+
+  get storedState (): string {
+    return this.state.toString()
+  }
+
+  get isCalling (): boolean {
+    return this.isEstablished && this.#calls.size > 0
+  }
+
+  /** A call whose client has left does not count, since it may never end. */
+  get isBusy (): boolean {
+    return !this.isEstablished || this.#readers > 0
+  }
+
+  /** Opens the connection to the engine, and gives the server's response to `initialize`. */
+  async initialize (
+    caller: LocalCaller, request: RpcRequest, isRebuilt: boolean
+  ): Promise<ServerResponse> {
+    const { engine, leg, activity } = this.context
+    const connection = await engine.open(leg, caller, this.#port(isRebuilt))
+    this.#calls = new SessionCalls(connection, activity, (call) => this.#watchState(call))
+    if (this.isClosed) {
+      connection.close()
+      throw new Refused(interrupted('The session ended while it began.'))
+    }
+    await connection.admit?.([{ jsonrpc: '2.0', ...request }], caller)
+    const response = await this.ask(caller, request)
+    this.#announcedLists = Object.entries(objectOrEmpty(response.result?.capabilities))
+      .filter(([, capability]) => objectOrEmpty(capability).listChanged === true)
+      .map(([name]) => name)
+    return response
+  }
+
+  /** Makes a request of the server in the caller's name. */
+  ask (caller: Caller, request: RpcRequest): Promise<ServerResponse> {
+    return ask(this.#calls, this.context.leg, caller, request)
+  }
+
+  /** Sends the server a notification in the caller's name. */
+  tell (caller: Caller, method: string): void {
+    this.#calls.receive({ jsonrpc: '2.0', method }, caller)
+  }
+
+  /** Serves a GET or a POST, and resolves when its caller has left or has all that it will get. */
+  async serve (caller: Caller): Promise<void> {
+    this.#readers++
+    try {
+      await (caller.sent.method === 'GET' ? this.#openStreams().serve(caller) : this.#post(caller))
+    } finally {
+      this.#readers--
+      this.#touch()
+    }
+  }
+
+  /** Aborts the calls in flight and ends the streams. */
+  close (): void {
+    if (this.isClosed) return
+    this.isClosed = true
+    clearTimeout(this.#idleTimer)
+    this.#calls?.close()
+    this.#streams?.close()
+  }
+
+  async #post (caller: Caller): Promise<void> {
+    const { sent, sink } = caller
+    const messages = messagesOf(sent.body)
+    if (messages.some((message) => objectOrEmpty(message).method === 'initialize')) {
+      const cause = 'This session is initialized. To begin a new one, send no Mcp-Session-Id.'
+      throw new Refused(refusal('invalid-message', cause))
+    }
+    const response = await this.#calls.connection.admit?.(messages, caller)
+    if (response !== undefined) return sink.put(response)
+    if (this.isClosed) return
+    const ids = requestIds(sent.body)
+    if (ids.length === 0) {
+      for (const message of messages) this.#calls.receive(message as JsonObject, caller)
+      return
+    }
+    this.#calls.checkRoom(ids.length)
+
+    const streams = this.#openStreams()
+    const stream = streams.create(sent, ids)
+    const readerGone = stream.open(sink)
+    const group = new CallGroup(this.#calls, this.context.leg, caller, stream)
+    group.pause = () => {
+      // Only then has the client been given an event id to resume from.
+      if (knowsEmptyEvents(sent.headers[PROTOCOL_VERSION_HEADER])) stream.pause()
+    }
+    group.run(messages, () => {
+      streams.end(stream)
+      this.#touch()
+    })
+    await readerGone
+  }
+
+  /** A change to the state is answered only once a cluster has stored it. */
+  #watchState (call: Call): void {
+    const change = this.isEstablished && this.state.changeBy(call.message)
+    if (!change) return
+    call.beforeSuccess = async () => {
+      change()
+      await this.context.save(this).catch(({ message }: Error) => {
+        throw new JsonRpcError(INTERNAL_ERROR, message)
+      })
+    }
+  }
+
+  #openStreams (): SessionStreams {
+    return (this.#streams ??= new SessionStreams(this.context.notifier, (event) => {
+      if (event.kind === 'resource_updated') return this.state.subscriptions.has(event.uri)
+      return this.#announcedLists.includes(listOf(event))
+    }))
+  }
+
+  /** A method of its own, so that these closures keep no request alive. */
+  #port (isRebuilt: boolean): SessionPort {
+    return {
+      id: this.id,
+      isRebuilt,
+      send: (json) => this.#streams?.send(json),
+      pauseStream: () => this.#streams?.pauseStanding(),
+      end: () => {
+        if (!this.isClosed) this.context.end(this)
+      }
+    }
+  }
+
+  #onIdleTimeout (): void {
+    if (this.isBusy) this.#touch()
+    else this.context.end(this)
+  }
+
+  #touch (): void {
+    this.lastUsed = performance.now()
+    if (!this.isClosed) this.#idleTimer.refresh()
+  }
+}

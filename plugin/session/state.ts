@@ -1,0 +1,54 @@
+import { INVALID_PARAMS } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { RpcRequest } from '../protocol/messages.js'
+
+/** Characters of JSON that a client can make a session hold. */
+export const MAX_STATE = 128 * 1024
+
+/**
+ * What a client has told its session, which is enough to build the session again. Its JSON is part
+ * of the session record, whose format is in docs/cluster.md.
+ */
+export class SessionState {
+  subscriptions = new Set<string>()
+  logLevel: string | undefined
+
+  constructor (readonly initialize: JsonObject) {}
+
+  /** Corrupt text gives a state whose `initialize` no server accepts. */
+  static parse (text: string): SessionState {
+    try {
+      const { initialize, subscriptions, logLevel } = objectOrEmpty(JSON.parse(text))
+      const state = new SessionState(objectOrEmpty(initialize))
+      state.subscriptions = new Set(subscriptions as string[])
+      state.logLevel = logLevel as string | undefined
+      return state
+    } catch {
+      return new SessionState({})
+    }
+  }
+
+  toString (): string {
+    const { initialize, subscriptions, logLevel } = this
+    return JSON.stringify({ initialize, subscriptions: [...subscriptions], logLevel })
+  }
+
+  /** The change that a request makes once the server has agreed to it, if it makes one. */
+  changeBy ({ method, params }: RpcRequest): (() => void) | undefined {
+    switch (method) {
+      case 'logging/setLevel': return () => { this.logLevel = String(params?.level) }
+      case 'resources/unsubscribe': return () => this.subscriptions.delete(String(params?.uri))
+      case 'resources/subscribe': return () => this.#subscribe(String(params?.uri))
+    }
+  }
+
+  #subscribe (uri: string): void {
+    if (this.subscriptions.has(uri)) return
+    this.subscriptions.add(uri)
+    if (this.toString().length <= MAX_STATE) return
+    this.subscriptions.delete(uri)
+    const limit = `A session holds at most ${MAX_STATE / 1024} KiB of subscriptions.`
+    throw new JsonRpcError(INVALID_PARAMS, `${limit} Unsubscribe from some.`)
+  }
+}

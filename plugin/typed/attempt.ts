@@ -1,0 +1,25 @@
+/**
+ * Runs `work`, and then `onValue`. If either fails, it runs `onError`. There is no promise in
+ * between unless `work` returns one, so a handler that answers at once costs none.
+ */
+export function attempt<Result> (
+  work: () => unknown, onValue: (value: unknown) => Result, onError: (error: unknown) => Result
+): Result | Promise<Result> {
+  try {
+    const value = work()
+    const isPending = typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
+    return isPending ? finish(value, onValue, onError) : onValue(value)
+  } catch (error) {
+    return onError(error)
+  }
+}
+
+async function finish<Result> (
+  pending: unknown, onValue: (value: unknown) => Result, onError: (error: unknown) => Result
+): Promise<Result> {
+  try {
+    return onValue(await pending)
+  } catch (error) {
+    return onError(error)
+  }
+}

@@ -1,0 +1,38 @@
+import type { Era } from '../../types/classify.js'
+import { INVALID_PARAMS } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import type { Connection, Engine } from '../session/engine.js'
+import { attempt } from './attempt.js'
+import { HandlerContext } from './context.js'
+import { checkRetry } from './input-required.js'
+import type { Registry } from './registry.js'
+import type { ResultEncoder } from './results.js'
+
+/** The handshake era's code for this. The modern era forbids it. */
+const RESOURCE_NOT_FOUND = -32002
+
+/** Answers calls from a registry. It keeps nothing between them, so one connection serves all. */
+export function typedEngine (registry: Registry, results: ResultEncoder): Engine {
+  const connection: Connection = {
+    call (call) {
+      const context = new HandlerContext(call)
+      attempt(
+        () => {
+          checkRetry(context)
+          return registry.run(context)
+        },
+        (result) => call.succeed(results.encode(context, result)),
+        (error) => call.fail(inEra(context.era, error))
+      )
+    },
+    receive () {},
+    close () {}
+  }
+  return { takesBatchesInAnyRevision: false, announcesChanges: false, open: () => connection }
+}
+
+function inEra (era: Era, error: unknown): unknown {
+  const isForbidden = era === 'modern' && error instanceof JsonRpcError &&
+    error.code === RESOURCE_NOT_FOUND
+  return isForbidden ? new JsonRpcError(INVALID_PARAMS, error.message, error.data) : error
+}
