@@ -40,7 +40,7 @@ function classifyMessage (
   if (!hasModernHeader) return DEFAULT_VERDICT
 
   // Only requests must state their revision in `_meta`. For a notification the header is enough.
-  // https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
+  // https://modelcontextprotocol.io/specification/2026-07-28/basic#_meta
   if (!message.hasId) return { era: 'modern', version: headerVersion }
   const problem = `A request under MCP-Protocol-Version ${quote(headerVersion)} ` +
     `must claim it in params._meta["${CLAIM_KEY}"].`
@@ -48,7 +48,7 @@ function classifyMessage (
 }
 
 function classifyByClaim ({ claim, id }: MessageSummary, headerVersion: string | null): Verdict {
-  // https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
+  // https://modelcontextprotocol.io/specification/2026-07-28/basic#_meta
   if (typeof claim !== 'string' || claim === '') {
     const problem = `params._meta["${CLAIM_KEY}"] must be a non-empty string.`
     return refused(refusal('invalid-claim', problem, id))

@@ -85,7 +85,7 @@ export function modernGate (
   if (kind !== 'request' && kind !== 'notification') {
     return refusal('invalid-message', NOT_A_MESSAGE, id)
   }
-  // https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
+  // https://modelcontextprotocol.io/specification/2026-07-28/basic#_meta
   if (kind === 'request' && !message.hasCapabilities) {
     return refusal('invalid-envelope', `params._meta["${CAPABILITIES_KEY}"] must be an object.`, id)
   }

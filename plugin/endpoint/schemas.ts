@@ -34,7 +34,7 @@ export const JsonRpcErrorResponse = Type.Object({
 
 /**
  * The `params._meta` of a modern request.
- * https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic#_meta
  */
 export const ModernEnvelope = Type.Object({
   [CLAIM_KEY]: Type.String({ minLength: 1 }),

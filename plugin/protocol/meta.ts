@@ -1,5 +1,5 @@
 // The keys of `_meta` that the modern era reserves.
-// https://modelcontextprotocol.io/specification/2026-07-28/basic#meta
+// https://modelcontextprotocol.io/specification/2026-07-28/basic#_meta
 
 /** Where a request states its revision. This project calls that value the request's claim. */
 export const CLAIM_KEY = 'io.modelcontextprotocol/protocolVersion'

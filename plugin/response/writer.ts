@@ -131,7 +131,8 @@ export class ResponseWriter implements ResponseSink {
     const { reply } = this
     const stream = this.#stream = new ResponseBody(reply)
     // Only hijack() stops Fastify's handlerTimeout. By then the headers and hooks have applied.
-    if (this.isStanding && reply.request.routeOptions.handlerTimeout > 0) {
+    const { method, routeOptions } = reply.request
+    if (routeOptions.handlerTimeout > 0 && (this.isStanding || method === 'GET')) {
       stream.onStart = () => reply.hijack()
     }
     stream.add(firstEvents ?? this.#takeHeldEvents())

@@ -40,8 +40,12 @@ export class ModernConnection implements Connection {
 
   async #serve (call: Call): Promise<void> {
     const response = await this.#fetch(call.message, call.caller)
-    // The handler has refused the request before the server saw it, as for a missing scope.
-    if (!call.isOver) call.end(await toFrame(response))
+    if (call.isOver) return
+    // The SDK has refused the request before the server saw it. Only the challenge for a missing
+    // scope is not a JSON-RPC error.
+    const { status } = response
+    if (status === 403) call.end(await toFrame(response))
+    else call.end({ type: 'message', id: call.message.id, json: await response.text(), status })
   }
 
   #fetch (parsedBody: unknown, caller: Caller): Promise<Response> {

@@ -16,6 +16,8 @@ import type { HttpCaller } from './mount.js'
 const MAX_STREAMS = 10_000
 /** So few streams are not what fills a heap. */
 const ALWAYS_AFFORDABLE = 100
+/** A stream keeps its request for as long as it is open. */
+const MAX_REQUEST_BYTES = 128 * 1024
 const LISTS: ListName[] = ['tools', 'prompts', 'resources']
 
 /** One client's `subscriptions/listen`. It holds nothing of the server that it asked. */
@@ -80,6 +82,10 @@ export class ListenStreams {
     if (!isFilter(filter)) {
       const cause = 'Invalid params: params/notifications must be an object of booleans, with ' +
         'resourceSubscriptions as a list of URIs.'
+      return fail(sink, id, INVALID_PARAMS, cause)
+    }
+    if ((caller.request.mcpRawBody as Buffer).length > MAX_REQUEST_BYTES) {
+      const cause = `A listen request is at most ${MAX_REQUEST_BYTES / 1024} KiB. Open several.`
       return fail(sink, id, INVALID_PARAMS, cause)
     }
     const { frame, result } = await discover(engine, leg, caller, { id, params: { _meta } })

@@ -30,31 +30,36 @@ export function onShutdown (leg: FastifyInstance, close: () => Promise<void>): v
   }
   const closers = [close]
   closersByServer.set(leg.server, closers)
-  const closeHttp2 = leg.initialConfig.http2 ? watchHttp2(leg) : undefined
+  const closeConnections = watchConnections(leg)
   // By `onClose`, Fastify is already waiting for the streams to end.
   leg.addHook('preClose', async () => {
     await Promise.all(closers.map((closeOne) => closeOne()))
-    closeHttp2?.()
+    closeConnections()
   })
 }
 
-/** Returns what ends the app's HTTP/2 connections, each as soon as its streams have ended. */
-function watchHttp2 ({ server }: FastifyInstance): () => void {
-  const sessions = new Set<Http2Session>()
+/** Returns what ends the connections that would keep Node's server from closing. */
+function watchConnections ({ server }: FastifyInstance): () => void {
   const sockets = new Set<Socket>()
+  const http2Sessions = new Set<Http2Session>()
   const watchSocket = (socket: Socket): void => {
     sockets.add(socket.once('close', () => sockets.delete(socket)))
   }
   server.on('connection', watchSocket).on('secureConnection', watchSocket)
   server.on('session', (session: Http2Session) => {
-    sessions.add(session.once('close', () => sessions.delete(session)))
+    http2Sessions.add(session.once('close', () => http2Sessions.delete(session)))
   })
+
   return () => {
-    // Node then waits for the client to close its side too, which a silent one never does.
-    for (const socket of sockets) {
-      socket.once('finish', () => setTimeout(() => socket.destroy(), FLUSH_MS).unref())
-    }
-    // Before Node 24, an idle session keeps the server from closing.
-    for (const session of sessions) session.close()
+    // Before Node 24, nothing closes an idle HTTP/2 session. This waits for its streams to end.
+    for (const session of http2Sessions) session.close()
+    const sweep = setInterval(() => {
+      for (const socket of sockets) {
+        // Node waits for a connection that was opened ahead of time and never used, as `fetch`
+        // leaves one after an abort, and for a silent HTTP/2 client to close its side.
+        if (socket.bytesRead === 0 || socket.writableFinished) socket.destroy()
+      }
+      if (sockets.size === 0) clearInterval(sweep)
+    }, FLUSH_MS).unref()
   }
 }

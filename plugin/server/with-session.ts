@@ -34,9 +34,12 @@ export function serveWithSession (sessions: Sessions, { owner }: SessionOptions)
     const access = { owner: owner ? await nameOf(request, owner) : '', scope: scopeOf(request) }
     sent.isResumable = acceptsEventStream(request)
 
-    if (id === null) await begin(sessions, access, caller)
-    else if (sent.method === 'GET') await stream(() => sessions.serve(id, access, caller), caller)
-    else await sessions.serve(id, access, caller)
+    if (id === null) {
+      await begin(sessions, access, caller)
+    } else {
+      const serve = (): Promise<void> => sessions.serve(id, access, caller)
+      await (sent.method === 'GET' ? serveGet(serve, caller) : serve())
+    }
     sink.put(END)
   }
 }
@@ -48,7 +51,7 @@ function begin (sessions: Sessions, access: SessionAccess, caller: HttpCaller): 
   throw new Refused(refusal('missing-session', cause))
 }
 
-function stream (serve: () => Promise<void>, caller: HttpCaller): Promise<void> {
+function serveGet (serve: () => Promise<void>, caller: HttpCaller): Promise<void> {
   const { request, sent, sink } = caller
   sent.resumeAfter = lastEventIdOf(request)
   const pending = parseEventId(sent.resumeAfter)?.pending
@@ -67,7 +70,7 @@ async function followSession (serve: () => Promise<void>, caller: HttpCaller): P
     try {
       return await serve()
     } catch (error) {
-      if (!isPassing(error) || !sink.isStreaming) throw error
+      if (!isTransient(error) || !sink.isStreaming) throw error
       sent.resumeAfter = sink.lastEventId ?? sent.resumeAfter
       await sleep(REATTACH_MS)
     }
@@ -77,7 +80,7 @@ async function followSession (serve: () => Promise<void>, caller: HttpCaller): P
 /** A call whose response cannot be had any more gets an error, so that its client stops waiting. */
 async function resumeCalls (serve: () => Promise<void>, sink: ResponseWriter): Promise<void> {
   await serve().catch((error: unknown) => {
-    if (!isPassing(error)) throw error
+    if (!isTransient(error)) throw error
   })
   if (sink.pending.length > 0) {
     sink.put({ type: 'open' })
@@ -88,7 +91,7 @@ async function resumeCalls (serve: () => Promise<void>, sink: ResponseWriter): P
   }
 }
 
-function isPassing (error: unknown): boolean {
+function isTransient (error: unknown): boolean {
   return error instanceof Refused && error.statusCode === 503
 }
 

@@ -71,9 +71,10 @@ export class Call {
     }
   }
 
-  /** Takes the result as JSON text. */
-  succeed (result: string): void {
+  /** Takes the result as `JSON.stringify` gives it. */
+  succeed (result: string | undefined): void {
     if (this.isAborted) return
+    if (result?.[0] !== '{') return this.fail(new Error('A result must be a JSON object.'))
     const { id } = this.message
     const json = `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}`
     const frame = { type: 'message', id, json } as const

@@ -12,7 +12,7 @@ import type { Session } from './session.js'
 export async function replay (session: Session, caller: LocalCaller): Promise<boolean> {
   const { initialize, logLevel, subscriptions } = session.state
   const repeat = async (method: string, params: JsonObject): Promise<boolean> =>
-    isAccepted(await session.ask(caller, { id: 0, method, params }))
+    isAccepted(await session.request(caller, { id: 0, method, params }))
 
   try {
     const request = { id: 0, method: 'initialize', params: initialize }
@@ -21,7 +21,7 @@ export async function replay (session: Session, caller: LocalCaller): Promise<bo
     if (error instanceof Refused) return false
     throw error
   }
-  session.tell(caller, 'notifications/initialized')
+  session.notify(caller, 'notifications/initialized')
   if (logLevel !== undefined) await repeat('logging/setLevel', { level: logLevel })
   for (const uri of subscriptions) {
     if (!await repeat('resources/subscribe', { uri })) subscriptions.delete(uri)

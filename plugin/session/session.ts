@@ -85,7 +85,7 @@ export class Session implements StoredSession {
       throw new Refused(interrupted('The session ended while it began.'))
     }
     await connection.admit?.([{ jsonrpc: '2.0', ...request }], caller)
-    const response = await this.ask(caller, request)
+    const response = await this.request(caller, request)
     this.#announcedLists = Object.entries(objectOrEmpty(response.result?.capabilities))
       .filter(([, capability]) => objectOrEmpty(capability).listChanged === true)
       .map(([name]) => name)
@@ -93,12 +93,12 @@ export class Session implements StoredSession {
   }
 
   /** Makes a request of the server in the caller's name. */
-  ask (caller: Caller, request: RpcRequest): Promise<ServerResponse> {
+  request (caller: Caller, request: RpcRequest): Promise<ServerResponse> {
     return ask(this.#calls, this.context.leg, caller, request)
   }
 
   /** Sends the server a notification in the caller's name. */
-  tell (caller: Caller, method: string): void {
+  notify (caller: Caller, method: string): void {
     this.#calls.receive({ jsonrpc: '2.0', method }, caller)
   }
 

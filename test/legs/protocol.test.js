@@ -95,6 +95,12 @@ for (const [kind, create] of Object.entries(KINDS)) {
     for (const setup of CLIENTS.slice(1)) t.equal(await callText(await connect(t, setup, url), 'add', { a: 1, b: 1 }), '2')
   })
 
+  t.test(`${kind}: a batch that names no revision is refused where 2025-03-26 is switched off`, async (t) => {
+    const { url } = await serveLegs(t, create(newProbe()), { versions: { handshake: ['2025-11-25'] } })
+    const headers = { 'mcp-session-id': (await send(url, { body: initialize() })).headers['mcp-session-id'] }
+    refused(t, await send(url, { headers, body: [rpc('ping')] }), 400, -32600, /has batches, and the versions option leaves it out/)
+  })
+
   t.test(`${kind}: batches of revision 2025-03-26`, async (t) => {
     const { url } = await serveLegs(t, create(newProbe()))
     const session = (await send(url, { body: initialize('2025-03-26') })).headers['mcp-session-id']
@@ -103,6 +109,7 @@ for (const [kind, create] of Object.entries(KINDS)) {
     t.strictSame(JSON.parse(batch.text).map(({ id, error }) => [id, error?.code]).sort(), [[1, undefined], [2, -32601]])
     t.match(await send(url, { headers, body: [notification('notifications/x')] }), { status: 202, text: /^$/ })
     refused(t, await send(url, { headers, body: [rpc('ping'), 1] }), 400, -32600, /Not a JSON-RPC message/)
+    refused(t, await send(url, { headers, body: [rpc('ping'), rpc('ping')] }), 400, -32600, /could not be told apart/)
     const flood = rpc('tools/call', { name: 'flood', arguments: { count: 1 }, _meta: { progressToken: 'p' } }, 2)
     t.strictSame((await send(url, { headers, body: [rpc('ping', {}, 1), flood] })).messages.map(({ id }) => id).sort(), [1, 2, undefined])
     if (session) return

@@ -8,8 +8,8 @@ import t from 'tap'
 import { loggingApp } from '../support/endpoint.js'
 import { checkEveryLeg } from '../support/eras.js'
 import { open, send, sleep, start as startRequest, until } from '../support/http.js'
-import { modern, wire } from '../support/messages.js'
-import { KINDS, newProbe, serveLegs } from '../support/servers.js'
+import { modern, text, wire } from '../support/messages.js'
+import { KINDS, newProbe, serveLegs, shakeHands } from '../support/servers.js'
 
 checkEveryLeg(t, {
   async 'Fastify\'s plugins and hooks apply, and compression holds no event back' (t, start) {
@@ -29,18 +29,44 @@ checkEveryLeg(t, {
     t.match(stream.last, { id: 7, result: { content: [{ text: 'released' }] } })
   },
 
-  async 'a quiet stream gets keep-alive comments' (t, start) {
-    const { url, call, probe } = await start()
-    let tick
-    t.capture(globalThis, 'setInterval', (callback) => {
-      tick = callback
-      return { unref () {} }
-    })
-    const stream = await open(url, call('wait', {}, { progress: true }))
+  async 'compression holds no event back when a hook has assigned request.headers' (t, start) {
+    const app = loggingApp().register(compress, { threshold: 1, customTypes: /./ })
+    app.addHook('onRequest', async (request) => { request.headers = { 'x-user': 'a' } })
+    const { url, call, probe } = await start({ app })
+    const stream = await open(url, call('wait', {}, { headers: { 'accept-encoding': 'gzip' }, progress: true }))
+    t.equal(stream.headers['content-encoding'], undefined)
     await until(() => stream.messages.length > 0)
-    tick()
-    t.ok(await until(() => stream.text.endsWith('\n\n: keep-alive\n\n')))
     probe.release()
+  },
+
+  async 'a silent call becomes a stream with keep-alive comments, if Accept names one' (t, start) {
+    const { url, call, probe } = await start({ server: { keepAlive: 20 } })
+    const json = send(url, call('wait', {}, { headers: { accept: '*/*' } }))
+    await until(() => probe.waiting === 1)
+    const stream = await open(url, call('wait'))
+    await until(() => stream.text.endsWith('\n\n: keep-alive\n\n: keep-alive\n\n'))
+    probe.release()
+    await stream.ended
+    t.strictSame([stream.last.result.content, (await json).last.result.content], [text('released').content, text('released').content])
+    t.match((await json).headers['content-type'], /^application\/json/)
+  },
+
+  async 'characters that some clients take for line breaks are escaped in a stream' (t, start) {
+    const { url, call, probe } = await start()
+    const awkward = 'a\u2028b\u2029c\u0085d\\\u2028'
+    probe.run = (_args, { progress }) => progress(1, 1, awkward).then(() => text(awkward))
+    const answer = await send(url, call('run', {}, { progress: true }))
+    t.notMatch(answer.text, /[\u0085\u2028\u2029]/)
+    t.strictSame([answer.messages[0].params.message, answer.last.result.content[0].text], [awkward, awkward])
+  },
+
+  async 'a large result arrives whole, in a stream and as JSON' (t, start) {
+    const { url, call, probe } = await start()
+    const large = 'a😀'.repeat(100_000)
+    probe.run = (_args, { progress }) => progress(1).then(() => text(large))
+    for (const options of [{}, { progress: true }, { headers: { accept: 'application/json' } }]) {
+      t.ok((await send(url, call('run', {}, options))).last.result.content[0].text === large)
+    }
   },
 
   async 'a disconnect aborts a call, unless a session carries it' (t, start) {
@@ -110,3 +136,22 @@ for (const kind of ['sdk', 'typed']) {
     t.strictSame(app.lines.filter(({ reason }) => reason), [])
   })
 }
+
+t.test('Fastify\'s handlerTimeout spares standing streams', async (t) => {
+  const server = KINDS.sdk(newProbe())
+  const ended = []
+  const app = loggingApp({ handlerTimeout: 500 }).register(cors, { origin: true })
+  app.addHook('onResponse', async ({ method, url }) => { ended.push(`${method} ${url}`) }).get('/silent', () => {})
+  const { url } = await serveLegs(t, server, { app })
+  const headers = { origin: 'http://localhost' }
+  const streams = [
+    await open(url, { method: 'GET', headers: await shakeHands(url, { headers }) }),
+    await open(url, modern('subscriptions/listen', { notifications: { toolsListChanged: true } }, { headers }))
+  ]
+  t.equal((await send(new URL('/silent', url), { method: 'GET' })).status, 503, 'the time is up')
+  server.notify.toolsChanged()
+  await until(() => streams.every(({ last }) => last?.method === 'notifications/tools/list_changed'))
+  await app.close()
+  for (const stream of streams) t.strictSame([stream.headers['access-control-allow-origin'], await stream.ended], [headers.origin, true])
+  t.ok(ended.includes('GET /mcp'))
+})

@@ -54,3 +54,52 @@ t.test('a server can refuse a subscription, and a session holds only so many', a
   await until(() => stream.messages.length > 0)
   t.strictSame(heard(stream), ['test://a\n\ndata: {}'])
 })
+
+t.test('repeats in one tick are sent once', async (t) => {
+  const server = sdkServer(sdkFactory())
+  const { url } = await serveLegs(t, server)
+  const streams = [await open(url, modern('subscriptions/listen', { notifications: everything })), await open(url, { method: 'GET', headers: await shakeHands(url) })]
+  for (let count = 0; count < 100; count++) server.notify.toolsChanged()
+  server.notify.resourcesChanged()
+  await until(() => streams.every((stream) => heard(stream).includes('resources')))
+  t.strictSame(streams.map(heard), [['subscriptions', 'tools', 'resources'], ['tools', 'resources']])
+  t.strictSame(streams[0].last, { jsonrpc: '2.0', method: 'notifications/resources/list_changed', params: { _meta: { 'io.modelcontextprotocol/subscriptionId': 7 } } })
+})
+
+t.test('a listen stream gets only what its server announces, and keeps no server', async (t) => {
+  const probe = Object.assign(newProbe(), { closed: 0 })
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(probe, ({ server }, { request }) => {
+    server.onclose = () => probe.closed++
+    if (request.headers['x-plain']) server.registerCapabilities({ resources: { subscribe: false } })
+  })))
+  const listen = (notifications, more, headers) => open(url, modern('subscriptions/listen', { notifications, ...more }, { headers }))
+  const stream = await listen(everything)
+  await until(() => stream.messages.length > 0)
+  const { promptsListChanged, ...honoured } = everything
+  t.strictSame([stream.last.params.notifications, probe.built, probe.closed], [honoured, 1, 1])
+  const nothing = await listen({ promptsListChanged, resourceSubscriptions: ['test://a'] }, {}, { 'x-plain': '1' })
+  await nothing.ended
+  t.match(nothing.messages, [{ params: { notifications: {} } }, { id: 7, result: { resultType: 'complete' } }])
+  for (const filter of [undefined, { toolsListChanged: 'yes' }, { resourceSubscriptions: 'a' }, { resourceSubscriptions: [1] }]) {
+    const answer = await listen(filter)
+    await answer.ended
+    refused(t, answer, 200, -32602, /params\/notifications must be/)
+  }
+  const long = await listen({ resourceSubscriptions: ['x'.repeat(128 * 1024)] })
+  await long.ended
+  refused(t, long, 200, -32602, /at most 128 KiB/)
+  const malformed = await listen(everything, { _meta: { 'io.modelcontextprotocol/clientInfo': 1 } })
+  await malformed.ended
+  refused(t, malformed, 400, -32602, /clientInfo/)
+})
+
+t.test('a session\'s own server announces on its GET stream', async (t) => {
+  let built
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => { built = server })))
+  const headers = await shakeHands(url)
+  await built.server.sendResourceListChanged()
+  const stream = await open(url, { method: 'GET', headers })
+  built.registerTool('new', {}, () => {})
+  await until(() => stream.messages.length > 0)
+  t.strictSame(heard(stream), ['tools'])
+})

@@ -13,7 +13,7 @@ const REGIONAL = { type: 'object', properties: { region: { type: 'string', 'x-mc
 const SCHEMAS = { add: NUMBERS, regional: REGIONAL }
 export const QUESTION = { method: 'elicitation/create', params: { message: 'Name?', requestedSchema: { type: 'object', properties: { name: { type: 'string' } } } } }
 
-/** `probe` shows what the tools went through, and `probe.release()` lets `wait` return. */
+/** `probe` shows what the tools went through, `probe.release()` lets `wait` return, and `probe.run` is the tool `run`. */
 function tools (probe) {
   const release = new AbortController()
   setMaxListeners(0, release.signal)
@@ -23,6 +23,7 @@ function tools (probe) {
     regional: ({ region }) => text(region),
     header: ({ name }, { request }) => text(request.headers[name]),
     fail: () => { throw new Error('secret') },
+    run: (args, context) => probe.run(args, context),
     unserializable: () => ({ ...text('a'), _meta: { count: 1n } }),
     ask: (_args, { inputResponses }) => inputResponses?.name ? text(inputResponses.name.content.name) : inputRequired({ inputRequests: { name: QUESTION } }),
     wait: async (_args, { signal, progress }) => {
