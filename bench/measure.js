@@ -32,13 +32,10 @@ async function enter (scenario, { session, relayed, ...options }, redisPort, chi
 async function slice (entrant, scenario) {
   const { servers, url, request, amount } = entrant
   const usage = async () => (await Promise.all(servers.map(({ ask }) => ask()))).reduce((a, b) => ({ cpu: a.cpu + b.cpu, rss: a.rss + b.rss }))
-  // A session refuses an id that is in flight, so each connection has its own.
-  let id = 0
-  const setupClient = (client) => { if (request.headers['mcp-session-id']) client.setBody(JSON.stringify({ ...request.body, id: ++id })) }
   const latencies = []
   const before = await usage()
   let began, ended
-  const run = autocannon({ url, ...wire(request), connections: CONNECTIONS, amount, sampleInt: 10, setupClient })
+  const run = autocannon({ url, ...wire(request), connections: CONNECTIONS, amount, sampleInt: 10 })
   run.on('response', (_client, _status, _bytes, ms) => {
     ended = performance.now()
     began ??= ended - ms

@@ -29,7 +29,7 @@ export const SCENARIOS = [
     processes: 4,
     contenders: { ...everyone, 'typed, async tool': { kind: 'typed', async: true }, 'typed, 500 tools': { kind: 'typed', tools: 500 } },
     ratios: [
-      [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.85, 1], [TYPED, RECIPE, 8, 12], [SDK, RECIPE, 1, 1.25], [RECIPE, BARE],
+      [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1], [TYPED, RECIPE, 8, 12], [SDK, RECIPE, 1, 1.25], [RECIPE, BARE],
       ['typed, async tool', BARE], ['typed, 500 tools', TYPED]
     ]
   },
@@ -54,7 +54,7 @@ export const SCENARIOS = [
     request: handshake('tools/call', params()),
     expect: sum,
     contenders: { ...everyone, [SDK]: { kind: 'sdk', session: true }, 'SDK legs, no sessions': { kind: 'sdk', sessions: false } },
-    ratios: [[PLAIN, BARE], [TYPED, BARE], [SDK, RECIPE], ['SDK legs, no sessions', RECIPE]]
+    ratios: [[PLAIN, BARE], [TYPED, BARE], [SDK, RECIPE, 2.5, 4], ['SDK legs, no sessions', RECIPE]]
   },
   {
     name: 'refused header',
