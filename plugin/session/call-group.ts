@@ -10,6 +10,9 @@ export type MessageTarget = Pick<Connection, 'call' | 'receive'> & {
   ended? (call: Call): void
 }
 
+/** Where calls send their frames. Whether a disconnect ends them is not theirs to decide. */
+export type CallSink = Pick<ResponseSink, 'put' | 'drained'>
+
 /** The messages of one POST, on their way through a server. */
 export class CallGroup {
   /** Closes the client's connection while the calls go on, where the client can resume. */
@@ -23,7 +26,7 @@ export class CallGroup {
     private readonly target: MessageTarget,
     readonly leg: LegSettings,
     readonly caller: Caller,
-    readonly sink: ResponseSink
+    readonly sink: CallSink
   ) {}
 
   get isDone (): boolean {
@@ -76,11 +79,7 @@ export async function ask (
   target: MessageTarget, leg: LegSettings, caller: Caller, request: RpcRequest
 ): Promise<ServerResponse> {
   let last: ResponseFrame | undefined
-  const sink: ResponseSink = {
-    put: (frame) => { last = frame },
-    drained: async () => {},
-    onDrop: () => {}
-  }
+  const sink: CallSink = { put: (frame) => { last = frame }, drained: async () => {} }
   const message = { jsonrpc: '2.0', ...request }
   const group = new CallGroup(target, leg, caller, sink)
   await new Promise<void>((resolve) => group.run([message], resolve))

@@ -1,13 +1,16 @@
 import type { RequestId } from '../../types/classify.js'
 import type { MessageFrame, ResponseFrame, ResponseSink } from '../response/sink.js'
+import type { CallSink } from './call-group.js'
 import { pendingPrefix, STANDING_PREFIX } from './event-id.js'
 import type { EventLog } from './event-log.js'
 
 /**
  * One event stream of a session: that of a POST's calls, or the GET stream. It outlives the
  * connection of its reader, and another reader can take over where that one stopped.
+ * So a disconnect does not cancel a session's calls.
+ * https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#sending-messages-to-the-server
  */
-export class ResumableStream implements ResponseSink {
+export class ResumableStream implements CallSink {
   /** When its last reader left, while it has none. */
   leftAt: number | undefined
   #reader: ResponseSink | undefined
@@ -69,12 +72,6 @@ export class ResumableStream implements ResponseSink {
   async drained (): Promise<void> {
     await this.#reader?.drained()
   }
-
-  /**
-   * A disconnect does not cancel a session's calls, so nothing is ever dropped here.
-   * https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#sending-messages-to-the-server
-   */
-  onDrop (): void {}
 
   #record (frame: MessageFrame): void {
     if (frame.id !== undefined && this.pending !== undefined) {

@@ -1,7 +1,7 @@
 // Nothing that a handler does ends the process or reaches another caller. tap fails on an unhandled rejection.
 import t from 'tap'
 import { checkEveryLeg } from '../support/eras.js'
-import { send } from '../support/http.js'
+import { send, until } from '../support/http.js'
 import { text } from '../support/messages.js'
 import { KINDS, newProbe } from '../support/servers.js'
 
@@ -63,6 +63,16 @@ checkEveryLeg(t, {
     }
     t.strictSame((await send(url, call('run', {}, { progress: true }))).messages.map(({ params, result }) => params?.progress ?? result.content[0].text), [2, 'done'])
     t.match(errorsIn(app), [{ msg: 'MCP notification was not sent' }])
+  },
+
+  async 'a signal that is first read after a disconnect is aborted' (t, start) {
+    const { app, url, call, probe } = await start({ server: { shutdownGrace: 1 } })
+    let context
+    probe.run = (_args, given) => new Promise(() => { context = given })
+    const answer = send(url, call('run'))
+    await until(() => context)
+    await Promise.all([app.close(), answer])
+    t.ok(context.signal.aborted)
   },
 
   async 'progress after the result reaches no later call with the same id' (t, start) {

@@ -106,3 +106,13 @@ t.test('a prompt that returns nothing is an internal error', async (t) => {
   const { ask } = await inBothEras(t, (mcp) => mcp.registerPrompt('empty', {}, () => {}))
   for (const { last } of await ask('prompts/get', { name: 'empty' })) t.strictSame(last.error, { code: -32603, message: 'Internal error.' })
 })
+
+t.test('an error that the SDK runs into while it takes a call fails that call alone', async (t) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), ({ server }) => {
+    const { buildContext } = server
+    server.buildContext = (context, extra) => context.mcpReq.method === 'tools/list' ? JSON.parse('secret') : buildContext.call(server, context, extra)
+  })))
+  const headers = await shakeHands(url)
+  t.strictSame((await send(url, handshake('tools/list', {}, { headers }))).last.error, { code: -32603, message: 'Internal error.' })
+  t.strictSame((await send(url, handshake('ping', {}, { headers }))).last.result, {})
+})

@@ -8,7 +8,7 @@ import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
 import { callText, CLIENTS, connect, V1 } from '../support/clients.js'
 import { loggingApp } from '../support/endpoint.js'
 import { send, sleep, start, until } from '../support/http.js'
-import { handshake, initialize, modern, rpc, text } from '../support/messages.js'
+import { handshake, initialize, modern, notification, rpc, text } from '../support/messages.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
 
 const info = { name: 'test', version: '1' }
@@ -184,4 +184,27 @@ t.test('the official clients cancel a call', async (t) => {
     await t.rejects(call)
     t.ok(await until(() => probe.aborted), setup.name)
   }
+})
+
+t.test('a message with a key that the SDK does not know is refused with its id', async (t) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory()))
+  t.match(await send(url, { headers: await shakeHands(url), body: { ...rpc('ping'), extra: 1 } }), { status: 400, last: { id: 7, error: { message: /no other keys/ } } })
+})
+
+t.test('with no session, a cancellation in a batch stops no other member', async (t) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(), { sessions: false }))
+  const body = [rpc('ping', {}, 'a'), notification('notifications/cancelled', { requestId: 1 })]
+  t.strictSame((await send(url, { body })).messages, [{ jsonrpc: '2.0', id: 'a', result: {} }])
+  const refusing = await serveLegs(t, sdkServer(sdkFactory(newProbe(), ({ server }) => server.use('initialize', () => { throw new ProtocolError(1, 'No') })), { sessions: false }))
+  t.strictSame((await send(refusing.url, { body: initialize() })).last.error, { code: 1, message: 'No' })
+})
+
+t.test('a call that has ended cannot ask its client', async (t) => {
+  let ask
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => server.registerTool('leaves', {}, ({ mcpReq }) => {
+    ask = () => mcpReq.send({ method: 'ping' })
+    return text('done')
+  }))))
+  await send(url, handshake('tools/call', { name: 'leaves' }, { headers: await shakeHands(url) }))
+  await t.rejects(ask(), /call has ended/)
 })
