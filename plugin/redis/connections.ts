@@ -5,22 +5,31 @@ import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { type Script, SCRIPTS } from './scripts.js'
 
-type Scripted = Redis & Record<Script, (...args: Array<string | number>) => Promise<unknown>>
+export type ScriptArguments = Array<string | number>
+type ScriptedRedis = Redis & Record<Script, (...args: ScriptArguments) => Promise<unknown>>
 
 export function unavailable (): Refused {
-  return new Refused(refusal('cluster-unavailable', 'The session store cannot be reached, or is still recovering. Try again.'))
+  const cause = 'The session store cannot be reached, or is still recovering. Try again.'
+  return new Refused(refusal('cluster-unavailable', cause))
 }
 
 /** One instance's two connections to Redis, and the names that it uses there. */
 export class RedisConnections {
+  /** Names this instance in session records, in its lease and in its inbox channel. */
   readonly id = randomUUID()
-  readonly commands: Scripted
+  readonly commands: ScriptedRedis
   readonly subscriber: Redis
   readonly eventChannel: string
   readonly #inboxPrefix: string
 
-  constructor (client: Redis, private readonly prefix: string, readonly timeout: number, readonly log: FastifyBaseLogger) {
-    // The user's client is the pattern. These must not queue or resend: a late PUBLISH would run a call twice.
+  constructor (
+    client: Redis,
+    private readonly prefix: string,
+    readonly timeout: number,
+    readonly log: FastifyBaseLogger
+  ) {
+    // The copies take their address and credentials from the user's client. They must not queue or
+    // resend commands, because a late PUBLISH would run a call twice.
     const duplicate = (): Redis => client.duplicate({
       lazyConnect: true,
       enableOfflineQueue: false,
@@ -33,9 +42,10 @@ export class RedisConnections {
       retryStrategy: () => timeout / 2,
       scripts: SCRIPTS
     }).on('error', (error) => log.debug({ err: error }, 'MCP cluster connection failed'))
-    this.commands = duplicate() as Scripted
+    this.commands = duplicate() as ScriptedRedis
     this.subscriber = duplicate()
-    // Channels know neither databases nor ioredis's key prefix.
+    // Redis shares channels between its databases, and ioredis applies `keyPrefix` only to keys.
+    // So both go into the name, to keep unrelated apps apart.
     const channels = `${client.options.keyPrefix}${prefix}db${client.options.db}:`
     this.eventChannel = `${channels}events`
     this.#inboxPrefix = `${channels}inbox:`
@@ -49,9 +59,10 @@ export class RedisConnections {
     return this.#inboxPrefix + instance
   }
 
-  async run<Result> (script: Script, sessionId: string, ...args: Array<string | number>): Promise<Result> {
-    const { prefix } = this
-    return await this.commands[script](`${prefix}lease:`, `${prefix}session:${sessionId}`, this.id, this.#inboxPrefix, ...args) as Result
+  /** Runs a script, with the keys and the first two arguments that all of them take. */
+  async run<Result> (script: Script, sessionId: string, ...args: ScriptArguments): Promise<Result> {
+    const keys = [`${this.prefix}lease:`, `${this.prefix}session:${sessionId}`]
+    return await this.commands[script](...keys, this.id, this.#inboxPrefix, ...args) as Result
   }
 
   disconnect (): void {

@@ -1,13 +1,27 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import type { RedisConnections } from './connections.js'
 
-/** Ends an epoch. Release 0.1 writes the bare number, and only compares what others write. */
-const FEATURES = '/2'
+// An instance's lease is a key that expires unless the instance keeps renewing it. Its value is the
+// instance's epoch, which changes whenever messages to or from the instance may have been lost.
 
-/** Whether the instance with this epoch knows what the cluster messages have gained since 0.1. */
-export function hasCurrentFeatures (epoch: string): boolean {
+/**
+ * Tells peers that this instance can resume streams. Release 0.1 writes a bare number, and only
+ * compares the epochs of others for equality, so the suffix does not disturb it.
+ */
+const EPOCH_SUFFIX = '/2'
+
+/** Whether the instance with this epoch can resume streams, which release 0.1 cannot. */
+export function canResumeStreams (epoch: string): boolean {
   return epoch.includes('/')
 }
+
+export interface PeerWatch {
+  peers: string[]
+  /** Takes the epochs of `peers` in the same order, with `null` for a peer that is gone. */
+  check (epochs: Array<string | null>): void
+}
+
+type BeatReply = [hadLease: number, ...epochs: Array<string | null>]
 
 /** What depends on the heartbeat. */
 export interface HeartbeatListener {
@@ -15,38 +29,44 @@ export interface HeartbeatListener {
   onDisruption (): void
   /** Redis is back, and if `restarted`, perhaps without its data. */
   onRecovery (restarted: boolean): Promise<void>
-  /** The peers to check on, and what to do with their epochs. */
-  watch (): [peers: string[], check: (epochs: Array<string | null>) => void]
+  /** Asked before each beat, for the peers whose leases that beat should read. */
+  watch (): PeerWatch
 }
 
 /** Keeps this instance's lease and subscriptions, and notices outages. */
 export class Heartbeat {
-  #disruptions = 0
   isUp = false
-  #sureFrom = 0
+  #disruptions = 0
+  #peersBackAt = 0
   #isStopped = false
-  #redisRun: string | undefined
+  #redisRunId: string | undefined
   #timer: NodeJS.Timeout | undefined
 
-  constructor (private readonly redis: RedisConnections, private readonly listener: HeartbeatListener) {
-    for (const connection of [redis.commands, redis.subscriber]) connection.on('close', () => this.disrupt(new Error('The connection closed.')))
+  constructor (
+    private readonly redis: RedisConnections, private readonly listener: HeartbeatListener
+  ) {
+    for (const connection of [redis.commands, redis.subscriber]) {
+      connection.on('close', () => this.disrupt(new Error('The connection closed.')))
+    }
   }
 
-  /** Changes with every disruption. Peers read it from the lease, and so learn of lost messages. */
+  /** Peers read it from the lease, and give up the relays that began in an earlier one. */
   get epoch (): string {
-    return this.#disruptions + FEATURES
+    return this.#disruptions + EPOCH_SUFFIX
   }
 
   /** Whether every living peer has had the time to come back from the last outage. */
-  get isSure (): boolean {
-    return this.isUp && performance.now() >= this.#sureFrom
+  get arePeersBack (): boolean {
+    return this.isUp && performance.now() >= this.#peersBackAt
   }
 
   async start (): Promise<void> {
     const { commands, subscriber, timeout, log } = this.redis
-    await Promise.race([Promise.allSettled([commands.connect(), subscriber.connect()]), sleep(timeout, undefined, { ref: false })])
+    const connecting = Promise.allSettled([commands.connect(), subscriber.connect()])
+    await Promise.race([connecting, sleep(timeout, undefined, { ref: false })])
     await this.#beat()
-    if (this.isUp) this.#sureFrom = 0
+    // Redis answered at boot, so there was no outage that peers would have to come back from.
+    if (this.isUp) this.#peersBackAt = 0
     else log.warn('MCP cluster cannot reach Redis. Session requests get 503 until it can.')
   }
 
@@ -67,8 +87,10 @@ export class Heartbeat {
     try {
       // Repeating a subscription changes nothing, and shows that the connection is alive.
       await redis.subscriber.subscribe(redis.inboxOf(redis.id), redis.eventChannel)
-      const [peers, check] = this.listener.watch()
-      const [hadLease, ...epochs] = await redis.run<[number, ...Array<string | null>]>('beat', '', epoch, 5 * redis.timeout, ...peers)
+      const { peers, check } = this.listener.watch()
+      const leaseTtl = 5 * redis.timeout
+      const [hadLease, ...epochs] =
+        await redis.run<BeatReply>('beat', '', epoch, leaseTtl, ...peers)
       check(epochs)
       if (!isUp) await this.#recover(epoch)
       else if (hadLease === 0) throw new Error('The lease ran out.')
@@ -79,11 +101,13 @@ export class Heartbeat {
   }
 
   async #recover (epoch: string): Promise<void> {
-    const run = String(/run_id:\w+/.exec(await this.redis.commands.info('server')))
-    await this.listener.onRecovery(run !== this.#redisRun)
-    this.#redisRun = run
+    // Redis takes a new run_id each time it starts.
+    const runId = String(/run_id:\w+/.exec(await this.redis.commands.info('server')))
+    await this.listener.onRecovery(runId !== this.#redisRunId)
+    this.#redisRunId = runId
+    // After another disruption in the meantime, the next beat has to recover again.
     this.isUp = epoch === this.epoch
-    this.#sureFrom = performance.now() + 3 * this.redis.timeout
+    this.#peersBackAt = performance.now() + 3 * this.redis.timeout
     this.redis.log.info('MCP cluster reached Redis')
   }
 }

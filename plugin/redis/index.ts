@@ -15,16 +15,20 @@ import { RedisMember } from './member.js'
  * sdkServer(factory, { cluster: redisCluster(new Redis(process.env.REDIS_URL)) })
  */
 export function redisCluster (client: Redis, options: RedisClusterOptions = {}): Cluster {
-  // node-redis has `duplicate` too, but no `defineCommand`.
+  // A client of node-redis has `duplicate` too, so ioredis is recognized by `defineCommand`.
   if (typeof objectOrEmpty(client).defineCommand !== 'function' || client.isCluster) {
-    throw new InvalidOption('redisCluster takes a Redis client of ioredis, for one server or for Sentinel. Redis Cluster is not supported.')
+    throw new InvalidOption('redisCluster takes a Redis client of ioredis, for one server or for ' +
+      'Sentinel. Redis Cluster is not supported.')
   }
   checkOptions('redisCluster', options, { prefix: aString, timeout: aDuration })
   const { prefix = 'mcp:', timeout = 1000 } = options
   const cluster: JoinableCluster = {
     [Symbol.toStringTag]: 'McpCluster',
-    // The path keeps the endpoints of one app apart.
-    join: (path, log, onEvent) => new RedisMember(new RedisConnections(client, `${prefix}${path}:`, timeout, log), onEvent)
+    join (path, log, onEvent) {
+      // With the path in the prefix, the endpoints of one app share no sessions or notifications.
+      const redis = new RedisConnections(client, `${prefix}${path}:`, timeout, log)
+      return new RedisMember(redis, onEvent)
+    }
   }
   return cluster
 }

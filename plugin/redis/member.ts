@@ -6,7 +6,7 @@ import type {
 } from '../session/cluster.js'
 import type { ServerEvent } from '../session/notifier.js'
 import { type RedisConnections, unavailable } from './connections.js'
-import { hasCurrentFeatures, Heartbeat } from './heartbeat.js'
+import { canResumeStreams, Heartbeat } from './heartbeat.js'
 import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { Relays } from './relays.js'
@@ -20,29 +20,34 @@ export class RedisMember implements ClusterMember {
   #sessions!: SessionHost
   #records!: Records
   /** Ended sessions whose records are still in Redis. A request could otherwise rebuild one. */
-  readonly #unremoved = new Set<string>()
-  /** Steps towards telling a peer that its request was not run. Cut short, they would make it fail the call. */
-  readonly #steps = new Set<Promise<unknown>>()
+  readonly #pendingRemovals = new Set<string>()
+  /**
+   * Commands that must finish before a peer can be told that its request was not run. If `leave`
+   * cut them short, the peer would fail a call that it could have served itself.
+   */
+  readonly #handOverSteps = new Set<Promise<unknown>>()
   #renewal: NodeJS.Timeout | undefined
 
   constructor (private readonly redis: RedisConnections, onEvent: (event: ServerEvent) => void) {
     this.#pubSub = new PubSub(redis, (error) => this.#heartbeat.disrupt(error))
-    this.#relays = new Relays(redis, this.#pubSub, (id, exchange, sink) => this.#serveRelayed(id, exchange, sink))
+    this.#relays = new Relays(redis, this.#pubSub, (id, sent, sink) => {
+      return this.#serveRelayed(id, sent, sink)
+    })
     this.#heartbeat = new Heartbeat(redis, {
       onDisruption: () => this.#relays.abandonAll(),
       onRecovery: (restarted) => this.#recover(restarted),
       watch: () => this.#relays.watch()
     })
-    this.#pubSub.listen((from, message) => message.type === 'event' ? onEvent(message.event) : this.#relays.receive(from, message))
+    this.#pubSub.listen((from, message) => {
+      if (message.type === 'event') onEvent(message.event)
+      else this.#relays.receive(from, message)
+    })
   }
 
-  host (home: SessionHost): void {
-    this.#sessions = home
-    this.#records = new Records(this.redis, home)
-    // No request renews the record of a session that only has an open stream or a long call.
-    this.#renewal = setInterval(() => {
-      if (this.#heartbeat.isUp) this.#records.saveAll(({ isBusy }) => isBusy, false).catch(Boolean)
-    }, home.idleTimeout / 3).unref()
+  host (sessions: SessionHost): void {
+    this.#sessions = sessions
+    this.#records = new Records(this.redis, sessions)
+    this.#renewal = setInterval(() => this.#renewBusyRecords(), sessions.idleTimeout / 3).unref()
   }
 
   start (): Promise<void> {
@@ -50,23 +55,25 @@ export class RedisMember implements ClusterMember {
   }
 
   async locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation> {
-    const ours = this.#checkUp()
-    const located = await this.#records.locate(id, access, hasRoom, this.#heartbeat.isSure)
-    if (located[0] === 'unsure' || this.#checkUp() !== ours) throw unavailable()
+    const ourEpoch = this.#epochOrRefuse()
+    const located = await this.#records.locate(id, access, hasRoom, this.#heartbeat.arePeersBack)
+    // After a disruption during the look-up, the reply may no longer be true.
+    if (located[0] === 'unsure' || this.#epochOrRefuse() !== ourEpoch) throw unavailable()
     if (located[0] === 'here' || located[0] === 'adopted') {
       return { at: 'here', storedState: located[1], isAdopted: located[0] === 'adopted' }
     }
     if (located[0] !== 'peer') return { at: located[0] }
-    const [, peer, theirs] = located
+    const [, peer, peerEpoch] = located
+    const route = { session: id, peer, peerEpoch, ourEpoch }
     return {
       at: 'peer',
-      canResume: hasCurrentFeatures(theirs),
-      relay: ({ sent, sink }) => this.#relays.forward(peer, { theirs, ours }, id, sent, sink)
+      canResume: canResumeStreams(peerEpoch),
+      relay: ({ sent, sink }) => this.#relays.forward(route, sent, sink)
     }
   }
 
   async create (session: StoredSession): Promise<void> {
-    this.#checkUp()
+    this.#epochOrRefuse()
     await this.#records.save(session, true)
   }
 
@@ -75,12 +82,12 @@ export class RedisMember implements ClusterMember {
   }
 
   async remove (id: string): Promise<void> {
-    this.#checkUp()
+    this.#epochOrRefuse()
     if (!await this.#records.release(id, 'end')) throw unavailable()
   }
 
   removeSoon (id: string): void {
-    this.#records.release(id, 'end').catch(() => this.#unremoved.add(id))
+    this.#records.release(id, 'end').catch(() => this.#pendingRemovals.add(id))
   }
 
   publish (event: ServerEvent): void {
@@ -90,47 +97,62 @@ export class RedisMember implements ClusterMember {
   async leave (): Promise<void> {
     clearInterval(this.#renewal)
     this.#heartbeat.stop()
-    const { commands, subscriber, leaseKey } = this.redis
-    const farewell = async (): Promise<void> => {
-      // From here on, peers know for certain that their requests did not arrive, and take the sessions over.
-      await subscriber.unsubscribe()
-      do {
-        await Promise.allSettled(this.#steps)
-        await setImmediate()
-      } while (this.#steps.size > 0)
-      this.#relays.abandonAll()
-      await this.#pubSub.flushed()
-      await commands.del(leaseKey)
+    try {
+      if (this.#heartbeat.isUp) await this.#handOver()
+    } catch {
+      // The app must close even without Redis. Peers then find out from the lost subscription.
     }
-    if (this.#heartbeat.isUp) await farewell().catch(Boolean)
     this.redis.disconnect()
   }
 
+  async #handOver (): Promise<void> {
+    const { commands, subscriber, leaseKey } = this.redis
+    // From here on a PUBLISH to this instance reaches nobody. So peers know for certain that their
+    // requests were not run, and take the sessions over.
+    await subscriber.unsubscribe()
+    do {
+      await Promise.allSettled(this.#handOverSteps)
+      await setImmediate()
+    } while (this.#handOverSteps.size > 0)
+    this.#relays.abandonAll()
+    await this.#pubSub.flushed()
+    await commands.del(leaseKey)
+  }
+
+  /** No request renews the record of a session that only has an open stream or a long call. */
+  #renewBusyRecords (): void {
+    if (!this.#heartbeat.isUp) return
+    // A failure has been logged already, and a record outlasts several missed renewals.
+    this.#records.saveAll(({ isBusy }) => isBusy, false).catch(() => {})
+  }
+
   async #recover (restarted: boolean): Promise<void> {
-    for (const id of this.#unremoved) {
+    for (const id of this.#pendingRemovals) {
       await this.#records.release(id, 'end')
-      this.#unremoved.delete(id)
+      this.#pendingRemovals.delete(id)
     }
     await this.#records?.saveAll(() => true, restarted)
   }
 
-  /** Returns the epoch. */
-  #checkUp (): string {
+  #epochOrRefuse (): string {
     if (!this.#heartbeat.isUp) throw unavailable()
     return this.#heartbeat.epoch
   }
 
-  async #serveRelayed (id: string, exchange: SerializedRequest, sink: ResponseSink): Promise<boolean> {
-    if (await this.#sessions.serveRelayed(id, exchange, sink)) return true
-    // A peer can hear that this instance adopted the session before this instance has. This waits for those replies.
-    await this.#beforeLeaving(this.redis.commands.ping().then(() => setImmediate(), () => { throw unavailable() }))
-    if (await this.#sessions.serveRelayed(id, exchange, sink)) return true
+  async #serveRelayed (id: string, sent: SerializedRequest, sink: ResponseSink): Promise<boolean> {
+    if (await this.#sessions.serveRelayed(id, sent, sink)) return true
+    // A peer can learn that this instance adopted the session before Redis's reply has arrived
+    // here. Replies come in order, so after a PING's reply that one has been handled too.
+    const caughtUp = this.redis.commands.ping()
+      .then(() => setImmediate(), () => { throw unavailable() })
+    await this.#beforeLeaving(caughtUp)
+    if (await this.#sessions.serveRelayed(id, sent, sink)) return true
     await this.#beforeLeaving(this.#records.release(id, 'hand-over'))
     return false
   }
 
   async #beforeLeaving (step: Promise<unknown>): Promise<void> {
-    this.#steps.add(step)
-    await step.finally(() => this.#steps.delete(step))
+    this.#handOverSteps.add(step)
+    await step.finally(() => this.#handOverSteps.delete(step))
   }
 }

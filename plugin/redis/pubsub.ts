@@ -4,40 +4,57 @@ import type { SerializedRequest } from '../session/caller.js'
 import type { ServerEvent } from '../session/notifier.js'
 import type { RedisConnections } from './connections.js'
 
-/** `relay` is a number that the instance with the client chose. */
+/**
+ * What instances tell each other. The instance with the client chooses the number in `relay`. Every
+ * key here is read by other releases, so none can be renamed. docs/cluster.md gives the format.
+ */
 export type ClusterMessage =
   | { type: 'request', relay: number, epoch: string, session: string, exchange: SerializedRequest }
+  /** The client has left, so the home can stop sending. */
   | { type: 'drop', relay: number }
   | { type: 'part', relay: number, part: ResponseFrame }
   /** The session is not there, and nothing was run. */
   | { type: 'moved', relay: number }
   | { type: 'event', event: ServerEvent }
 
-interface Outbox {
-  letters: string[]
-  length: number
+/** The JSON of one PUBLISH. */
+interface Payload {
+  v: number
+  from: string
+  letters: ClusterMessage[]
+}
+
+/** Messages for one channel that go out in one PUBLISH. */
+interface Batch {
+  messages: string[]
+  size: number
   isOpen: boolean
   delivered: Promise<boolean>
 }
 
 const FORMAT = 1
-// By default, Redis drops a subscriber that is 32 MB behind, and every relay to that instance would fail.
-const FULL_OUTBOX = 1024 * 1024
-const MAX_MESSAGE = 16 * 1024 * 1024
+// By default Redis drops a subscriber that is 32 MB behind, which would fail every relay to that
+// instance. These two limits keep each PUBLISH well below that.
+const FULL_BATCH = 2 ** 20
+const MAX_MESSAGE_MIB = 16
 
-/** Letters between instances, over pub/sub. Small ones that are sent close together share a message. */
+/** Carries messages between instances. Small ones that are sent close together are batched. */
 export class PubSub {
-  /** The newest of each channel. */
-  readonly #outboxes = new Map<string, Outbox>()
+  /** The newest batch of each channel. */
+  readonly #batches = new Map<string, Batch>()
 
-  constructor (private readonly redis: RedisConnections, private readonly onFailure: (error: unknown) => void) {}
+  constructor (
+    private readonly redis: RedisConnections, private readonly onFailure: (error: unknown) => void
+  ) {}
 
   listen (receive: (from: string, message: ClusterMessage) => void): void {
     this.redis.subscriber.on('message', (_channel: string, text: string) => {
       try {
-        const { v, from, letters } = JSON.parse(text) as { v: number, from: string, letters: ClusterMessage[] }
-        if (v !== FORMAT) throw new Error(`Unknown format ${v}`)
-        if (from !== this.redis.id) for (const message of letters) receive(from, message)
+        const { v: format, from, letters: messages } = JSON.parse(text) as Payload
+        if (format !== FORMAT) throw new Error(`Unknown format ${format}`)
+        // Redis also sends an instance its own events, which it has delivered already.
+        if (from === this.redis.id) return
+        for (const message of messages) receive(from, message)
       } catch (error) {
         this.redis.log.warn({ err: error }, 'MCP cluster ignored a message')
       }
@@ -47,32 +64,41 @@ export class PubSub {
   /** Resolves to false only if it is certain that nobody got the message. */
   send (channel: string, message: ClusterMessage): Promise<boolean> {
     const json = JSON.stringify(message)
-    if (Buffer.byteLength(json) > MAX_MESSAGE) throw new Error(`A message of over ${MAX_MESSAGE / 2 ** 20} MiB cannot be relayed through Redis.`)
-    const newest = this.#outboxes.get(channel)
-    const outbox = newest?.isOpen && newest.length < FULL_OUTBOX ? newest : this.#openOutbox(channel, newest)
-    outbox.letters.push(json)
-    outbox.length += json.length
-    return outbox.delivered
+    if (Buffer.byteLength(json) > MAX_MESSAGE_MIB * 2 ** 20) {
+      throw new Error(`A message of over ${MAX_MESSAGE_MIB} MiB cannot be relayed through Redis.`)
+    }
+    const newest = this.#batches.get(channel)
+    const hasRoom = newest?.isOpen && newest.size < FULL_BATCH
+    const batch = hasRoom ? newest : this.#openBatch(channel, newest)
+    batch.messages.push(json)
+    batch.size += json.length
+    return batch.delivered
   }
 
   async flushed (): Promise<void> {
-    await Promise.all([...this.#outboxes.values()].map(({ delivered }) => delivered))
+    await Promise.all([...this.#batches.values()].map(({ delivered }) => delivered))
   }
 
-  /** Each waits for the one before, which keeps their order and gives the subscriber time to read. */
-  #openOutbox (channel: string, previous: Outbox | undefined): Outbox {
+  /** A batch waits for the one before, which keeps the order and lets the subscriber catch up. */
+  #openBatch (channel: string, previous: Batch | undefined): Batch {
     const publish = async (): Promise<boolean> => {
       await (previous?.delivered ?? setImmediate())
+      // Otherwise each batch of a busy channel would keep all the earlier ones in memory.
       previous = undefined
-      outbox.isOpen = false
-      return await this.redis.commands.publish(channel, `{"v":${FORMAT},"from":"${this.redis.id}","letters":[${outbox.letters.join(',')}]}`) > 0
+      batch.isOpen = false
+      const messages = batch.messages.join(',')
+      const payload = `{"v":${FORMAT},"from":"${this.redis.id}","letters":[${messages}]}`
+      return await this.redis.commands.publish(channel, payload) > 0
     }
     const delivered = publish().catch((error: unknown) => {
       this.onFailure(error)
+      // Redis may have run the command although its reply never came.
       return true
-    }).finally(() => this.#outboxes.get(channel) === outbox && this.#outboxes.delete(channel))
-    const outbox: Outbox = { letters: [], length: 0, isOpen: true, delivered }
-    this.#outboxes.set(channel, outbox)
-    return outbox
+    }).finally(() => {
+      if (this.#batches.get(channel) === batch) this.#batches.delete(channel)
+    })
+    const batch: Batch = { messages: [], size: 0, isOpen: true, delivered }
+    this.#batches.set(channel, batch)
+    return batch
   }
 }

@@ -1,48 +1,65 @@
 import { createHash } from 'node:crypto'
 import type { SessionAccess, SessionHost, StoredSession } from '../session/cluster.js'
-import { type RedisConnections, unavailable } from './connections.js'
+import { type RedisConnections, type ScriptArguments, unavailable } from './connections.js'
+import type { Script } from './scripts.js'
 
 const SAVES_AT_ONCE = 200
 
-type Located = ['nowhere' | 'homeless' | 'unsure'] | ['here' | 'adopted', state: string] | ['peer', peer: string, epoch: string]
+/** The reply of the `locate` script. `unsure` means that a record or its home may yet come back. */
+type Located =
+  | ['nowhere' | 'homeless' | 'unsure']
+  | ['here' | 'adopted', state: string]
+  | ['peer', peer: string, epoch: string]
 
 /** The session records in Redis. */
 export class Records {
-  /** The home ends an idle session on time. Expiry is for those whose home is gone, and leaves room for a late renewal. */
+  /**
+   * A session's home ends it at the idle timeout. Expiry is only for a record whose home is gone,
+   * and comes later, so that a late renewal does not lose a live session.
+   */
   readonly #ttl: number
 
-  constructor (private readonly redis: RedisConnections, private readonly home: SessionHost) {
-    this.#ttl = Math.ceil(home.idleTimeout * 1.5)
+  constructor (private readonly redis: RedisConnections, private readonly sessions: SessionHost) {
+    this.#ttl = Math.ceil(sessions.idleTimeout * 1.5)
   }
 
-  locate (id: string, { owner, scope }: SessionAccess, hasRoom: boolean, isSure: boolean): Promise<Located> {
-    return this.#refuseOnFailure(this.redis.run('locate', id, digest(owner), this.#ttl, Number(hasRoom), Number(isSure), scope && digest(scope)))
+  locate (
+    id: string, { owner, scope }: SessionAccess, hasRoom: boolean, arePeersBack: boolean
+  ): Promise<Located> {
+    const flags = [Number(hasRoom), Number(arePeersBack)]
+    return this.#run('locate', id, digest(owner), this.#ttl, ...flags, scopeField(scope))
   }
 
   /** Resolves to false, and drops the copy here, if the session has ended or moved. */
-  async save ({ id, owner, scope, storedState }: StoredSession, mayCreate: boolean): Promise<boolean> {
-    const saved = await this.#refuseOnFailure(this.redis.run('save', id, digest(owner), this.#ttl, storedState, Number(mayCreate), scope && digest(scope)))
-    if (saved === 0) this.home.evict(id)
+  async save (session: StoredSession, mayCreate: boolean): Promise<boolean> {
+    const { id, owner, scope, storedState } = session
+    const saved = await this.#run(
+      'save', id, digest(owner), this.#ttl, storedState, Number(mayCreate), scopeField(scope)
+    )
+    if (saved === 0) this.sessions.evict(id)
     return saved === 1
   }
 
-  /** In small lots, so that no command waits past its timeout. A session that ends meanwhile is skipped. */
+  /** Saves a few at a time, so that no command waits past its timeout. */
   async saveAll (which: (session: StoredSession) => boolean, mayCreate: boolean): Promise<void> {
-    const sessions = this.home.list().filter(which)
+    const sessions = this.sessions.list().filter(which)
     while (sessions.length > 0) {
-      const held = new Set(this.home.list())
-      await Promise.all(sessions.splice(0, SAVES_AT_ONCE).filter((session) => held.has(session)).map((session) => this.save(session, mayCreate)))
+      // Saving a session that has ended in the meantime would bring its record back.
+      const live = new Set(this.sessions.list())
+      const batch = sessions.splice(0, SAVES_AT_ONCE).filter((session) => live.has(session))
+      await Promise.all(batch.map((session) => this.save(session, mayCreate)))
     }
   }
 
   /** Resolves to false if the session lives elsewhere. */
   async release (id: string, how: 'end' | 'hand-over'): Promise<boolean> {
-    return await this.#refuseOnFailure(this.redis.run('release', id, how)) === 1
+    return await this.#run('release', id, how) === 1
   }
 
-  async #refuseOnFailure<Result> (command: Promise<Result>): Promise<Result> {
+  /** Runs a script, and turns its failure into the refusal that the client gets. */
+  async #run<Result> (script: Script, id: string, ...args: ScriptArguments): Promise<Result> {
     try {
-      return await command
+      return await this.redis.run<Result>(script, id, ...args)
     } catch (error) {
       this.redis.log.warn({ err: error }, 'MCP cluster command failed')
       throw unavailable()
@@ -50,7 +67,12 @@ export class Records {
   }
 }
 
-/** An owner can be an e-mail address, or worse. Redis only has to compare it. */
-function digest (owner: string): string {
-  return createHash('sha256').update(owner).digest('base64url')
+/** An endpoint whose path has no parameters stores no scope. */
+function scopeField (scope: string): string {
+  return scope === '' ? '' : digest(scope)
+}
+
+/** An owner or a scope can be personal data or a secret, and Redis only has to compare them. */
+function digest (text: string): string {
+  return createHash('sha256').update(text).digest('base64url')
 }

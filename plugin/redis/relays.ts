@@ -4,32 +4,50 @@ import {
 } from '../response/sink.js'
 import type { SerializedRequest } from '../session/caller.js'
 import type { RedisConnections } from './connections.js'
+import type { PeerWatch } from './heartbeat.js'
 import type { ClusterMessage, PubSub } from './pubsub.js'
 
-/** An exchange between this instance and a peer, in either direction. */
+/** One HTTP request that this instance relays to a peer, or serves for one. */
 interface Relay {
   peer: string
-  /** The peer's epoch when it began. */
+  /** The peer's epoch when the relay began. */
   epoch: string
+  /** Whether the last heartbeat found the peer gone, or in another epoch. */
   isSuspect?: boolean
   receive (message: ClusterMessage): void
-  /** Gives it up, and tells both ends. */
+  /** Gives the relay up, and tells both the peer and whoever waits on this instance. */
   abandon (): void
 }
 
-type Serve = (session: string, exchange: SerializedRequest, sink: ResponseSink) => Promise<boolean>
+/** Where a request goes, and the epochs of both instances when its session was looked up. */
+interface Route {
+  session: string
+  peer: string
+  peerEpoch: string
+  ourEpoch: string
+}
 
-const LOST = interrupted('The instance that holds this session stopped, or can no longer be reached.')
+type RelayedRequest = Extract<ClusterMessage, { type: 'request' }>
+type Serve = (session: string, sent: SerializedRequest, sink: ResponseSink) => Promise<boolean>
 
-/** Carries exchanges to a session's home, and their answers back. */
+const HOME_LOST =
+  interrupted('The instance that holds this session stopped, or can no longer be reached.')
+
+/** Carries requests to a session's home, and their responses back. */
 export class Relays {
+  /** By direction, peer and number, since each instance numbers its own requests. */
   readonly #open = new Map<string, Relay>()
   #count = 0
 
-  constructor (private readonly redis: RedisConnections, private readonly pubSub: PubSub, private readonly serve: Serve) {}
+  constructor (
+    private readonly redis: RedisConnections,
+    private readonly pubSub: PubSub,
+    private readonly serve: Serve
+  ) {}
 
   /** Resolves to false if nothing was run, because the session is no longer there. */
-  async forward (peer: string, epochs: { theirs: string, ours: string }, session: string, exchange: SerializedRequest, sink: ResponseSink): Promise<boolean> {
+  async forward (route: Route, sent: SerializedRequest, sink: ResponseSink): Promise<boolean> {
+    const { session, peer, peerEpoch, ourEpoch } = route
     const relay = ++this.#count
     const key = `out:${peer}:${relay}`
     const inbox = this.redis.inboxOf(peer)
@@ -37,16 +55,21 @@ export class Relays {
       return await new Promise((resolve, reject) => {
         const abandon = (): void => {
           if (this.#open.delete(key)) this.pubSub.send(inbox, { type: 'drop', relay })
-          reject(new Refused(LOST))
+          reject(new Refused(HOME_LOST))
         }
         const receive = (message: ClusterMessage): void => {
-          if (message.type !== 'part') resolve(false)
-          else if (message.part.type === 'end') resolve(true)
-          else if (message.part.type === 'refusal') reject(new Refused(message.part.refusal))
-          else sink.put(message.part)
+          if (message.type !== 'part') return resolve(false)
+          const frame = message.part
+          if (frame.type === 'end') resolve(true)
+          else if (frame.type === 'refusal') reject(new Refused(frame.refusal))
+          else sink.put(frame)
         }
-        this.pubSub.send(inbox, { type: 'request', relay, epoch: epochs.ours, session, exchange }).then((delivered) => delivered || resolve(false))
-        this.#open.set(key, { peer, epoch: epochs.theirs, receive, abandon })
+        const request: RelayedRequest =
+          { type: 'request', relay, epoch: ourEpoch, session, exchange: sent }
+        this.pubSub.send(inbox, request).then((isDelivered) => {
+          if (!isDelivered) resolve(false)
+        })
+        this.#open.set(key, { peer, epoch: peerEpoch, receive, abandon })
         sink.onDrop(abandon)
       })
     } finally {
@@ -55,56 +78,65 @@ export class Relays {
   }
 
   receive (peer: string, message: Exclude<ClusterMessage, { type: 'event' }>): void {
-    if (message.type === 'request') this.#accept(peer, message)
-    else this.#open.get(`${message.type === 'drop' ? 'in' : 'out'}:${peer}:${message.relay}`)?.receive(message)
+    if (message.type === 'request') return this.#accept(peer, message)
+    const direction = message.type === 'drop' ? 'in' : 'out'
+    this.#open.get(`${direction}:${peer}:${message.relay}`)?.receive(message)
   }
 
   abandonAll (): void {
     for (const relay of this.#open.values()) relay.abandon()
   }
 
-  /** A peer that is gone, or in another epoch, may never finish its relays. Its last letters get one more beat to arrive. */
-  watch (): [string[], (epochs: Array<string | null>) => void] {
+  /**
+   * A peer that is gone, or in another epoch, may never finish its relays. They are given up one
+   * beat later, so that its last messages can still arrive.
+   */
+  watch (): PeerWatch {
     const relays = [...this.#open]
     const peers = [...new Set(relays.map(([, { peer }]) => peer))]
-    return [peers, (epochs) => {
+    const check: PeerWatch['check'] = (epochs) => {
       for (const [key, relay] of relays) {
         if (relay.isSuspect && this.#open.has(key)) relay.abandon()
         relay.isSuspect = epochs[peers.indexOf(relay.peer)] !== relay.epoch
       }
-    }]
+    }
+    return { peers, check }
   }
 
-  #accept (peer: string, { relay, epoch, session, exchange }: ClusterMessage & { type: 'request' }): void {
+  /** Serves a peer's request, with a sink that sends each frame back to that peer. */
+  #accept (peer: string, { relay, epoch, session, exchange: sent }: RelayedRequest): void {
     const key = `in:${peer}:${relay}`
     const dropListeners: Array<() => void> = []
-    let sent: Promise<unknown> | undefined
+    let lastSend: Promise<unknown> | undefined
     const send = (message: ClusterMessage): void => {
-      if (this.#open.has(key)) sent = this.pubSub.send(this.redis.inboxOf(peer), message)
+      if (this.#open.has(key)) lastSend = this.pubSub.send(this.redis.inboxOf(peer), message)
     }
     const drop = (): void => {
       this.#open.delete(key)
       for (const listener of dropListeners) listener()
     }
     const sink: ResponseSink = {
-      put: (part: ResponseFrame) => {
+      put: (frame: ResponseFrame) => {
         try {
-          send({ type: 'part', relay, part })
+          send({ type: 'part', relay, part: frame })
         } catch (error) {
+          // The frame is too large for Redis. That fails this relay and no other.
           endWithError(sink, this.redis.log, error)
           drop()
         }
       },
-      drained: async () => { await sent },
+      drained: async () => { await lastSend },
       onDrop: (listener) => this.#open.has(key) ? dropListeners.push(listener) : listener()
     }
     const abandon = (): void => {
-      sink.put({ type: 'refusal', refusal: LOST })
+      sink.put({ type: 'refusal', refusal: HOME_LOST })
       drop()
     }
     this.#open.set(key, { peer, epoch, receive: drop, abandon })
-    const served = this.serve(session, exchange, sink).then((isHere) => isHere || send({ type: 'moved', relay }))
-    served
+    this.serve(session, sent, sink)
+      .then((isHere) => {
+        if (!isHere) send({ type: 'moved', relay })
+      })
       .then(() => sink.put(END), (error: unknown) => endWithError(sink, this.redis.log, error))
       .finally(drop)
   }

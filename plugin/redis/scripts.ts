@@ -1,11 +1,15 @@
-// Every script gets KEYS[1], the prefix of the lease keys, so that ioredis's own keyPrefix applies to them,
-// and ARGV[1] and ARGV[2], this instance's id and the prefix of the inbox channels. docs/cluster.md gives the format.
+// Every script gets the same two keys and the same first two arguments:
+//   KEYS[1]  the start of every lease's key, passed as a key so that ioredis adds its keyPrefix
+//   KEYS[2]  the session's record, whose format is in docs/cluster.md
+//   ARGV[1]  this instance's id
+//   ARGV[2]  the start of every inbox channel's name
 
 const PRELUDE = `
 local me = ARGV[1]
--- A killed process loses its subscription at once. A frozen or cut-off one loses its lease in time.
+-- A killed process loses its subscription at once. A frozen or cut-off one loses its lease later.
 local function epochOf(instance)
-  return redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. instance)[2] > 0 and redis.call('GET', KEYS[1] .. instance)
+  local isSubscribed = redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. instance)[2] > 0
+  return isSubscribed and redis.call('GET', KEYS[1] .. instance)
 end
 local function setScope(scope)
   if scope ~= '' then redis.call('HSET', KEYS[2], 'scope', scope) end
@@ -16,13 +20,20 @@ end
 `
 
 const SOURCES = {
-  /** Renews this instance's lease. Returns whether it still had one, then each peer's epoch, or nil if it is gone. */
+  /**
+   * Renews this instance's lease. Takes its epoch, the lease's lifetime and the ids of peers.
+   * Returns whether it still had a lease, then each peer's epoch, or nil for one that is gone.
+   */
   beat: `
-local answer = { redis.call('EXISTS', KEYS[1] .. me) }
+local reply = { redis.call('EXISTS', KEYS[1] .. me) }
 redis.call('SET', KEYS[1] .. me, ARGV[3], 'PX', ARGV[4])
-for i = 5, #ARGV do answer[#answer + 1] = epochOf(ARGV[i]) end
-return answer`,
+for i = 5, #ARGV do reply[#reply + 1] = epochOf(ARGV[i]) end
+return reply`,
 
+  /**
+   * Finds a session's home, and makes this instance the home if there is none. Takes the owner, the
+   * record's lifetime, whether there is room here, whether peers are back, and the scope.
+   */
   locate: `
 local owner, ttl, hasRoom = ARGV[3], ARGV[4], ARGV[5] == '1'
 -- Just after an outage, a missing record or home may be about to come back.
@@ -30,7 +41,7 @@ local function isSure() return ARGV[6] == '1' and redis.call('EXISTS', KEYS[1] .
 local version, recordOwner, home, state, scope =
   unpack(fields('v', 'owner', 'home', 'state', 'scope'))
 if not version then return { isSure() and 'nowhere' or 'unsure' } end
--- A later release wrote this. It is not this one's to end.
+-- A later release wrote this record and may still serve it, so the session must not count as ended.
 if (tonumber(version) or 0) > 1 then return { 'unsure' } end
 if version ~= '1' or recordOwner ~= owner or not home or not state then return { 'nowhere' } end
 -- A record of release 0.1 has no scope until a later release adopts it.
@@ -47,7 +58,10 @@ redis.call('HSET', KEYS[2], 'home', me)
 setScope(ARGV[7])
 return { 'adopted', state }`,
 
-  /** Writes the record of a session that lives here. Returns 0 if it does not, or no longer does. */
+  /**
+   * Writes the record of a session that lives here, and returns 0 if it has moved or ended. Takes
+   * the owner, the record's lifetime, the state, whether it may create the record, and the scope.
+   */
   save: `
 local isNew = ARGV[6] == '1' and redis.call('EXISTS', KEYS[2]) == 0
 if not isNew and fields('home')[1] ~= me then return 0 end
@@ -56,14 +70,24 @@ setScope(ARGV[7])
 redis.call('PEXPIRE', KEYS[2], ARGV[4])
 return 1`,
 
-  /** Ends a session that lives here, or leaves it to the next instance that is asked for it. Returns 0 if it lives elsewhere. */
+  /**
+   * Ends a session that lives here, or leaves it to the next instance that is asked for it.
+   * Returns 0 if it lives elsewhere.
+   */
   release: `
 local home = fields('home')[1]
 if home and home ~= me then return 0 end
-if ARGV[3] == 'end' then redis.call('DEL', KEYS[2]) elseif home then redis.call('HSET', KEYS[2], 'home', '') end
+if ARGV[3] == 'end' then
+  redis.call('DEL', KEYS[2])
+elseif home then
+  redis.call('HSET', KEYS[2], 'home', '')
+end
 return 1`
 }
 
 export type Script = keyof typeof SOURCES
 
-export const SCRIPTS = Object.fromEntries(Object.entries(SOURCES).map(([name, source]) => [name, { lua: PRELUDE + source, numberOfKeys: 2 }]))
+/** In the form of ioredis's `scripts` option. */
+export const SCRIPTS = Object.fromEntries(Object.entries(SOURCES).map(
+  ([name, source]) => [name, { lua: PRELUDE + source, numberOfKeys: 2 }]
+))
