@@ -31,8 +31,21 @@ test('a tool and a method infer their input', () => {
 test('a result must fit the output schema', () => {
   expect({ structuredContent: { a: '1' } }).type.not.toBeAssignableTo<ToolResult<typeof numbers>>()
   expect({ content: [] }).type.not.toBeAssignableTo<ToolResult<typeof numbers>>()
-  expect({ content: [], isError: true as const }).type.toBeAssignableTo<ToolResult<typeof numbers>>()
+  expect({ content: [], isError: true as const })
+    .type.toBeAssignableTo<ToolResult<typeof numbers>>()
   expect({ text: 'a' }).type.not.toBeAssignableTo<ToolResult>()
+})
+
+test('both kinds of server take keepAlive and exposeErrors', () => {
+  const factory = (): McpServer => new McpServer(info)
+  expect(typedServer).type.toBeCallableWith(info, { keepAlive: 5000, exposeErrors: true })
+  expect(typedServer).type.not.toBeCallableWith(info, { keepAlive: '5s' })
+  expect(typedServer).type.not.toBeCallableWith(info, { keepAlive: false })
+  expect(typedServer).type.not.toBeCallableWith(info, { exposeErrors: 'yes' })
+  expect(sdkServer).type.toBeCallableWith(factory, { keepAlive: 5000, exposeErrors: true })
+  expect(sdkServer).type.not.toBeCallableWith(factory, { keepAlive: '5s' })
+  expect(sdkServer).type.not.toBeCallableWith(factory, { keepAlive: false })
+  expect(sdkServer).type.not.toBeCallableWith(factory, { exposeErrors: 'yes' })
 })
 
 test('the SDK legs', () => {

@@ -11,15 +11,25 @@ export type ObjectSchema = TypeBoxSchema | ({ type: 'object' } & Json)
 
 export interface Icon { src: string, mimeType?: string, sizes?: string[], theme?: 'light' | 'dark' }
 
-export interface ServerInfo { name: string, version: string, title?: string, description?: string, websiteUrl?: string, icons?: Icon[] }
+export interface ServerInfo {
+  name: string
+  version: string
+  title?: string
+  description?: string
+  websiteUrl?: string
+  icons?: Icon[]
+}
 
 export interface TypedServerOptions extends ServerOptions {
   instructions?: string
   /** Added to those that follow from what is registered, as for `extensions`. */
   capabilities?: Json
-  /** How long a modern client may keep a list or a resource. A result can set its own. Default: 0. */
+  /**
+   * Milliseconds that a modern client may keep a list or a resource. A result can set its own.
+   * Default: 0.
+   */
   ttlMs?: number
-  /** Default: `private`. */
+  /** Whether a cache may share such a result between callers. Default: `private`. */
   cacheScope?: 'public' | 'private'
 }
 
@@ -30,31 +40,52 @@ export interface TypedContext {
   readonly clientCapabilities: Json | undefined
   /** Aborts when the client disconnects, or a shutdown's grace time runs out. */
   readonly signal: AbortSignal
-  /** Does nothing unless the client asked for progress. Await it to keep pace with a slow reader. */
+  /** Does nothing unless the client asked for progress. Await it to wait for a slow reader. */
   readonly progress: (progress: number, total?: number, message?: string) => Promise<void>
   /** On the retry after `input_required`. Both come from the client, so check them. */
   readonly inputResponses: Json | undefined
   readonly requestState: string | undefined
 }
 
+type ResourceContents = { uri: string, mimeType?: string } & ({ text: string } | { blob: string })
+
 export type Content = { annotations?: Json, _meta?: Json } & (
   | { type: 'text', text: string }
   | { type: 'image' | 'audio', data: string, mimeType: string }
-  | { type: 'resource', resource: { uri: string, mimeType?: string } & ({ text: string } | { blob: string }) }
-  | { type: 'resource_link', uri: string, name: string, title?: string, description?: string, mimeType?: string, size?: number }
+  | { type: 'resource', resource: ResourceContents }
+  | {
+    type: 'resource_link'
+    uri: string
+    name: string
+    title?: string
+    description?: string
+    mimeType?: string
+    size?: number
+  }
 )
 
-/** Modern era only. The client gathers the input and sends the request again. */
+/**
+ * Modern era only. The client gathers the input and sends the request again.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
+ */
 export interface InputRequired {
   resultType: 'input_required'
-  inputRequests?: Record<string, { method: 'elicitation/create' | 'sampling/createMessage' | 'roots/list', params?: Json }>
+  inputRequests?: Record<string, {
+    method: 'elicitation/create' | 'sampling/createMessage' | 'roots/list'
+    params?: Json
+  }>
   requestState?: string
 }
+
+/** A tool with an output schema must return a value that fits it, unless it reports an error. */
+type StructuredResult<Output> =
+  | { structuredContent: Infer<Output, Json>, content?: Content[], isError?: false }
+  | { content: Content[], isError: true }
 
 export type ToolResult<Output = undefined> = InputRequired | ({ _meta?: Json } & (
   Output extends undefined
     ? { content: Content[], isError?: boolean, structuredContent?: Json }
-    : { structuredContent: Infer<Output, Json>, content?: Content[], isError?: false } | { content: Content[], isError: true }
+    : StructuredResult<Output>
 ))
 
 export interface ToolDefinition<Input, Output> {
@@ -63,19 +94,26 @@ export interface ToolDefinition<Input, Output> {
   /** Default: any object. */
   input?: Input
   output?: Output
-  annotations?: { title?: string, readOnlyHint?: boolean, destructiveHint?: boolean, idempotentHint?: boolean, openWorldHint?: boolean }
+  annotations?: {
+    title?: string
+    readOnlyHint?: boolean
+    destructiveHint?: boolean
+    idempotentHint?: boolean
+    openWorldHint?: boolean
+  }
   icons?: Icon[]
   _meta?: Json
 }
 
 export interface MethodDefinition<Params> {
-  /** Checked without `_meta`, `inputResponses` and `requestState`, which the handler does not get either. */
+  /** `_meta`, `inputResponses` and `requestState` are left out, here and for the handler. */
   params?: Params
-  /** Default: both. */
+  /** Serves the method in this era alone. Default: both. */
   era?: Era
 }
 
-export type Handler<Input, Result> = (input: Input, context: TypedContext) => Result | Promise<Result>
+export type Handler<Input, Result> =
+  (input: Input, context: TypedContext) => Result | Promise<Result>
 
 export interface TypedServer {
   readonly legs: Legs
@@ -84,8 +122,13 @@ export interface TypedServer {
    * server.tool('add', { input: Type.Object({ a: Type.Number(), b: Type.Number() }) },
    *   ({ a, b }) => ({ content: [{ type: 'text', text: String(a + b) }] }))
    */
-  tool<Input extends ObjectSchema = { type: 'object' }, Output extends ObjectSchema | undefined = undefined> (
-    name: string, definition: ToolDefinition<Input, Output>, handler: Handler<Infer<Input, Json>, ToolResult<NoInfer<Output>>>
+  tool<
+    Input extends ObjectSchema = { type: 'object' },
+    Output extends ObjectSchema | undefined = undefined
+  > (
+    name: string,
+    definition: ToolDefinition<Input, Output>,
+    handler: Handler<Infer<Input, Json>, ToolResult<NoInfer<Output>>>
   ): TypedServer
   /**
    * @example
@@ -93,6 +136,8 @@ export interface TypedServer {
    *   ({ uri }) => ({ contents: [{ uri, text: 'Hello' }] }))
    */
   method<Params extends ObjectSchema = { type: 'object' }> (
-    name: string, definition: MethodDefinition<Params>, handler: Handler<Infer<Params, Json>, object | void>
+    name: string,
+    definition: MethodDefinition<Params>,
+    handler: Handler<Infer<Params, Json>, object | void>
   ): TypedServer
 }

@@ -7,7 +7,7 @@ import { CAPABILITIES_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION } from '../protocol/revisions.js'
 import type { Call } from '../session/call.js'
 
-/** A call as its handler sees it. What a handler does not use is never made. */
+/** A call as its handler sees it. Its members are getters, so unused ones cost nothing. */
 export class HandlerContext implements TypedContext {
   readonly params: JsonObject
 
@@ -44,7 +44,10 @@ export class HandlerContext implements TypedContext {
     return this.call.signal
   }
 
-  /** A getter, so that a handler can destructure it. */
+  /**
+   * It is a getter and not a method, so that a handler can destructure it.
+   * https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/progress
+   */
   get progress (): TypedContext['progress'] {
     return async (progress, total, message) => {
       const { progressToken } = objectOrEmpty(this.params._meta)

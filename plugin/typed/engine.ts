@@ -8,7 +8,10 @@ import { checkRetry } from './input-required.js'
 import type { Registry } from './registry.js'
 import type { ResultEncoder } from './results.js'
 
-/** The handshake era's code for this. The modern era forbids it. */
+/**
+ * The handshake era's code for an unknown resource. The modern era forbids it, and uses -32602.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic#error-codes
+ */
 const RESOURCE_NOT_FOUND = -32002
 
 /** Answers calls from a registry. It keeps nothing between them, so one connection serves all. */
@@ -22,7 +25,7 @@ export function typedEngine (registry: Registry, results: ResultEncoder): Engine
           return registry.run(context)
         },
         (result) => call.succeed(results.encode(context, result)),
-        (error) => call.fail(inEra(context.era, error))
+        (error) => call.fail(errorForEra(context.era, error))
       )
     },
     receive () {},
@@ -31,7 +34,7 @@ export function typedEngine (registry: Registry, results: ResultEncoder): Engine
   return { takesBatchesInAnyRevision: false, announcesChanges: false, open: () => connection }
 }
 
-function inEra (era: Era, error: unknown): unknown {
+function errorForEra (era: Era, error: unknown): unknown {
   const isForbidden = era === 'modern' && error instanceof JsonRpcError &&
     error.code === RESOURCE_NOT_FOUND
   return isForbidden ? new JsonRpcError(INVALID_PARAMS, error.message, error.data) : error

@@ -1,4 +1,4 @@
-import type { Handler, ServerInfo, TypedServer, TypedServerOptions } from '../../types/typed.js'
+import type { ServerInfo, TypedServer, TypedServerOptions } from '../../types/typed.js'
 import { anObject, aString, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
@@ -7,11 +7,14 @@ import { createServer } from '../server/server.js'
 import { typedEngine } from './engine.js'
 import { Registry } from './registry.js'
 import { ResultEncoder } from './results.js'
+import type { AnyHandler, AnyToolDefinition } from './tool.js'
 
 const OPTIONS: Record<string, Rule> = {
   instructions: aString,
   capabilities: anObject,
-  ttlMs: [(value) => Number.isSafeInteger(value) && Number(value) >= 0, 'whole milliseconds, 0 or more'],
+  ttlMs: [
+    (value) => Number.isSafeInteger(value) && Number(value) >= 0, 'whole milliseconds, 0 or more'
+  ],
   cacheScope: [(value) => value === 'public' || value === 'private', '"public" or "private"'],
   ...SERVER_OPTIONS
 }
@@ -26,18 +29,20 @@ const OPTIONS: Record<string, Rule> = {
  */
 export function typedServer (info: ServerInfo, options: TypedServerOptions = {}): TypedServer {
   const { name, version } = objectOrEmpty(info)
-  if (typeof name !== 'string' || typeof version !== 'string') throw new InvalidOption('typedServer takes { name, version }, both strings.')
+  if (typeof name !== 'string' || typeof version !== 'string') {
+    throw new InvalidOption('typedServer takes { name, version }, both strings.')
+  }
   checkOptions('typedServer', options, OPTIONS)
   const registry = new Registry(info, options)
   const engine = typedEngine(registry, new ResultEncoder(info, options))
   const server: TypedServer = {
     legs: createServer(engine, { ...options, sessions: false }).legs,
     tool (name, definition, handler) {
-      registry.addTool(name, definition as Parameters<Registry['addTool']>[1], handler as Handler<unknown, unknown>)
+      registry.addTool(name, definition as AnyToolDefinition, handler as AnyHandler)
       return server
     },
     method (name, definition, handler) {
-      registry.addMethod(name, definition, handler as Handler<unknown, unknown>)
+      registry.addMethod(name, definition, handler as AnyHandler)
       return server
     }
   }
@@ -45,4 +50,6 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
 }
 
 export { JsonRpcError } from '../protocol/json-rpc-error.js'
-export type { ToolResult, TypedContext, TypedServer, TypedServerOptions } from '../../types/typed.js'
+export type {
+  ToolResult, TypedContext, TypedServer, TypedServerOptions
+} from '../../types/typed.js'

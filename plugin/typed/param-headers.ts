@@ -1,11 +1,15 @@
+// https://modelcontextprotocol.io/specification/2026-07-28/server/tools#x-mcp-header
+
 import type { IncomingHttpHeaders } from 'node:http'
 import { checkMirror, differingHeader } from '../endpoint/mirror.js'
 import { Refused } from '../endpoint/refuse.js'
 import { InvalidDefinition } from '../options/errors.js'
-import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 const KEYWORD = 'x-mcp-header'
+/** A header's name: https://www.rfc-editor.org/rfc/rfc9110#name-tokens */
 const TOKEN = /^[\w!#$%&'*+.^`|~-]+$/
+const ALLOWED_TYPES = ['string', 'integer', 'boolean']
 
 /** A tool's parameter that modern clients repeat in a header. */
 export interface ParamHeader {
@@ -16,7 +20,8 @@ export interface ParamHeader {
 
 /** Clients silently drop a tool that breaks one of these rules, so it stops the boot. */
 export function findParamHeaders (input: JsonObject, tool: string): ParamHeader[] {
-  const fail = (rule: string): Error => new InvalidDefinition(`${KEYWORD} in the input of tool "${tool}" ${rule}.`)
+  const fail = (rule: string): Error =>
+    new InvalidDefinition(`${KEYWORD} in the input of tool "${tool}" ${rule}.`)
   const found: ParamHeader[] = []
   const visit = (parent: JsonObject, parentPath: string[]): void => {
     for (const [key, value] of Object.entries(objectOrEmpty(parent.properties))) {
@@ -26,20 +31,33 @@ export function findParamHeaders (input: JsonObject, tool: string): ParamHeader[
       const token = schema[KEYWORD]
       if (token === undefined) continue
       if (typeof token !== 'string' || !TOKEN.test(token)) throw fail('must be a valid header name')
-      if (!['string', 'integer', 'boolean'].includes(schema.type as string)) throw fail('must be on a property of type string, integer or boolean')
+      if (!ALLOWED_TYPES.includes(schema.type as string)) {
+        throw fail('must be on a property of type string, integer or boolean')
+      }
       const name = `Mcp-Param-${token}`
-      if (found.some(({ lowerCaseName }) => lowerCaseName === name.toLowerCase())) throw fail(`names "${token}" twice`)
-      found.push({ name, lowerCaseName: name.toLowerCase(), path })
+      const lowerCaseName = name.toLowerCase()
+      if (found.some((other) => other.lowerCaseName === lowerCaseName)) {
+        throw fail(`names "${token}" twice`)
+      }
+      found.push({ name, lowerCaseName, path })
     }
   }
   visit(input, [])
-  if (JSON.stringify(input).split(`"${KEYWORD}":`).length - 1 > found.length) throw fail('must be reachable through "properties" alone')
+  // A use that the walk did not find is under another keyword, such as `items` or `anyOf`.
+  const uses = JSON.stringify(input).split(`"${KEYWORD}":`).length - 1
+  if (uses > found.length) throw fail('must be reachable through "properties" alone')
   return found
 }
 
-export function checkParamHeaders (params: readonly ParamHeader[], args: unknown, headers: IncomingHttpHeaders): void {
+/**
+ * Throws a refusal unless each header agrees with its argument.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#server-validation
+ */
+export function checkParamHeaders (
+  params: readonly ParamHeader[], args: unknown, headers: IncomingHttpHeaders
+): void {
   for (const { name, lowerCaseName, path } of params) {
-    const value = path.reduce((parent, key) => Object.hasOwn(objectOrEmpty(parent), key) ? objectOrEmpty(parent)[key] : undefined, args)
+    const value = path.reduce(ownProperty, args)
     const sent = headers[lowerCaseName]
     const field = `params.arguments.${path.join('.')}`
     // A header with no value behind it would mislead a proxy that routes by it.
@@ -48,4 +66,8 @@ export function checkParamHeaders (params: readonly ParamHeader[], args: unknown
       : checkMirror(name, sent, field, value, undefined)
     if (refused) throw new Refused(refused)
   }
+}
+
+function ownProperty (parent: unknown, key: string): unknown {
+  return isObject(parent) && Object.hasOwn(parent, key) ? parent[key] : undefined
 }

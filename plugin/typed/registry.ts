@@ -1,6 +1,6 @@
 import type { Era } from '../../types/classify.js'
 import type {
-  Handler, MethodDefinition, ObjectSchema, ServerInfo, ToolDefinition, TypedServerOptions
+  MethodDefinition, ObjectSchema, ServerInfo, TypedServerOptions
 } from '../../types/typed.js'
 import { anObject, checkOptions, type Rule } from '../options/check.js'
 import { InvalidDefinition } from '../options/errors.js'
@@ -9,37 +9,55 @@ import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, quote } from '../protocol/json.js'
 import type { HandlerContext } from './context.js'
 import { compile } from './schema.js'
-import { Tool } from './tool.js'
+import { type AnyHandler, type AnyToolDefinition, Tool } from './tool.js'
 
 const ERAS = ['modern', 'handshake'] as const
 const BUILT_IN = ['server/discover', 'initialize', 'ping', 'tools/list', 'tools/call']
-const METHOD: Record<string, Rule> = { params: anObject, era: [(value) => ERAS.includes(value as Era), '"modern" or "handshake"'] }
+const METHOD_RULES: Record<string, Rule> = {
+  params: anObject,
+  era: [(value) => ERAS.includes(value as Era), '"modern" or "handshake"']
+}
 
 /** The capability that a method brings, by the part of its name before the slash. */
-const CAPABILITY_OF = new Map([['resources', 'resources'], ['prompts', 'prompts'], ['completion', 'completions'], ['logging', 'logging']])
+const CAPABILITY_OF = new Map([
+  ['resources', 'resources'],
+  ['prompts', 'prompts'],
+  ['completion', 'completions'],
+  ['logging', 'logging']
+])
 /** A client that sees a capability asks for its lists. Each is empty unless it is registered. */
 const EMPTY_LISTS = new Map([
-  ['resources/list', { resources: [] }], ['resources/templates/list', { resourceTemplates: [] }], ['prompts/list', { prompts: [] }]
+  ['resources/list', { resources: [] }],
+  ['resources/templates/list', { resourceTemplates: [] }],
+  ['prompts/list', { prompts: [] }]
 ])
+
+type Methods = Map<string, (context: HandlerContext) => unknown>
 
 /** What a typed server serves: the built-in methods, its tools and its own methods. */
 export class Registry {
   readonly #tools = new Map<string, Tool>()
-  readonly #methods: Record<Era, Map<string, (context: HandlerContext) => unknown>> = { modern: new Map(), handshake: new Map() }
+  readonly #methods: Record<Era, Methods> = { modern: new Map(), handshake: new Map() }
 
   constructor (private readonly info: ServerInfo, private readonly options: TypedServerOptions) {}
 
-  addTool (name: string, definition: ToolDefinition<ObjectSchema, ObjectSchema>, handler: Handler<unknown, unknown>): void {
+  addTool (name: string, definition: AnyToolDefinition, handler: AnyHandler): void {
     checkEntry('tool', name, handler, this.#tools.has(name))
     this.#tools.set(name, new Tool(name, definition, handler))
   }
 
-  addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: Handler<unknown, unknown>): void {
-    checkOptions(`method "${name}"`, definition, METHOD)
+  addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: AnyHandler): void {
+    checkOptions(`method "${name}"`, definition, METHOD_RULES)
     const eras = definition.era === undefined ? ERAS : [definition.era]
-    checkEntry('method', name, handler, BUILT_IN.includes(name) || eras.some((era) => this.#methods[era].has(name)))
-    if (name.startsWith('notifications/')) throw new InvalidDefinition(`"${name}" is a notification. Typed legs accept those with 202 and run nothing.`)
-    const schema = definition.params && compile(definition.params, `the params of method "${name}"`, 'params')
+    const isTaken = BUILT_IN.includes(name) || eras.some((era) => this.#methods[era].has(name))
+    checkEntry('method', name, handler, isTaken)
+    if (name.startsWith('notifications/')) {
+      throw new InvalidDefinition(
+        `"${name}" is a notification. Typed legs accept those with 202 and run nothing.`
+      )
+    }
+    const schema = definition.params &&
+      compile(definition.params, `the params of method "${name}"`, 'params')
     for (const era of eras) {
       this.#methods[era].set(name, (context) => {
         const { _meta, inputResponses, requestState, ...params } = context.params
@@ -53,26 +71,46 @@ export class Registry {
   /** Returns the result or its promise. */
   run (context: HandlerContext): unknown {
     const { leg: { era, revisions }, message: { method } } = context.call
-    if (method === 'tools/call' && this.#tools.size > 0) return this.#toolFor(context).call(context)
-    if (method === 'tools/list' && this.#tools.size > 0) return { tools: Array.from(this.#tools.values(), ({ listing }) => listing) }
+    if (this.#tools.size > 0) {
+      if (method === 'tools/call') return this.#toolFor(context).call(context)
+      if (method === 'tools/list') {
+        return { tools: Array.from(this.#tools.values(), ({ listing }) => listing) }
+      }
+    }
     const own = this.#methods[era].get(method)
     if (own !== undefined) return own(context)
-    if (era === 'modern' && method === 'server/discover') return { supportedVersions: revisions, ...this.#description(era) }
+    if (era === 'modern' && method === 'server/discover') {
+      return { supportedVersions: revisions, ...this.#description(era) }
+    }
     if (era === 'handshake' && method === 'initialize') return this.#initialize(context, revisions)
     if (era === 'handshake' && method === 'ping') return {}
-    if (EMPTY_LISTS.has(method) && familyOf(method) in this.#description(era).capabilities) return EMPTY_LISTS.get(method)
+    if (EMPTY_LISTS.has(method) && familyOf(method) in this.#description(era).capabilities) {
+      return EMPTY_LISTS.get(method)
+    }
     throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
   }
 
   #toolFor ({ params: { name } }: HandlerContext): Tool {
     const tool = this.#tools.get(name as string)
     if (tool !== undefined) return tool
-    throw new JsonRpcError(INVALID_PARAMS, typeof name === 'string' ? `Unknown tool: ${quote(name)}` : 'Invalid params: params/name must be string')
+    if (typeof name !== 'string') {
+      throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/name must be string')
+    }
+    throw new JsonRpcError(INVALID_PARAMS, `Unknown tool: ${quote(name)}`)
   }
 
-  #initialize ({ params: { protocolVersion: asked } }: HandlerContext, revisions: readonly string[]): JsonObject {
-    if (typeof asked !== 'string') throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/protocolVersion must be string')
-    return { protocolVersion: revisions.includes(asked) ? asked : revisions.at(-1), serverInfo: this.info, ...this.#description('handshake') }
+  /**
+   * A client that asks for a revision that is not served is offered the newest one that is.
+   * https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
+   */
+  #initialize ({ params }: HandlerContext, revisions: readonly string[]): JsonObject {
+    const asked = params.protocolVersion
+    if (typeof asked !== 'string') {
+      const message = 'Invalid params: params/protocolVersion must be string'
+      throw new JsonRpcError(INVALID_PARAMS, message)
+    }
+    const protocolVersion = revisions.includes(asked) ? asked : revisions.at(-1)
+    return { protocolVersion, serverInfo: this.info, ...this.#description('handshake') }
   }
 
   #description (era: Era): { capabilities: JsonObject, instructions: string | undefined } {
@@ -81,7 +119,10 @@ export class Registry {
       const capability = CAPABILITY_OF.get(familyOf(method))
       if (capability !== undefined) capabilities[capability] = {}
     }
-    return { capabilities: { ...capabilities, ...this.options.capabilities }, instructions: this.options.instructions }
+    return {
+      capabilities: { ...capabilities, ...this.options.capabilities },
+      instructions: this.options.instructions
+    }
   }
 }
 

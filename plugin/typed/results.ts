@@ -27,7 +27,7 @@ export class ResultEncoder {
     if (!isObject(result)) throw new Error('A handler must return an object, or nothing.')
     if (result.resultType === 'input_required') checkInputRequired(result, context)
     const { method } = context.call.message
-    return context.era === 'modern' ? this.#modern(result, method) : handshake(result, method)
+    return context.era === 'modern' ? this.#modern(result, method) : forHandshake(result, method)
   }
 
   #modern (result: JsonObject, method: string): string {
@@ -37,13 +37,14 @@ export class ResultEncoder {
       const _meta = { ...objectOrEmpty(ownMeta), [SERVER_INFO_KEY]: this.info }
       return JSON.stringify({ ...(isCacheable && this.#cacheFields), ...result, resultType, _meta })
     }
+    // Joining the two texts saves copying the result and serializing the same end for each call.
     const own = JSON.stringify(result)
     return own === '{}' ? `{${this.#modernEnd}` : `${own.slice(0, -1)},${this.#modernEnd}`
   }
 }
 
 /** Leaves out the fields that only the modern era has. */
-function handshake (result: JsonObject, method: string): string {
+function forHandshake (result: JsonObject, method: string): string {
   if (CACHEABLE.has(method)) {
     const { resultType, ttlMs, cacheScope, ...rest } = result
     return JSON.stringify(rest)
