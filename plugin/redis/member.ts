@@ -7,6 +7,7 @@ import type {
 import type { ServerEvent } from '../session/notifier.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import { canResumeStreams, Heartbeat } from './heartbeat.js'
+import { withPendingIds } from './pending-ids.js'
 import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { Relays } from './relays.js'
@@ -65,10 +66,14 @@ export class RedisMember implements ClusterMember {
     if (located[0] !== 'peer') return { at: located[0] }
     const [, peer, peerEpoch] = located
     const route = { session: id, peer, peerEpoch, ourEpoch }
+    const canResume = canResumeStreams(peerEpoch)
     return {
       at: 'peer',
-      canResume: canResumeStreams(peerEpoch),
-      relay: ({ sent, sink }) => this.#relays.forward(route, sent, sink)
+      canResume,
+      relay: (caller) => {
+        const sink = canResume ? caller.sink : withPendingIds(caller)
+        return this.#relays.forward(route, caller.sent, sink)
+      }
     }
   }
 

@@ -8,7 +8,7 @@ import { loggingApp } from '../support/endpoint.js'
 import { text } from '../support/messages.js'
 import { newProbe, sdkFactory } from '../support/servers.js'
 
-export function createInstance (port, { timeout = 300, prefix, redis, sessions, extend, shutdownGrace } = {}) {
+export function createInstance (port, { timeout = 300, prefix, redis, sessions, extend, shutdownGrace, path } = {}) {
   const name = randomUUID()
   const probe = newProbe()
   const server = sdkServer(sdkFactory(probe, (mcp, context) => {
@@ -24,6 +24,12 @@ export function createInstance (port, { timeout = 300, prefix, redis, sessions, 
       for (const level of ['info', 'error']) await mcpReq.log(level, level)
       return text('logged')
     })
+    mcp.registerTool('pause', {}, async ({ http, mcpReq }) => {
+      await mcpReq.log('error', 'before')
+      http.closeSSE?.()
+      await mcpReq.log('error', 'after')
+      return text('resumed')
+    })
     return extend?.(mcp, context)
   }), {
     authInfo: ({ headers }) => ({ token: headers.authorization ?? '', clientId: 'app', scopes: [], resource: headers['x-resource'] ?? new URL('https://mcp.example') }),
@@ -31,7 +37,7 @@ export function createInstance (port, { timeout = 300, prefix, redis, sessions, 
     cluster: redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true, ...redis }), { timeout, prefix }),
     shutdownGrace
   })
-  const app = loggingApp().register(mcpEra, server.legs)
+  const app = loggingApp().register(mcpEra, { ...server.legs, path })
   app.get('/probe', () => ({ ...probe, name }))
   app.post('/release', () => probe.release() ?? 'ok')
   app.post('/notify', ({ body }) => server.notify[body.kind](body.uri) ?? 'ok')

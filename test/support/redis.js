@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import net from 'node:net'
 import { Redis } from 'ioredis'
 import { createInstance } from '../redis/instance.js'
-import { listen, send, until } from './http.js'
+import { listen, open, send, until } from './http.js'
 import { rpc } from './messages.js'
 import { freePort, launch } from './process.js'
 
@@ -54,6 +54,23 @@ export function startInstances (t, { port }, count, options) {
 }
 
 export const keyOf = (headers) => `mcp:/mcp:session:${headers['mcp-session-id']}`
+
+/** The ids of the events that a stream has carried so far. */
+export const eventIds = ({ text }) => Array.from(text.matchAll(/^id: (.+)\n/gm), ([, id]) => id)
+
+export function resume (url, headers, eventId) {
+  return open(url, { method: 'GET', headers: { ...headers, 'last-event-id': eventId } })
+}
+
+/** Subscribes to channels, and collects what instances publish there in `payloads`. */
+export async function subscribe (t, redis, ...channels) {
+  const payloads = []
+  const subscriber = redis.client.duplicate().on('error', () => {})
+  t.teardown(() => subscriber.disconnect())
+  subscriber.on('message', (_channel, text) => payloads.push(JSON.parse(text)))
+  await subscriber.subscribe(...channels)
+  return { payloads, get messages () { return payloads.flatMap(({ letters }) => letters) } }
+}
 
 export const callTool = (name, id = name, progressToken) => rpc('tools/call', { name, _meta: { progressToken } }, id)
 
