@@ -1,4 +1,5 @@
 // Instances in this process, so that a test can look inside them.
+import { createHash } from 'node:crypto'
 import { ProtocolError } from '@modelcontextprotocol/server'
 import { Cluster, Redis } from 'ioredis'
 import t from 'tap'
@@ -7,7 +8,7 @@ import { refused } from '../support/endpoint.js'
 import { open, send, sleep, until } from '../support/http.js'
 import { initialize, modern, notification, rpc, text, VERSION } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { about, callTool, keyOf, startInstances, startRedis } from '../support/redis.js'
+import { about, callTool, eventIds, keyOf, resume, startInstances, startRedis, subscribe } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
@@ -158,6 +159,8 @@ t.test('a session waits for an instance with room and a working factory', redisN
   const [a, b, c] = await startInstances(t, redis, 3, { sessions: { max: 1 }, extend })
   const headers = await shakeHands(a.url)
   const filler = await shakeHands(b.url)
+  // An idle session would give way, so this one keeps a stream open.
+  await open(b.url, { method: 'GET', headers: filler })
   await a.app.close()
   refused(t, await ping(b.url, headers), 503, -32603, /sessions\.max/)
   refused(t, await ping(c.url, { ...headers, 'x-fail': '1' }), 500, -32603, 'Internal error.')
@@ -165,22 +168,71 @@ t.test('a session waits for an instance with room and a working factory', redisN
   t.equal((await about(b.url, headers)).home, b.name)
 })
 
-t.test('resuming a call\'s stream gets an error for each unanswered call', redisNeeded, async (t) => {
-  const [{ url, probe }] = await startInstances(t, await startRedis(t), 1)
-  const headers = await shakeHands(url)
-  const lastId = (answer) => [...answer.text.matchAll(/^id: (.+)$/gm)].at(-1)?.[1]
-  const resume = (id) => open(url, { method: 'GET', headers: { ...headers, 'last-event-id': id } })
-  const call = await open(url, { headers, body: [callTool('wait', 'a\nb'), rpc('ping')] })
+t.test('resuming a call whose log is lost gets an error for each unanswered call', redisNeeded, async (t) => {
+  const [home, { url }] = await startInstances(t, await startRedis(t), 2, { shutdownGrace: 1 })
+  const headers = await shakeHands(home.url)
+  const call = await open(home.url, { headers, body: [callTool('wait', 'a\nb'), rpc('ping')] })
   await until(() => call.messages.length === 1)
-  const resumed = await resume(lastId(call))
-  await resumed.ended
-  t.strictSame(resumed.messages.map(({ id, error }) => [id, error.code]), [['a\nb', -32603]])
-  probe.release()
-  await call.ended
-  t.equal((await resume(lastId(call))).status, 204)
-  for (const id of ['pending.junk', 'other']) t.equal((await resume(id)).status, 200)
+  const lastId = eventIds(call).at(-1)
+  const errorsAfter = async (id) => {
+    const resumed = await resume(url, headers, id)
+    await resumed.ended
+    return resumed.messages.map(({ id, error }) => [id, error.code])
+  }
+  const asInFirstRelease = `${lastId.split('.', 2).join('.')}.ead938ec`
+  t.strictSame(await errorsAfter(asInFirstRelease), [['a\nb', -32603]], 'an id that names no log')
+  await home.app.close()
+  t.strictSame(await errorsAfter(lastId), [['a\nb', -32603]], 'the log went with its home')
+  const finished = await send(url, { headers, body: rpc('ping') })
+  t.equal((await resume(url, headers, eventIds(finished).at(-1))).status, 204)
+  for (const id of ['pending.junk', 'other']) t.equal((await resume(url, headers, id)).status, 200)
   t.notMatch((await send(url, { headers, body: rpc('ping', {}, 'x'.repeat(5000)) })).text, 'data: \n', 'an id too long for a header is left out')
   t.notMatch((await send(url, { headers: { ...headers, [VERSION]: '2025-06-18' }, body: rpc('ping') })).text, 'data: \n', 'older clients get no empty event')
+})
+
+t.test('a session belongs to the path where it began, on any instance', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const [a, b] = await startInstances(t, redis, 2, { path: '/t/:tenant/mcp' })
+  const at = ({ url }, tenant) => url.replace('/mcp', `/t/${tenant}/mcp`)
+  const statuses = async (instance, headers) =>
+    [(await ping(at(instance, 'b'), headers)).status, (await ping(at(instance, 'a'), headers)).status]
+  const keyAtPath = (headers) => `mcp:/t/:tenant/mcp:session:${headers['mcp-session-id']}`
+  const headers = await shakeHands(at(a, 'a'))
+  const { scope, ...unscoped } = await redis.client.hgetall(keyAtPath(headers))
+  t.equal(scope, createHash('sha256').update('["a"]').digest('base64url'))
+  for (const instance of [a, b]) t.strictSame(await statuses(instance, headers), [404, 200])
+  await a.app.close()
+  t.strictSame(await statuses(b, headers), [404, 200], 'while it has no home')
+  t.strictSame(await statuses(b, headers), [404, 200], 'at its new home')
+
+  const old = { ...headers, 'mcp-session-id': crypto.randomUUID() }
+  await redis.client.hset(keyAtPath(old), unscoped)
+  t.equal((await ping(at(b, 'a'), old)).status, 200, 'a record of 0.1 has no scope, and opens')
+  t.equal(await redis.client.hget(keyAtPath(old), 'scope'), scope)
+  t.strictSame(await statuses(b, old), [404, 200])
+})
+
+t.test('a session that gives way loses its record', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const [a, b] = await startInstances(t, redis, 2, { sessions: { max: 1 } })
+  const displaced = await shakeHands(a.url)
+  const newer = await shakeHands(a.url)
+  t.strictSame(await redis.client.keys('*:session:*'), [keyOf(newer)])
+  for (const { url } of [b, a]) t.equal((await ping(url, displaced)).status, 404)
+})
+
+t.test('repeats of a notification in one tick are published once', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const [a, b] = await startInstances(t, redis, 2)
+  const stream = await open(b.url, { method: 'GET', headers: await shakeHands(b.url) })
+  const channel = await subscribe(t, redis, 'mcp:/mcp:db0:events')
+  for (let count = 0; count < 100; count++) a.server.notify.toolsChanged()
+  await until(() => stream.last)
+  b.server.notify.resourcesChanged()
+  await until(() => channel.messages.at(-1)?.event.kind === 'resources_list_changed')
+  t.strictSame(channel.messages.map(({ event }) => event.kind), ['tools_list_changed', 'resources_list_changed'])
+  await until(() => stream.last.method === 'notifications/resources/list_changed')
+  t.equal(stream.messages.length, 2)
 })
 
 t.test('foreign messages on a channel are ignored', redisNeeded, async (t) => {

@@ -121,3 +121,19 @@ t.test('a session that ends during an outage stays ended', redisNeeded, async (t
   proxy.isCut = false
   await t.rejects(about(a.url, headers), /404/)
 })
+
+t.test('records are not renewed while Redis is known to be down', redisNeeded, async (t) => {
+  const proxy = await startProxy(t, (await startRedis(t)).port)
+  const failuresAtClose = []
+  const failures = () => a.app.lines.filter(({ msg }) => /command failed/.test(msg)).length
+  const extend = ({ server }) => { server.onclose = () => failuresAtClose.push(failures()) }
+  const [a] = await startInstances(t, proxy, 1, { extend, sessions: { idleTimeout: 1500 } })
+  await open(a.url, { method: 'GET', headers: await shakeHands(a.url) })
+  // By the time that this second session idles out, the first was due for renewal twice.
+  await shakeHands(a.url)
+  proxy.cut()
+  await until(() => lostRedis(a))
+  const before = failures()
+  await until(() => failuresAtClose.length > 0)
+  t.equal(failuresAtClose[0], before)
+})

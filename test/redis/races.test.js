@@ -119,3 +119,14 @@ t.test('no call is lost to a home that closes under load', redisNeeded, async (t
   }
   t.strictSame(failures, [])
 })
+
+t.test('a call whose client left before it reached the home keeps no session', redisNeeded, async (t) => {
+  const { redis, home, headers } = await startCluster(t, { sessions: { idleTimeout: 1000 } })
+  const exchange = { method: 'POST', url: home.url, headers, body: callTool('wait') }
+  const request = { type: 'request', relay: 1, epoch: '0/2', session: headers['mcp-session-id'], exchange }
+  const inbox = `mcp:/mcp:db0:inbox:${await redis.client.hget(keyOf(headers), 'home')}`
+  const letters = [request, { type: 'drop', relay: 1 }]
+  await redis.client.publish(inbox, JSON.stringify({ v: 1, from: 'peer', letters }))
+  await until(() => home.probe.aborted === 1)
+  t.equal(home.probe.waiting, 1, 'it ran until its session idled out')
+})
