@@ -24,17 +24,17 @@ export class Records {
   }
 
   locate (
-    id: string, { owner, scope }: SessionAccess, hasRoom: boolean, arePeersBack: boolean
+    id: string, { owner, pathParams }: SessionAccess, hasRoom: boolean, arePeersBack: boolean
   ): Promise<Located> {
     const flags = [Number(hasRoom), Number(arePeersBack)]
-    return this.#run('locate', id, digest(owner), this.#ttl, ...flags, scopeField(scope))
+    return this.#run('locate', id, digest(owner), this.#ttl, ...flags, paramsField(pathParams))
   }
 
   /** Resolves to false, and drops the copy here, if the session has ended or moved. */
   async save (session: StoredSession, mayCreate: boolean): Promise<boolean> {
-    const { id, owner, scope, storedState } = session
+    const { id, owner, pathParams, storedState } = session
     const saved = await this.#run(
-      'save', id, digest(owner), this.#ttl, storedState, Number(mayCreate), scopeField(scope)
+      'save', id, digest(owner), this.#ttl, storedState, Number(mayCreate), paramsField(pathParams)
     )
     if (saved === 0) this.sessions.evict(id)
     return saved === 1
@@ -67,12 +67,12 @@ export class Records {
   }
 }
 
-/** An endpoint whose path has no parameters stores no scope. */
-function scopeField (scope: string): string {
-  return scope === '' ? '' : digest(scope)
+/** An endpoint whose path has no parameters stores none. */
+function paramsField (pathParams: string): string {
+  return pathParams === '' ? '' : digest(pathParams)
 }
 
-/** An owner or a scope can be personal data or a secret, and Redis only has to compare them. */
+/** An owner or a path can be personal data or a secret, and Redis only has to compare them. */
 function digest (text: string): string {
   return createHash('sha256').update(text).digest('base64url')
 }

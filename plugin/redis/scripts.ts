@@ -11,8 +11,8 @@ local function epochOf(instance)
   local isSubscribed = redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. instance)[2] > 0
   return isSubscribed and redis.call('GET', KEYS[1] .. instance)
 end
-local function setScope(scope)
-  if scope ~= '' then redis.call('HSET', KEYS[2], 'scope', scope) end
+local function setParams(pathParams)
+  if pathParams ~= '' then redis.call('HSET', KEYS[2], 'params', pathParams) end
 end
 local function fields(...)
   return redis.call('TYPE', KEYS[2]).ok == 'hash' and redis.call('HMGET', KEYS[2], ...) or {}
@@ -32,20 +32,20 @@ return reply`,
 
   /**
    * Finds a session's home, and makes this instance the home if there is none. Takes the owner, the
-   * record's lifetime, whether there is room here, whether peers are back, and the scope.
+   * record's lifetime, whether there is room here, whether peers are back, and the params.
    */
   locate: `
 local owner, ttl, hasRoom = ARGV[3], ARGV[4], ARGV[5] == '1'
 -- Just after an outage, a missing record or home may be about to come back.
 local function isSure() return ARGV[6] == '1' and redis.call('EXISTS', KEYS[1] .. me) == 1 end
-local version, recordOwner, home, state, scope =
-  unpack(fields('v', 'owner', 'home', 'state', 'scope'))
+local version, recordOwner, home, state, pathParams =
+  unpack(fields('v', 'owner', 'home', 'state', 'params'))
 if not version then return { isSure() and 'nowhere' or 'unsure' } end
 -- A later release wrote this record and may still serve it, so the session must not count as ended.
 if (tonumber(version) or 0) > 1 then return { 'unsure' } end
 if version ~= '1' or recordOwner ~= owner or not home or not state then return { 'nowhere' } end
--- A record of release 0.1 has no scope until a later release adopts it.
-if scope and scope ~= ARGV[7] then return { 'nowhere' } end
+-- A record of release 0.1 has no params until a later release adopts it.
+if pathParams and pathParams ~= ARGV[7] then return { 'nowhere' } end
 redis.call('PEXPIRE', KEYS[2], ttl)
 if home == me then return { 'here', state } end
 if home ~= '' then
@@ -55,18 +55,18 @@ if home ~= '' then
 end
 if not hasRoom then return { 'homeless' } end
 redis.call('HSET', KEYS[2], 'home', me)
-setScope(ARGV[7])
+setParams(ARGV[7])
 return { 'adopted', state }`,
 
   /**
    * Writes the record of a session that lives here, and returns 0 if it has moved or ended. Takes
-   * the owner, the record's lifetime, the state, whether it may create the record, and the scope.
+   * the owner, the record's lifetime, the state, whether it may create the record, and the params.
    */
   save: `
 local isNew = ARGV[6] == '1' and redis.call('EXISTS', KEYS[2]) == 0
 if not isNew and fields('home')[1] ~= me then return 0 end
 redis.call('HSET', KEYS[2], 'v', '1', 'owner', ARGV[3], 'home', me, 'state', ARGV[5])
-setScope(ARGV[7])
+setParams(ARGV[7])
 redis.call('PEXPIRE', KEYS[2], ARGV[4])
 return 1`,
 

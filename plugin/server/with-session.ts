@@ -31,7 +31,8 @@ export function serveWithSession (sessions: Sessions, { owner }: SessionOptions)
     const id = headerValue(request.headers[SESSION_HEADER])
     // The response to `initialize` must still be able to carry the session's id.
     sink.mayBecomeStream = id !== null
-    const access = { owner: owner ? await nameOf(request, owner) : '', scope: scopeOf(request) }
+    const name = owner === undefined ? '' : await nameOf(request, owner)
+    const access = { owner: name, pathParams: pathParamsOf(request) }
     sent.isResumable = acceptsEventStream(request)
 
     if (id === null) {
@@ -105,7 +106,7 @@ async function nameOf (
 }
 
 /** With a path such as `/t/:tenant/mcp`, each value of the parameter is an endpoint of its own. */
-function scopeOf ({ params }: FastifyRequest): string {
+function pathParamsOf ({ params }: FastifyRequest): string {
   const values = Object.values(objectOrEmpty(params))
   return values.length === 0 ? '' : JSON.stringify(values)
 }

@@ -12,7 +12,7 @@ export interface SessionAccess {
   /** Empty when sessions have no owners. */
   readonly owner: string
   /** The parameters of the endpoint's path, as text. Empty when the path has none. */
-  readonly scope: string
+  readonly pathParams: string
 }
 
 export interface StoredSession extends SessionAccess {

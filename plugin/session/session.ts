@@ -33,7 +33,7 @@ export interface SessionContext {
 /** One handshake-era session at its home. `Sessions` decides when it begins and ends. */
 export class Session implements StoredSession {
   readonly owner: string
-  readonly scope: string
+  readonly pathParams: string
   /** Whether the client has its id, and a cluster its record. */
   isEstablished = false
   /** Whether this copy was closed while the session goes on elsewhere. */
@@ -56,7 +56,7 @@ export class Session implements StoredSession {
     private readonly context: SessionContext
   ) {
     this.owner = access.owner
-    this.scope = access.scope
+    this.pathParams = access.pathParams
     this.#idleTimer = setTimeout(() => this.#onIdleTimeout(), context.idleTimeout).unref()
   }
 

@@ -132,9 +132,10 @@ export class Sessions implements SessionHost {
   }
 
   /** Someone else's session gets the same refusal as an unknown one. */
-  #find (id: string, { owner, scope }: SessionAccess): Session | undefined {
+  #find (id: string, { owner, pathParams }: SessionAccess): Session | undefined {
     const session = this.#table.get(id)
-    if (session && (session.owner !== owner || session.scope !== scope)) throw unknownSession()
+    if (session === undefined) return undefined
+    if (session.owner !== owner || session.pathParams !== pathParams) throw unknownSession()
     return session
   }
 

@@ -198,17 +198,17 @@ t.test('a session belongs to the path where it began, on any instance', redisNee
     [(await ping(at(instance, 'b'), headers)).status, (await ping(at(instance, 'a'), headers)).status]
   const keyAtPath = (headers) => `mcp:/t/:tenant/mcp:session:${headers['mcp-session-id']}`
   const headers = await shakeHands(at(a, 'a'))
-  const { scope, ...unscoped } = await redis.client.hgetall(keyAtPath(headers))
-  t.equal(scope, createHash('sha256').update('["a"]').digest('base64url'))
+  const { params, ...withoutParams } = await redis.client.hgetall(keyAtPath(headers))
+  t.equal(params, createHash('sha256').update('["a"]').digest('base64url'))
   for (const instance of [a, b]) t.strictSame(await statuses(instance, headers), [404, 200])
   await a.app.close()
   t.strictSame(await statuses(b, headers), [404, 200], 'while it has no home')
   t.strictSame(await statuses(b, headers), [404, 200], 'at its new home')
 
   const old = { ...headers, 'mcp-session-id': crypto.randomUUID() }
-  await redis.client.hset(keyAtPath(old), unscoped)
-  t.equal((await ping(at(b, 'a'), old)).status, 200, 'a record of 0.1 has no scope, and opens')
-  t.equal(await redis.client.hget(keyAtPath(old), 'scope'), scope)
+  await redis.client.hset(keyAtPath(old), withoutParams)
+  t.equal((await ping(at(b, 'a'), old)).status, 200, 'a record of 0.1 has no params, and opens')
+  t.equal(await redis.client.hget(keyAtPath(old), 'params'), params)
   t.strictSame(await statuses(b, old), [404, 200])
 })
 
