@@ -17,13 +17,12 @@ if (parseInt(process.versions.node) < 22) {
 /** Why a scenario is not for these legs, if it is not. Every other one must pass, scored or not. */
 function outOfScope (legs, revision, scenario) {
   if (scenario.startsWith('tasks-')) return 'not scored; the fixture has no tasks extension'
-  if (scenario === 'server-sse-polling') return 'not scored; streams are not resumable'
   if (legs === 'sdk') return undefined
   if (/^(tools-call-sampling|tools-call-elicitation|elicitation-)/.test(scenario)) return 'needs a server-to-client request'
   if (/^resources-(un)?subscribe$/.test(scenario)) return 'needs subscriptions'
   if (scenario === 'tools-call-with-logging') return 'needs log notifications, whose level only a session remembers'
   if (scenario === 'server-sse-multiple-streams' && revision === '2025-11-25') return 'checks nothing without a session'
-  if (scenario === 'server-session-lifecycle') return 'not scored; needs sessions'
+  if (/^server-(session-lifecycle|sse-polling)$/.test(scenario)) return 'not scored; needs sessions'
 }
 
 const ALSO_REQUIRED = { '2025-11-25': [], '2026-07-28': ['http-header-validation', 'http-custom-header-server-validation'] }

@@ -48,6 +48,11 @@ const SDK_TOOLS = {
     untitledMulti: { type: 'array', items: { type: 'string', enum: values } },
     titledMulti: { type: 'array', items: { anyOf: titled } }
   }),
+  test_reconnection: async ({ http }) => {
+    http.closeSSE()
+    await sleep(100)
+    return text('Reconnected')
+  },
   test_trigger_tool_change: notifying('toolsChanged'),
   test_trigger_prompt_change: notifying('promptsChanged')
 }
