@@ -8,7 +8,8 @@ const MIB = 2 ** 20
 /** V8 counts its young generation in the heap's limit, though nothing that lasts can stay there. */
 const YOUNG_GENERATION = (parseInt(process.versions.node) >= 23 ? 192 : 48) * MIB
 const { heap_size_limit: HEAP_LIMIT } = getHeapStatistics()
-const LASTING_LIMIT = Math.max(HEAP_LIMIT - YOUNG_GENERATION, HEAP_LIMIT / 4)
+/** The bytes that the heap has for what lasts. */
+export const LASTING_LIMIT = Math.max(HEAP_LIMIT - YOUNG_GENERATION, HEAP_LIMIT / 4)
 
 /** How full the heap is, from 0 to 1. It includes garbage that V8 has not collected yet. */
 export function heapUse (): number {

@@ -4,17 +4,31 @@
 
 import type { McpServer, RegisteredTool, Server } from '@modelcontextprotocol/server'
 import { clip, objectOrEmpty } from '../protocol/json.js'
+import { LASTING_LIMIT } from '../response/memory.js'
 
 /** Values in a piece. Arguments that fit in one go straight to the SDK. */
 const PIECE = 2000
+/** Values of each other large field that go along with a piece. */
+const SAMPLE = 50
+/** More large children than this are the rows of a collection, which do without each other. */
+const MAX_SAMPLES = 16
 /**
- * A piece can have problems that the whole does not have, such as a reference to a row in another
- * piece. So only this many count as proof. Fewer are safe to collect from the whole.
+ * A piece can have problems that the whole does not have, such as too few rows. So only this many
+ * count as proof. Fewer are safe to collect from the whole.
  */
 const MAX_ISSUES = 20_000
+/**
+ * A refinement can object to every row of a valid piece, if the rows refer to those of another.
+ * Only the whole can tell, so it is tried while its issues would fit in a fifth of the heap.
+ */
+const MAX_REFINEMENT_ISSUES = Math.min(LASTING_LIMIT / 5 / 250, 1_000_000)
 const ISSUES_SHOWN = 5
 
+type Entry = [key: string | number, child: unknown]
+
 interface Issue {
+  /** In Zod, `custom` for the issue of a refinement. */
+  code?: string
   message: string
   path?: ReadonlyArray<PropertyKey | { key: PropertyKey }>
   /** In Zod, the issues of each option of a union. */
@@ -39,45 +53,62 @@ export function findLargeArgumentProblem (
 async function tryInPieces (
   args: unknown, issuesOf: (value: unknown) => Promise<readonly Issue[]>
 ): Promise<string | undefined> {
-  let count = 0
-  for (const piece of piecesOf(args)) {
-    // A refinement may throw on a piece, for want of a field that is in another.
+  let weight = 0
+  for (const piece of piecesOf(args, PIECE)) {
+    // A refinement may throw on a piece, for want of a row that is in another.
     const issues = await issuesOf(piece).catch(() => [])
-    count += countIssues(issues)
-    if (count > MAX_ISSUES) return describe(issues, true)
+    weight += weightOf(issues)
+    if (weight > 1) return describe(issues, true)
   }
-  if (count === 0) return undefined
+  if (weight === 0) return undefined
   const issues = await issuesOf(args)
   return issues.length === 0 ? undefined : describe(issues, false)
 }
 
-/** Copies of `value`, each with at most about `PIECE` values, that hold all of it between them. */
-function * piecesOf (value: unknown): Generator<unknown> {
-  const small: Array<[string, unknown]> = []
-  const large: Array<[string, unknown]> = []
-  const rebuild = (entries: Array<[string, unknown]>): unknown =>
+/** Copies of `value`, each with about `limit` of its values, that hold all of it between them. */
+function * piecesOf (value: unknown, limit: number): Generator<unknown> {
+  const rebuild = (entries: Entry[]): unknown =>
     Array.isArray(value) ? entries.map(([, child]) => child) : Object.fromEntries(entries)
 
+  let small: Entry[] = []
+  const large: Entry[] = []
   let size = 0
   const keys = Array.isArray(value) ? value.keys() : Object.keys(value as object)
   for (const key of keys) {
     const child: unknown = Reflect.get(value as object, key)
-    const childSize = sizeOf(child, PIECE)
-    if (childSize > PIECE) {
-      large.push([String(key), child])
+    const childSize = sizeOf(child, limit)
+    if (childSize > limit) {
+      large.push([key, child])
       continue
     }
-    small.push([String(key), child])
+    small.push([key, child])
     size += childSize
-    if (size < PIECE) continue
-    yield rebuild(small.splice(0))
+    if (size < limit) continue
+    yield rebuild(small)
+    small = []
     size = 0
   }
   if (large.length === 0 && small.length > 0) yield rebuild(small)
-  // The small fields go along, because one of them may say which option of a union applies.
+
+  // A piece keeps the shape of the whole, or the schema would stop before it saw the rows. A small
+  // field may select the option of a union, and a refinement runs only if no field is missing.
+  const samples = large.length > 1 && large.length <= MAX_SAMPLES ? large.map(sampleOf) : []
+  const others = [...small, ...samples].sort(byKey)
   for (const [key, child] of large) {
-    for (const piece of piecesOf(child)) yield rebuild([...small, [key, piece]])
+    const before = others.filter(([other]) => other < key)
+    const after = others.filter(([other]) => other > key)
+    for (const piece of piecesOf(child, limit)) yield rebuild([...before, [key, piece], ...after])
   }
+}
+
+function sampleOf ([key, child]: Entry): Entry {
+  const [first] = piecesOf(child, SAMPLE)
+  return [key, first]
+}
+
+/** In a tuple, an item's place says which schema it has. */
+function byKey ([a]: Entry, [b]: Entry): number {
+  return a < b ? -1 : 1
 }
 
 /** Counts the values in a JSON value, and stops soon after `limit`. */
@@ -91,8 +122,13 @@ function sizeOf (value: unknown, limit: number): number {
   return size
 }
 
-function countIssues (issues: readonly Issue[]): number {
-  return issues.reduce((sum, { errors = [] }) => sum + 1 + countIssues(errors.flat()), 0)
+/** The share of what is tolerated that these issues use up. */
+function weightOf (issues: readonly Issue[]): number {
+  let weight = 0
+  for (const { code, errors = [] } of issues) {
+    weight += 1 / (code === 'custom' ? MAX_REFINEMENT_ISSUES : MAX_ISSUES) + weightOf(errors.flat())
+  }
+  return weight
 }
 
 /** An index in a piece is not the index in the arguments, so it is shown as `*`. */
