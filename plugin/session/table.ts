@@ -18,6 +18,11 @@ const NONE: ReadonlySet<Session> = new Set()
 export class SessionTable {
   readonly #byId = new Map<string, Session>()
   readonly #byOwner = new Map<string, Set<Session>>()
+  /**
+   * Those added in this turn of the event loop. They never give way for the sake of the heap: their
+   * responses still hold them, and their clients have had no chance to use them.
+   */
+  readonly #fresh = new Set<Session>()
   readonly #max: number
   readonly #maxPerOwner: number
   #hasWarned = false
@@ -57,12 +62,14 @@ export class SessionTable {
     if (!this.hasRoom(owner)) throw this.noRoom(owner)
     if (this.#heapUse() < HEAP_FULL) return
     const beginning = this.all().filter(({ isEstablished }) => !isEstablished).length
-    if (!hasIdle(this.#byId.values(), beginning + 1)) throw this.noRoom(owner)
+    if (!hasIdle(this.#older(), beginning + 1)) throw this.noRoom(owner)
   }
 
   add (session: Session): void {
     this.#byId.set(session.id, session)
     this.#byOwner.set(session.owner, (this.#byOwner.get(session.owner) ?? new Set()).add(session))
+    if (this.#fresh.size === 0) setImmediate(() => this.#fresh.clear())
+    this.#fresh.add(session)
   }
 
   delete (session: Session): void {
@@ -84,9 +91,11 @@ export class SessionTable {
     const used = this.#heapUse()
     if (!isOverCap && used < HEAP_NEARLY_FULL) return []
 
+    let candidates: Iterable<Session> = own
+    if (!isOverOwnCap) candidates = isOverCap ? this.all() : this.#older()
     const displaced: Session[] = []
     while (displaced.length < (used < HEAP_FULL ? 1 : GIVING_WAY_WHEN_FULL)) {
-      const next = longestIdle(isOverOwnCap ? own : this.#byId.values(), owner, displaced)
+      const next = longestIdle(candidates, owner, displaced)
       if (next === undefined) break
       displaced.push(next)
     }
@@ -96,6 +105,10 @@ export class SessionTable {
 
   #of (owner: string): ReadonlySet<Session> {
     return this.#byOwner.get(owner) ?? NONE
+  }
+
+  #older (): Session[] {
+    return this.all().filter((session) => !this.#fresh.has(session))
   }
 
   #heapUse (): number {
