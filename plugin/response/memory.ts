@@ -17,8 +17,11 @@ export function heapUse (): number {
   return lasting.reduce((sum, space) => sum + space.space_used_size, 0) / LASTING_LIMIT
 }
 
+/** Kept free for the request at hand. A body of 4 MiB can be 90 MiB once it is parsed. */
+const WORKING_ROOM = 144 * MIB
+
 /** From this share of the heap on, nothing that lasts is let in unless something else gives way. */
-export const HEAP_FULL = 0.75
+export const HEAP_FULL = Math.min(Math.max(1 - WORKING_ROOM / LASTING_LIMIT, 0.5), 0.75)
 
 /** Something that holds bytes for a client, and can give them up. */
 export interface BudgetHolder {

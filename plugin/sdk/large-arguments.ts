@@ -17,11 +17,12 @@ const MAX_SAMPLES = 16
  * count as proof. Fewer are safe to collect from the whole.
  */
 const MAX_ISSUES = 20_000
+const BYTES_PER_ISSUE = 600
 /**
  * A refinement can object to every row of a valid piece, if the rows refer to those of another.
  * Only the whole can tell, so it is tried while its issues would fit in a fifth of the heap.
  */
-const MAX_REFINEMENT_ISSUES = Math.min(LASTING_LIMIT / 5 / 250, 1_000_000)
+const MAX_REFINEMENT_ISSUES = Math.min(LASTING_LIMIT / 5 / BYTES_PER_ISSUE, 1_000_000)
 const ISSUES_SHOWN = 5
 
 type Entry = [key: string | number, child: unknown]

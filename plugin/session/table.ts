@@ -6,7 +6,7 @@ import { HEAP_FULL, heapUse } from '../response/memory.js'
 import type { Session } from './session.js'
 
 /** From this share of the heap on, each new session takes the place of an idle one. */
-const HEAP_NEARLY_FULL = 0.6
+const HEAP_NEARLY_FULL = HEAP_FULL * 0.8
 /** In a full heap this many give way, since a new session may be larger than an old one. */
 const GIVING_WAY_WHEN_FULL = 4
 /** So few sessions are not what fills a heap. An app that fills it itself can still have them. */
