@@ -20,9 +20,12 @@ function checkReturn (before, peak, after) {
 export async function abandonedSessions (server) {
   const url = `${server.origin}/sessions`
   const before = await snapshot(server)
-  await repeat(10_000, () => shakeHands(url))
+  const oldest = await shakeHands(url)
+  await repeat(9_999, () => shakeHands(url))
   const { status } = await send(url, { body: initialize() })
-  check(status === 503, `session 10,001 gets ${status}`)
+  const displaced = await send(url, { headers: oldest, body: rpc('ping') })
+  check(status === 200 && displaced.status === 404,
+    `session 10,001 gets ${status}, and the longest idle one then gets ${displaced.status}`)
   const peak = await snapshot(server)
   await sleep(IDLE_TIMEOUT)
   checkReturn(before, peak, await snapshot(server))
@@ -56,10 +59,14 @@ export async function droppedStreams (server) {
 export async function deafReaders (server) {
   const url = `${server.origin}/sdk`
   const uri = `test://${'x'.repeat(10_000)}`
+  const listen = modern('subscriptions/listen', { notifications: { resourceSubscriptions: [uri] } })
+  // Once to warm up: compiled code counts as heap.
+  await send(url, { method: 'DELETE', headers: await shakeHands(url) })
+  await send(url, modern('tools/list'))
+  const before = await snapshot(server)
   const headers = await shakeHands(url)
   await send(url, { headers, body: rpc('resources/subscribe', { uri }) })
-  const before = await snapshot(server)
-  const readers = [start(url, { method: 'GET', headers }), start(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: [uri] } }))]
+  const readers = [start(url, { method: 'GET', headers }), start(url, listen)]
   for (const { response } of readers) (await response).on('error', () => {})
   const samples = []
   for (let lot = 0; lot < 50; lot++) {
@@ -67,7 +74,12 @@ export async function deafReaders (server) {
     samples.push(await server.ask())
   }
   const peak = samples.reduce((most, sample) => sample.heap > most.heap ? sample : most)
-  check(peak.heap - before.heap < 2 * 20, `200 MB sent to each of 2 readers that never read: the heap grew by ${mib(peak.heap - before.heap)}`)
+  // Each reader may be 16 MiB behind, and the session's log holds as much again.
+  check(peak.heap - before.heap < 3 * 20, `200 MB sent to each of 2 readers that never read: the heap grew by ${mib(peak.heap - before.heap)}`)
+  const { sockets } = await snapshot(server)
+  check(sockets === before.sockets, `${before.sockets + 2 - sockets} of them were cut off`)
+  // The session keeps its last events, in case its client resumes the stream.
+  await send(url, { method: 'DELETE', headers })
   checkReturn(before, peak, await snapshot(server))
   for (const { drop } of readers) drop()
 }

@@ -3,6 +3,7 @@ import { startChild } from '../child.js'
 import { abandonedSessions, deafReaders, droppedStreams, IDLE_TIMEOUT } from './leftovers.js'
 import { cutOffUploads, limits } from './limits.js'
 import { mixedRequests } from './mixed.js'
+import { heavySessions, listenStreamSize } from './small-heap.js'
 
 const HEAP_CAP_MIB = 512
 const TRIALS = {
@@ -11,7 +12,9 @@ const TRIALS = {
   'dropped streams': droppedStreams,
   'readers that never read': deafReaders,
   limits,
-  'cut-off uploads': cutOffUploads
+  'cut-off uploads': cutOffUploads,
+  'heavy sessions': heavySessions,
+  'size of a listen stream': listenStreamSize
 }
 
 setTimeout(() => { throw new Error('The soak run took over 20 minutes.') }, 20 * 60_000).unref()

@@ -53,8 +53,12 @@ app.addHook('onSend', async ({ heapBefore }, reply) => {
   reply.header('x-weight', heap() - heapBefore)
 })
 for (const [path, legs] of Object.entries(ENDPOINTS)) app.register(mcpEra, { path, modern: signed('modern', legs), handshake: signed('handshake', legs) })
-app.post('/update', ({ body }) => {
-  for (let count = 0; count < body.times; count++) sdk.notify.resourceUpdated(body.uri)
+app.post('/update', async ({ body }) => {
+  for (let count = 0; count < body.times; count++) {
+    sdk.notify.resourceUpdated(body.uri)
+    // Repeats within one turn of the event loop would be merged.
+    await promisify(setImmediate)()
+  }
   return 'ok'
 })
 
