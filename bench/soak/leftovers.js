@@ -19,6 +19,8 @@ function checkReturn (before, peak, after) {
 
 export async function abandonedSessions (server) {
   const url = `${server.origin}/sessions`
+  // To warm up: compiled code counts as heap.
+  await repeat(300, async () => send(url, { method: 'DELETE', headers: await shakeHands(url) }))
   const before = await snapshot(server)
   const oldest = await shakeHands(url)
   await repeat(9_999, () => shakeHands(url))
