@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
-import { type BudgetHolder, unreadBudget } from './memory.js'
+import { type BudgetHolder, STALLED_MS, unreadBudget } from './memory.js'
 
 /** What may wait for one reader. A single message may be larger. */
 const MAX_BACKLOG = 16 * 2 ** 20
@@ -32,6 +32,10 @@ export class ResponseBody extends Readable implements BudgetHolder {
 
   constructor (private readonly reply: FastifyReply) {
     super({ highWaterMark: CHUNK })
+  }
+
+  get isActive (): boolean {
+    return performance.now() - this.rank < STALLED_MS
   }
 
   get isBehind (): boolean {

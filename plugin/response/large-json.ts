@@ -1,7 +1,7 @@
 import type { FastifyReply } from 'fastify'
 import { sendJson } from '../endpoint/refuse.js'
 import { cutOff, ResponseBody } from './body.js'
-import { unreadBudget } from './memory.js'
+import { type BudgetHolder, STALLED_MS, unreadBudget } from './memory.js'
 
 /**
  * Sends JSON that may have to wait for its reader, within the budget for unread responses.
@@ -17,7 +17,12 @@ export function sendLargeJson (reply: FastifyReply, status: number, json: string
     return () => body.destroy()
   }
   const { length } = json
-  const holder = { rank: performance.now(), release: () => cutOff(reply, length) }
+  const sentAt = performance.now()
+  const holder: BudgetHolder = {
+    rank: sentAt,
+    get isActive () { return performance.now() - sentAt < STALLED_MS },
+    release: () => cutOff(reply, length)
+  }
   sendJson(reply, status, json)
   unreadBudget.set(holder, length)
   return () => unreadBudget.set(holder, 0)

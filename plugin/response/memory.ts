@@ -27,6 +27,8 @@ export const HEAP_FULL = Math.min(Math.max(1 - WORKING_ROOM / LASTING_LIMIT, 0.5
 export interface BudgetHolder {
   /** The holder with the lowest rank is the first to be released. */
   readonly rank: number
+  /** Whether it may be about to give its bytes up by itself. */
+  readonly isActive?: boolean
   release (): void
 }
 
@@ -34,29 +36,41 @@ export interface BudgetHolder {
 export class Budget {
   readonly #sizes = new Map<BudgetHolder, number>()
   #total = 0
+  /** Raised while active holders keep the total up, so that not every byte causes a sort. */
+  #threshold: number
 
-  constructor (private readonly limit: number) {}
+  constructor (private readonly limit: number) {
+    this.#threshold = limit
+  }
 
   /** Notes what `holder` holds now. If that is too much, some holders are released. */
   set (holder: BudgetHolder, size: number): void {
-    this.#total += size - (this.#sizes.get(holder) ?? 0)
+    const growth = size - (this.#sizes.get(holder) ?? 0)
+    this.#total += growth
     if (size === 0) this.#sizes.delete(holder)
     else this.#sizes.set(holder, size)
-    if (this.#total > this.limit) this.#releaseSome()
+    if (this.#total <= this.limit) this.#threshold = this.limit
+    // Only growth is checked, because a holder that is being released reports here too.
+    else if (growth > 0 && this.#total > this.#threshold) this.#releaseSome()
   }
 
   #releaseSome (): void {
-    const holders = [...this.#sizes].sort(([a], [b]) => a.rank - b.rank)
+    const holders = [...this.#sizes.keys()].sort((a, b) => a.rank - b.rank)
     // The last one stays, so that a single result may be larger than the whole budget.
-    for (const [holder, size] of holders.slice(0, -1)) {
+    for (const holder of holders.slice(0, -1)) {
+      // Large results that finish together get the time to be read, up to twice the limit.
+      const allowed = holder.isActive === true ? 2 * this.limit : this.limit
       // Freeing a little more than is needed keeps the next byte from causing another sort.
-      if (this.#total <= this.limit * 0.9) return
-      this.#total -= size
-      this.#sizes.delete(holder)
+      if (this.#total <= allowed * 0.9) break
+      this.set(holder, 0)
       holder.release()
     }
+    this.#threshold = Math.max(this.limit, this.#total + this.limit / 10)
   }
 }
+
+/** A reader that has taken nothing for this long counts as stalled. */
+export const STALLED_MS = 1000
 
 /** For responses that clients have not read yet. */
 export const unreadBudget = new Budget(Math.min(LASTING_LIMIT / 6, 256 * MIB))

@@ -92,7 +92,7 @@ export class ResponseWriter implements ResponseSink {
   closed (): void {
     this.#stream?.destroy()
     this.#forgetLargeJson?.()
-    if (this.isOpen) this.#drop()
+    if (this.isOpen) this.#drop(this.#dropListeners)
   }
 
   #open (frame: OpenFrame): void {
@@ -151,6 +151,7 @@ export class ResponseWriter implements ResponseSink {
   #refuse (refused: Refusal): void {
     const { code, message, data } = refused.body.error
     const { request } = this.reply
+    const listeners = this.#dropListeners
     if (!this.isStreaming && this.#held.length === 0) {
       const body = errorResponse(idOf(request.body), code, message, data)
       refuse(this.reply, { ...refused, body })
@@ -162,7 +163,7 @@ export class ResponseWriter implements ResponseSink {
       }
       this.#finish()
     }
-    this.#drop()
+    this.#drop(listeners)
   }
 
   #finish (): void {
@@ -190,13 +191,15 @@ export class ResponseWriter implements ResponseSink {
     else this.#forgetLargeJson = sendLargeJson(this.reply, status, json)
   }
 
-  #drop (): void {
+  #drop (listeners: Array<() => void> = []): void {
     this.#leave('dropped')
-    for (const listener of this.#dropListeners ?? []) listener()
+    for (const listener of listeners) listener()
   }
 
   #leave (state: 'complete' | 'dropped'): void {
     this.#state = state
+    // A response that is still being read must not keep its call's server alive.
+    this.#dropListeners = undefined
     if (this.#opening !== undefined) clearImmediate(this.#opening)
     if (this.#keepAlive !== undefined) clearInterval(this.#keepAlive)
   }

@@ -86,7 +86,8 @@ function * piecesOf (value: unknown, limit: number): Generator<unknown> {
     size += childSize
     if (size < limit) continue
     yield rebuild(small)
-    small = []
+    // One of an object's plain fields may select the option of a union, so those stay.
+    small = Array.isArray(value) ? [] : small.filter(isScalar).slice(0, SAMPLE)
     size = 0
   }
   if (large.length === 0 && small.length > 0) yield rebuild(small)
@@ -100,6 +101,10 @@ function * piecesOf (value: unknown, limit: number): Generator<unknown> {
     const after = others.filter(([other]) => other > key)
     for (const piece of piecesOf(child, limit)) yield rebuild([...before, [key, piece], ...after])
   }
+}
+
+function isScalar ([, child]: Entry): boolean {
+  return typeof child !== 'object'
 }
 
 function sampleOf ([key, child]: Entry): Entry {

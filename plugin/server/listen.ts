@@ -14,10 +14,8 @@ import {
 import type { HttpCaller } from './mount.js'
 
 const MAX_STREAMS = 10_000
-/** So few streams are not what fills a heap. */
-const ALWAYS_AFFORDABLE = 100
-/** A stream keeps its request for as long as it is open. */
-const MAX_REQUEST_BYTES = 128 * 1024
+/** A stream keeps its request. So few streams, with so small a request, do not fill a heap. */
+const ALWAYS_AFFORDABLE = { streams: 100, requestBytes: 16 * 1024 }
 const LISTS: ListName[] = ['tools', 'prompts', 'resources']
 
 /** One client's `subscriptions/listen`. It holds nothing of the server that it asked. */
@@ -84,17 +82,12 @@ export class ListenStreams {
         'resourceSubscriptions as a list of URIs.'
       return fail(sink, id, INVALID_PARAMS, cause)
     }
-    if ((caller.request.mcpRawBody as Buffer).length > MAX_REQUEST_BYTES) {
-      const cause = `A listen request is at most ${MAX_REQUEST_BYTES / 1024} KiB. Open several.`
-      return fail(sink, id, INVALID_PARAMS, cause)
-    }
     const { frame, result } = await discover(engine, leg, caller, { id, params: { _meta } })
     if (result === undefined) {
       sink.put(frame)
       return sink.put(END)
     }
-    const { size } = this.#open
-    if (size >= MAX_STREAMS || (size >= ALWAYS_AFFORDABLE && heapUse() >= HEAP_FULL)) {
+    if (!this.#hasRoom(caller.request.mcpRawBody as Buffer)) {
       return fail(sink, id, INTERNAL_ERROR, 'Subscription limit reached')
     }
     const serverInfo = objectOrEmpty(result._meta)[SERVER_INFO_KEY]
@@ -107,6 +100,13 @@ export class ListenStreams {
 
   close (): void {
     for (const stream of this.#open) stream.complete()
+  }
+
+  #hasRoom (body: Buffer): boolean {
+    const { size } = this.#open
+    const { streams, requestBytes } = ALWAYS_AFFORDABLE
+    if (size < streams && body.length <= requestBytes) return true
+    return size < MAX_STREAMS && heapUse() < HEAP_FULL
   }
 
   #keep (stream: ListenStream, sink: ResponseSink): void {

@@ -74,5 +74,7 @@ t.test('many problems are refused from a piece', async (t) => {
   const record = Object.fromEntries(times(10_000, (index) => [`k${index}`, {}]))
   t.match(await check(SCHEMAS.record, { rows: record }), /rows\.k\d+\.name: .*, and more$/)
   t.match(await check(SCHEMAS.union, { rows: empty(10_000) }), /rows\.\*: Invalid input, and more$/)
+  const tagged = z.discriminatedUnion('type', [z.object({ type: z.literal('a'), tags: z.array(z.number()), rows: z.array(z.object({ name: z.string() })) })])
+  t.match(await check(tagged, { type: 'a', tags: times(1999, () => 1), rows: empty(30_000) }), /rows\.\*\.name/)
   t.match(await check(SCHEMAS.nested, { rows: times(20, () => empty(2500)) }), /rows\.\*\.\*\.name/)
 })

@@ -30,6 +30,24 @@ t.test('a budget releases the lowest ranks, but never its last holder', async (t
   t.strictSame(released, [0, 1])
 })
 
+t.test('a budget stays exact when holders report their own release, and gives active ones twice the room', async (t) => {
+  const budget = new Budget(100)
+  const held = new Set()
+  const hold = (rank, size, isActive) => {
+    const holder = { rank, isActive, release: () => held.delete(rank) && budget.set(holder, 0) }
+    held.add(rank)
+    budget.set(holder, size)
+  }
+  for (let rank = 0; rank < 100; rank++) hold(rank, 1)
+  hold(100, 80)
+  t.equal(held.size, 11)
+  hold(101, 90, true)
+  hold(102, 90, true)
+  t.strictSame([...held], [101, 102])
+  hold(103, 90, true)
+  t.strictSame([...held], [102, 103])
+})
+
 t.test('the young generation, which depends on the version of Node, is left out', async (t) => {
   const limitOn = async (node) => {
     const restore = t.intercept(process, 'versions', { value: { ...process.versions, node } })

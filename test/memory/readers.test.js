@@ -37,7 +37,7 @@ t.test('stalled listen streams are cut, and one that reads gets everything', asy
     await until(() => events > lot * uris.length || reader.destroyed)
   }
   t.strictSame([events - 1, reader.destroyed], [1400, false])
-  t.ok(await countCut(server) >= 30, 'most of the stalled ones are cut')
+  t.ok(await countCut(server) >= 20, 'most of the stalled ones are cut')
   t.ok(await server.isServing())
 })
 
@@ -45,9 +45,27 @@ t.test('stalled readers of large JSON results are cut', async (t) => {
   const server = await startCapped(t)
   const request = modern('tools/call', { name: 'large' })
   await stall(t, 40, server.url, request)
-  t.ok(await countCut(server) >= 30)
+  t.ok(await countCut(server) >= 20)
   const { last } = await send(server.url, request)
   t.strictSame(last.result.content[0].text.length, 8 * 2 ** 20, 'a reader gets its whole result')
+})
+
+t.test('large results that finish together all reach readers that keep up', async (t) => {
+  const server = await startCapped(t)
+  const answers = await Promise.all(times(6, () => send(server.url, modern('tools/call', { name: 'large' }))))
+  t.strictSame(await Promise.all(answers.map(({ ended }) => ended)), times(6, () => true))
+})
+
+t.test('listen streams with very large filters are refused before they fill the heap', async (t) => {
+  const server = await startCapped(t)
+  const request = listenTo({ resourceSubscriptions: times(100_000, (index) => `test://${index}/${'x'.repeat(16)}`) })
+  const isRefused = async () => {
+    const { response, drop } = start(server.url, request)
+    t.teardown(drop)
+    return (await response).on('error', () => {}).resume().headers['content-type'].startsWith('application/json')
+  }
+  await until(isRefused, 60_000)
+  t.ok(await server.isServing())
 })
 
 t.test('a listen stream keeps no server, and gets one event for many repeats', async (t) => {

@@ -85,9 +85,6 @@ t.test('a listen stream gets only what its server announces, and keeps no server
     await answer.ended
     refused(t, answer, 200, -32602, /params\/notifications must be/)
   }
-  const long = await listen({ resourceSubscriptions: ['x'.repeat(128 * 1024)] })
-  await long.ended
-  refused(t, long, 200, -32602, /at most 128 KiB/)
   const malformed = await listen(everything, { _meta: { 'io.modelcontextprotocol/clientInfo': 1 } })
   await malformed.ended
   refused(t, malformed, 400, -32602, /clientInfo/)
