@@ -3,6 +3,7 @@ import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { createServer } from './calculator.js'
+import { drainable } from './drain.js'
 import { listen } from './listen.js'
 
 import { redisCluster } from 'fastify-mcp-era/redis'
@@ -13,5 +14,6 @@ const server = sdkServer(createServer, { cluster: redisCluster(client, { prefix:
 
 const app = Fastify({ logger: { level: 'warn' } })
 app.addHook('onSend', async (_request, reply) => { reply.header('x-instance', process.pid) })
+const drainAndClose = drainable(app)
 await app.register(mcpEra, server.legs)
-await listen(app)
+await listen(app, drainAndClose)

@@ -1,12 +1,12 @@
 /** Starts an example on loopback, and returns its endpoint's URL. */
-export async function listen (app) {
+export async function listen (app, close) {
   await app.listen({ host: '127.0.0.1', port: Number(process.env.PORT ?? 3000) })
-  return announce(app)
+  return announce(app, close)
 }
 
 /** Also makes a signal close the app cleanly. */
-export function announce (app) {
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => app.close())
+export function announce (app, close = () => app.close()) {
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, close)
   const url = `${app.listeningOrigin}/mcp`
   console.log(`Serving MCP at ${url}`)
   return url

@@ -9,7 +9,7 @@ const unindented = (code) => code.replace(/^ +/gm, '')
 const pages = ['README.md', ...filesIn('docs', '.md')]
 
 t.test('the code on each page comes from an example that a test runs', async (t) => {
-  const tests = filesIn('test/examples', '.test.js').map(read).join()
+  const tests = [...filesIn('test/examples', '.test.js'), ...filesIn('test/deploy', '.js')].map(read).join()
   const examples = filesIn('examples', '.js').filter((path) => tests.includes(path)).map(read).map(unindented)
   for (const page of pages) {
     for (const [, code] of read(page).matchAll(/^```[jt]s\n([^]*?)^```/gm)) {

@@ -97,9 +97,10 @@ export class Mount {
   /** docs/streams.md describes these steps for users. */
   async #close (grace: number): Promise<void> {
     this.#responses.stopAdmitting()
-    if (this.#sessions !== undefined) this.#sessions.isClosing = true
+    this.#sessions?.beginClosing(grace)
     await this.#calls.whenIdle(grace)
     this.#responses.interruptCalls()
+    this.#sessions?.evictCalling()
     this.notifier.flush()
     await this.#cluster?.leave()
     this.#sessions?.close()

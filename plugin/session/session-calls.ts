@@ -13,6 +13,7 @@ const MAX_CALLS = 1000
 /** Stands between a session's messages and its connection, and keeps track of the calls. */
 export class SessionCalls implements MessageTarget {
   readonly #running = new Set<Call>()
+  #onIdle: Array<() => void> | undefined
 
   constructor (
     readonly connection: Connection,
@@ -45,7 +46,13 @@ export class SessionCalls implements MessageTarget {
 
   ended (call: Call): void {
     this.#running.delete(call)
+    if (this.size === 0) for (const resolve of this.#onIdle?.splice(0) ?? []) resolve()
     this.activity.end()
+  }
+
+  /** Resolves when the last of the calls that are running has ended. */
+  whenIdle (): Promise<void> {
+    return new Promise((resolve) => (this.#onIdle ??= []).push(resolve))
   }
 
   close (): void {

@@ -113,6 +113,10 @@ export class Session implements StoredSession {
     }
   }
 
+  whenCallsEnd (): Promise<void> {
+    return this.#calls.whenIdle()
+  }
+
   /** Aborts the calls in flight and ends the streams. */
   close (): void {
     if (this.isClosed) return

@@ -5,7 +5,7 @@ import type { SessionOptions } from '../../types/server.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { objectOrEmpty } from '../protocol/json.js'
-import type { RpcRequest } from '../protocol/messages.js'
+import { requestIds, type RpcRequest } from '../protocol/messages.js'
 import type { ResponseSink } from '../response/sink.js'
 import { type Caller, type LocalCaller, type SerializedRequest, SESSION_HEADER } from './caller.js'
 import type { ClusterMember, SessionAccess, SessionHost } from './cluster.js'
@@ -32,8 +32,8 @@ function sessionIsMoving (): Refused {
 /** The life cycle of an endpoint's sessions: how they begin, are found, move and end. */
 export class Sessions implements SessionHost {
   readonly idleTimeout: number
-  /** While this is set, the instance adopts no session, and hands over those that it can. */
-  isClosing = false
+  /** Set once the instance closes: until when its sessions take new calls from other instances. */
+  #takesCallsUntil: number | undefined
   readonly #table: SessionTable
   readonly #context: SessionContext
 
@@ -87,7 +87,7 @@ export class Sessions implements SessionHost {
     if (this.cluster === undefined) return this.#serveHere(this.#find(id, access), caller)
 
     for (let moves = 0; moves <= MAX_MOVES; moves++) {
-      const hasRoom = !this.isClosing && this.#table.hasRoom(access.owner)
+      const hasRoom = this.#takesCallsUntil === undefined && this.#table.hasRoom(access.owner)
       const location = await this.cluster.locate(id, access, hasRoom)
       const copy = this.#find(id, access)
       if (location.at === 'here' && !location.isAdopted && copy !== undefined) {
@@ -106,9 +106,7 @@ export class Sessions implements SessionHost {
   }
 
   async serveRelayed (id: string, sent: SerializedRequest, sink: ResponseSink): Promise<boolean> {
-    // A closing instance keeps the sessions with a call to finish, which may still need an answer
-    // from the client or a cancellation.
-    if (this.isClosing && this.#table.get(id)?.isCalling === false) this.evict(id)
+    if (this.#takesCallsUntil !== undefined) await this.#handOver(id, sent, this.#takesCallsUntil)
     const session = this.#table.get(id)
     if (session === undefined) return false
     await this.#serveHere(session, { sent, sink, log: this.#context.leg.log })
@@ -126,9 +124,33 @@ export class Sessions implements SessionHost {
     this.#discard(session)
   }
 
+  /** From now on the instance adopts no session, and hands over each one as soon as it can. */
+  beginClosing (grace: number): void {
+    // A call that begins later could miss the end of the grace time through no fault of its own.
+    this.#takesCallsUntil = performance.now() + grace / 10
+  }
+
+  /** Ends the calls that have outlasted the grace time, so that those waiting can move on. */
+  evictCalling (): void {
+    for (const { id, isCalling } of this.#table.all()) if (isCalling) this.evict(id)
+  }
+
   /** Closes every copy, and leaves a cluster's records for the other instances. */
   close (): void {
     for (const session of this.#table.all()) this.#discard(session)
+  }
+
+  /**
+   * A closing instance keeps a session until its calls have ended, since they may need an answer
+   * from the client or a cancellation. New calls wait meanwhile, and then run in the next home.
+   */
+  async #handOver (id: string, sent: SerializedRequest, takesCallsUntil: number): Promise<void> {
+    const session = this.#table.get(id)
+    if (session?.isCalling === true) {
+      if (requestIds(sent.body).length === 0 || performance.now() < takesCallsUntil) return
+      await session.whenCallsEnd()
+    }
+    this.evict(id)
   }
 
   /** Someone else's session gets the same refusal as an unknown one. */
