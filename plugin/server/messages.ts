@@ -39,6 +39,17 @@ export function checkMessages (request: FastifyRequest, leg: LegSettings, engine
 
 function checkMessage (message: unknown): void {
   if (kindOf(message) === 'invalid') throw new Refused(refusal('invalid-message', NOT_A_MESSAGE))
+  dropNullProgressToken(message)
+}
+
+/**
+ * Some clients write `null` for a field that they leave unset. Such a request asks for no progress,
+ * but the SDK would refuse it as malformed.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/progress
+ */
+function dropNullProgressToken (message: unknown): void {
+  const meta = objectOrEmpty(objectOrEmpty(objectOrEmpty(message).params)._meta)
+  if (meta.progressToken === null) delete meta.progressToken
 }
 
 export function lastEventIdOf ({ headers }: FastifyRequest): string | undefined {
