@@ -43,6 +43,7 @@ export class Mount {
     this.#responses = new OpenResponses(keepAlive, this.#calls)
     const grace = resolveGrace(leg, shutdownGrace)
     onShutdown(leg, () => this.#close(grace))
+    engine.attach?.(leg)
 
     const member = this.#cluster = (cluster as JoinableCluster | undefined)
       ?.join(leg.prefix, leg.log, (event) => this.notifier.receive(event))

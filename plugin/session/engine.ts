@@ -1,7 +1,7 @@
 // What `sdkServer` and `typedServer` each implement. Everything else about a call is the same for
 // both, and lives in this folder and in `server/`.
 
-import type { FastifyBaseLogger } from 'fastify'
+import type { FastifyBaseLogger, FastifyInstance } from 'fastify'
 import type { Era } from '../../types/classify.js'
 import type { JsonObject } from '../protocol/json.js'
 import type { WholeFrame } from '../response/sink.js'
@@ -34,6 +34,8 @@ export interface Engine {
   readonly takesBatchesInAnyRevision: boolean
   /** Whether `subscriptions/listen` is served for it. If not, it is a call like any other. */
   readonly announcesChanges: boolean
+  /** Runs once for each endpoint that the server is registered on, before the app is ready. */
+  attach? (leg: FastifyInstance): void
   /** Opens a connection for a session, or with no `session`, for the caller's request alone. */
   open (
     leg: LegSettings, caller: LocalCaller, session?: SessionPort
