@@ -1,0 +1,76 @@
+import type { SchemaValidateFunction } from 'ajv'
+import { Ajv2020, type ValidateFunction } from 'ajv/dist/2020.js'
+import ajvFormats from 'ajv-formats'
+import { isObject, type JsonObject } from '../../protocol/json.js'
+import { mapSubschemas } from './subschemas.js'
+
+/**
+ * Ajv's own `uniqueItems` compares each object with every other, so a client could block the
+ * process with one long list. This one looks each item up once.
+ */
+const hasUniqueItems: SchemaValidateFunction = (isRequired: boolean, items: unknown[]) => {
+  if (!isRequired) return true
+  const indexes = new Map<string, number>()
+  for (const [index, item] of items.entries()) {
+    const key = JSON.stringify(item, sortKeys)
+    const earlier = indexes.get(key)
+    if (earlier !== undefined) {
+      const message = `must NOT have duplicate items (items ${earlier} and ${index} are identical)`
+      hasUniqueItems.errors = [{ keyword: 'uniqueItems', message, params: {} }]
+      return false
+    }
+    indexes.set(key, index)
+  }
+  return true
+}
+
+function sortKeys (_key: string, value: unknown): unknown {
+  if (!isObject(value)) return value
+  return Object.fromEntries(Object.keys(value).sort().map((key) => [key, value[key]]))
+}
+
+// Ajv checks the very schema that clients are shown, in the protocol's dialect. TypeBox's own
+// compiler takes no plain JSON Schema, and fails every `format` that is not registered with it.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic#json-schema-usage
+export const ajv = ajvFormats.default(new Ajv2020({
+  strict: false,
+  // `JSON.parse` reads 1e999 as Infinity, which is not a number in JSON.
+  strictNumbers: true,
+  logger: false,
+  ownProperties: true,
+  // An error then carries its schema and its value, which `describe.ts` reads.
+  verbose: true
+}))
+ajv.removeKeyword('uniqueItems').addKeyword({
+  keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: hasUniqueItems
+})
+
+/** Gives the validator of a normalized schema, or of any schema inside it. */
+export type Validators = (part: JsonObject) => ValidateFunction
+
+/** Each part is compiled when it is first asked for, since only an error message needs most. */
+export function validatorsOf (root: JsonObject): Validators {
+  const pointers = new Map<JsonObject, string>()
+  const visit = (schema: JsonObject, pointer: string): void => {
+    pointers.set(schema, pointer)
+    mapSubschemas(schema, (part, path) => visit(part, [pointer, ...path.map(escapeKey)].join('/')))
+  }
+  visit(root, '#')
+
+  const compiled = new Map<JsonObject, ValidateFunction>()
+  return (part) => {
+    let validate = compiled.get(part)
+    if (validate === undefined) {
+      // One Ajv serves all schemas, so it has to forget the one that had this name before.
+      ajv.removeSchema().addSchema(root, 'root')
+      validate = ajv.getSchema(`root${pointers.get(part)}`) as ValidateFunction
+      compiled.set(part, validate)
+    }
+    return validate
+  }
+}
+
+/** https://www.rfc-editor.org/rfc/rfc6901#section-6 */
+function escapeKey (key: string): string {
+  return encodeURIComponent(key.replaceAll('~', '~0').replaceAll('/', '~1'))
+}
