@@ -1,13 +1,22 @@
 import type { FastifyRequest } from 'fastify'
 import type { Era } from './classify.js'
 import type { Legs } from './endpoint.js'
-import type { Infer, TypeBoxSchema } from './schema.js'
+import type { Infer, TypeBox1Schema, TypeBoxSchema } from './schema.js'
 import type { ServerOptions } from './server.js'
 
 type Json = Record<string, unknown>
 
-/** TypeBox, or plain JSON Schema 2020-12. */
-export type ObjectSchema = TypeBoxSchema | ({ type: 'object' } & Json)
+/** A schema of objects: TypeBox 0.34 or 1.x, or plain JSON Schema 2020-12 or draft-07. */
+export type ObjectSchema = TypeBoxSchema | TypeBox1Schema | (Json & (
+  | { type: 'object' }
+  | { $ref: string }
+  | { anyOf: readonly object[] }
+  | { oneOf: readonly object[] }
+  | { allOf: readonly object[] }
+))
+
+/** A schema of any JSON value. */
+export type Schema = ObjectSchema | Json
 
 export interface Icon { src: string, mimeType?: string, sizes?: string[], theme?: 'light' | 'dark' }
 
@@ -77,9 +86,11 @@ export interface InputRequired {
   requestState?: string
 }
 
+type OutputValue<Output> = Infer<Output, Output extends { type: 'object' } ? Json : unknown>
+
 /** A tool with an output schema must return a value that fits it, unless it reports an error. */
 type StructuredResult<Output> =
-  | { structuredContent: Infer<Output, Json>, content?: Content[], isError?: false }
+  | { structuredContent: OutputValue<Output>, content?: Content[], isError?: false }
   | { content: Content[], isError: true }
 
 export type ToolResult<Output = undefined> = InputRequired | ({ _meta?: Json } & (
@@ -93,6 +104,7 @@ export interface ToolDefinition<Input, Output> {
   description?: string
   /** Default: any object. */
   input?: Input
+  /** If it is not of type `object`, the handshake era gets it and its value in `{ result }`. */
   output?: Output
   annotations?: {
     title?: string
@@ -124,7 +136,7 @@ export interface TypedServer {
    */
   tool<
     Input extends ObjectSchema = { type: 'object' },
-    Output extends ObjectSchema | undefined = undefined
+    Output extends Schema | undefined = undefined
   > (
     name: string,
     definition: ToolDefinition<Input, Output>,

@@ -3,6 +3,7 @@ import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { Connection, Engine } from '../session/engine.js'
 import { attempt } from './attempt.js'
+import type { Boot } from './boot.js'
 import { HandlerContext } from './context.js'
 import { checkRetry } from './input-required.js'
 import type { Registry } from './registry.js'
@@ -13,9 +14,11 @@ import type { ResultEncoder } from './results.js'
  * https://modelcontextprotocol.io/specification/2026-07-28/basic#error-codes
  */
 const RESOURCE_NOT_FOUND = -32002
+/** Only 2025-11-25 has this code. The modern era forbids it, and has `input_required` instead. */
+const URL_ELICITATION_REQUIRED = -32042
 
 /** Answers calls from a registry. It keeps nothing between them, so one connection serves all. */
-export function typedEngine (registry: Registry, results: ResultEncoder): Engine {
+export function typedEngine (registry: Registry, results: ResultEncoder, boot: Boot): Engine {
   const connection: Connection = {
     call (call) {
       const context = new HandlerContext(call)
@@ -31,11 +34,20 @@ export function typedEngine (registry: Registry, results: ResultEncoder): Engine
     receive () {},
     close () {}
   }
-  return { takesBatchesInAnyRevision: false, announcesChanges: false, open: () => connection }
+  return {
+    takesBatchesInAnyRevision: false,
+    announcesChanges: false,
+    attach: (leg) => boot.attach(leg),
+    open: () => connection
+  }
 }
 
 function errorForEra (era: Era, error: unknown): unknown {
-  const isForbidden = era === 'modern' && error instanceof JsonRpcError &&
-    error.code === RESOURCE_NOT_FOUND
-  return isForbidden ? new JsonRpcError(INVALID_PARAMS, error.message, error.data) : error
+  if (era !== 'modern' || !(error instanceof JsonRpcError)) return error
+  if (error.code === RESOURCE_NOT_FOUND) {
+    return new JsonRpcError(INVALID_PARAMS, error.message, error.data)
+  }
+  if (error.code !== URL_ELICITATION_REQUIRED) return error
+  return new Error('The modern era forbids error -32042. Return input_required with an ' +
+    'elicitation/create request of mode "url".', { cause: error })
 }

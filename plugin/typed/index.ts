@@ -4,6 +4,7 @@ import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import { SERVER_OPTIONS } from '../server/options.js'
 import { createServer } from '../server/server.js'
+import { Boot } from './boot.js'
 import { typedEngine } from './engine.js'
 import { Registry } from './registry.js'
 import { ResultEncoder } from './results.js'
@@ -33,8 +34,9 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
     throw new InvalidOption('typedServer takes { name, version }, both strings.')
   }
   checkOptions('typedServer', options, OPTIONS)
-  const registry = new Registry(info, options)
-  const engine = typedEngine(registry, new ResultEncoder(info, options))
+  const boot = new Boot()
+  const registry = new Registry(info, options, boot)
+  const engine = typedEngine(registry, new ResultEncoder(info, options), boot)
   const server: TypedServer = {
     legs: createServer(engine, { ...options, sessions: false }).legs,
     tool (name, definition, handler) {

@@ -62,7 +62,10 @@ function checkCapabilities (requests: JsonObject[], clientCapabilities: JsonObje
 function featureOf (
   capability: string, params: JsonObject, declared: JsonObject
 ): string | undefined {
-  if (capability === 'sampling') return params.tools === undefined ? undefined : 'tools'
+  if (capability === 'sampling') {
+    // https://modelcontextprotocol.io/specification/2026-07-28/client/sampling#tools-in-sampling
+    return params.tools === undefined && params.toolChoice === undefined ? undefined : 'tools'
+  }
   if (params.mode === 'url') return 'url'
   return declared.url === undefined ? undefined : 'form'
 }

@@ -7,12 +7,15 @@ import { InvalidDefinition } from '../options/errors.js'
 import { INVALID_PARAMS, METHOD_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, quote } from '../protocol/json.js'
+import type { Boot } from './boot.js'
 import type { HandlerContext } from './context.js'
-import { compile } from './schema.js'
+import { compile } from './schema/compile.js'
 import { type AnyHandler, type AnyToolDefinition, Tool } from './tool.js'
 
 const ERAS = ['modern', 'handshake'] as const
 const BUILT_IN = ['server/discover', 'initialize', 'ping', 'tools/list', 'tools/call']
+/** https://modelcontextprotocol.io/specification/2026-07-28/server/tools#tool-names */
+const TOOL_NAME = /^[\w.-]{1,128}$/
 const METHOD_RULES: Record<string, Rule> = {
   params: anObject,
   era: [(value) => ERAS.includes(value as Era), '"modern" or "handshake"']
@@ -36,14 +39,22 @@ type Methods = Map<string, (context: HandlerContext) => unknown>
 
 /** What a typed server serves: the built-in methods, its tools and its own methods. */
 export class Registry {
-  readonly #tools = new Map<string, Tool>()
+  readonly #tools = new Map<string, () => Tool>()
   readonly #methods: Record<Era, Methods> = { modern: new Map(), handshake: new Map() }
 
-  constructor (private readonly info: ServerInfo, private readonly options: TypedServerOptions) {}
+  constructor (
+    private readonly info: ServerInfo,
+    private readonly options: TypedServerOptions,
+    private readonly boot: Boot
+  ) {}
 
   addTool (name: string, definition: AnyToolDefinition, handler: AnyHandler): void {
     checkEntry('tool', name, handler, this.#tools.has(name))
-    this.#tools.set(name, new Tool(name, definition, handler))
+    const tool = this.boot.withSchemas((shared) => new Tool(name, definition, handler, shared))
+    this.#tools.set(name, tool)
+    if (TOOL_NAME.test(name)) return
+    this.boot.warn(`The MCP tool name ${quote(name)} can make a host reject the whole tool list. ` +
+      'Use 1 to 128 of the characters A-Z, a-z, 0-9, "_", "-" and ".".')
   }
 
   addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: AnyHandler): void {
@@ -56,12 +67,13 @@ export class Registry {
         `"${name}" is a notification. Typed legs accept those with 202 and run nothing.`
       )
     }
-    const schema = definition.params &&
-      compile(definition.params, `the params of method "${name}"`, 'params')
+    const what = `the params of method "${name}"`
+    const schema = this.boot.withSchemas((shared) => definition.params &&
+      compile(definition.params, { what, valueName: 'params', shared, mustBeObject: true }))
     for (const era of eras) {
       this.#methods[era].set(name, (context) => {
         const { _meta, inputResponses, requestState, ...params } = context.params
-        const problem = schema?.check(params)
+        const problem = schema()?.check(params)
         if (problem) throw new JsonRpcError(INVALID_PARAMS, `Invalid params: ${problem}`)
         return handler(params, context)
       })
@@ -71,10 +83,11 @@ export class Registry {
   /** Returns the result or its promise. */
   run (context: HandlerContext): unknown {
     const { leg: { era, revisions }, message: { method } } = context.call
-    if (this.#tools.size > 0) {
+    if (this.#tools.size > 0 || this.options.capabilities?.tools !== undefined) {
       if (method === 'tools/call') return this.#toolFor(context).call(context)
       if (method === 'tools/list') {
-        return { tools: Array.from(this.#tools.values(), ({ listing }) => listing) }
+        checkNoCursor(context)
+        return { tools: Array.from(this.#tools.values(), (tool) => tool().listings[era]) }
       }
     }
     const own = this.#methods[era].get(method)
@@ -85,6 +98,7 @@ export class Registry {
     if (era === 'handshake' && method === 'initialize') return this.#initialize(context, revisions)
     if (era === 'handshake' && method === 'ping') return {}
     if (EMPTY_LISTS.has(method) && familyOf(method) in this.#description(era).capabilities) {
+      checkNoCursor(context)
       return EMPTY_LISTS.get(method)
     }
     throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
@@ -92,7 +106,7 @@ export class Registry {
 
   #toolFor ({ params: { name } }: HandlerContext): Tool {
     const tool = this.#tools.get(name as string)
-    if (tool !== undefined) return tool
+    if (tool !== undefined) return tool()
     if (typeof name !== 'string') {
       throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/name must be string')
     }
@@ -124,6 +138,15 @@ export class Registry {
       instructions: this.options.instructions
     }
   }
+}
+
+/**
+ * The built-in lists have one page, so no cursor is one that this server has issued.
+ * https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/pagination#error-handling
+ */
+function checkNoCursor ({ params: { cursor } }: HandlerContext): void {
+  if (cursor === undefined || cursor === null) return
+  throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/cursor is not a known cursor')
 }
 
 function familyOf (method: string): string {

@@ -3,12 +3,18 @@ import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { SERVER_INFO_KEY } from '../protocol/meta.js'
 import type { HandlerContext } from './context.js'
 import { checkInputRequired } from './input-required.js'
+import { withKnownContent } from './older-revisions.js'
 
 /** https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/caching */
 const CACHEABLE = new Set([
   'server/discover', 'tools/list', 'prompts/list',
   'resources/list', 'resources/templates/list', 'resources/read'
 ])
+
+/** What `JSON.stringify` would write in a value's place. A copy made by spreading would lose it. */
+export function afterToJson (value: unknown): unknown {
+  return isObject(value) && typeof value.toJSON === 'function' ? value.toJSON() : value
+}
 
 /** Writes results as JSON, in the shape of the call's era. */
 export class ResultEncoder {
@@ -23,11 +29,13 @@ export class ResultEncoder {
     this.#modernEnd = JSON.stringify(fields).slice(1)
   }
 
-  encode (context: HandlerContext, result: unknown = {}): string {
+  encode (context: HandlerContext, returned: unknown = {}): string {
+    const result = afterToJson(returned)
     if (!isObject(result)) throw new Error('A handler must return an object, or nothing.')
     if (result.resultType === 'input_required') checkInputRequired(result, context)
     const { method } = context.call.message
-    return context.era === 'modern' ? this.#modern(result, method) : forHandshake(result, method)
+    if (context.era === 'modern') return this.#modern(result, method)
+    return forHandshake(withKnownContent(result, method, context.revision), method)
   }
 
   #modern (result: JsonObject, method: string): string {
@@ -35,7 +43,11 @@ export class ResultEncoder {
     const isCacheable = resultType === 'complete' && CACHEABLE.has(method)
     if (isCacheable || 'resultType' in result || ownMeta !== undefined) {
       const _meta = { ...objectOrEmpty(ownMeta), [SERVER_INFO_KEY]: this.info }
-      return JSON.stringify({ ...(isCacheable && this.#cacheFields), ...result, resultType, _meta })
+      const cacheFields = isCacheable && {
+        ttlMs: result.ttlMs ?? this.#cacheFields.ttlMs,
+        cacheScope: result.cacheScope ?? this.#cacheFields.cacheScope
+      }
+      return JSON.stringify({ ...result, ...cacheFields, resultType, _meta })
     }
     // Joining the two texts saves copying the result and serializing the same end for each call.
     const own = JSON.stringify(result)

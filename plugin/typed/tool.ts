@@ -1,4 +1,5 @@
-import type { Handler, ObjectSchema, ToolDefinition } from '../../types/typed.js'
+import type { Era } from '../../types/classify.js'
+import type { Handler, ObjectSchema, Schema, ToolDefinition } from '../../types/typed.js'
 import { anObject, aString, checkOptions, type Rule } from '../options/check.js'
 import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
@@ -6,12 +7,15 @@ import { isObject, type JsonObject } from '../protocol/json.js'
 import { toolFailure } from '../session/explain-error.js'
 import { attempt } from './attempt.js'
 import type { HandlerContext } from './context.js'
+import { wrapOutputSchema } from './older-revisions.js'
 import { checkParamHeaders, findParamHeaders, type ParamHeader } from './param-headers.js'
-import { compile, type CompiledSchema } from './schema.js'
+import { afterToJson } from './results.js'
+import { compile, type CompiledSchema } from './schema/compile.js'
+import type { SharedSchemas } from './schema/references.js'
 
 // What a schema says of a handler's types matters only to the user's compiler.
 export type AnyHandler = Handler<unknown, unknown>
-export type AnyToolDefinition = ToolDefinition<ObjectSchema, ObjectSchema>
+export type AnyToolDefinition = ToolDefinition<ObjectSchema, Schema>
 
 const DEFINITION_RULES: Record<string, Rule> = {
   title: aString,
@@ -26,20 +30,32 @@ const DEFINITION_RULES: Record<string, Rule> = {
 /** One tool: it checks a call's arguments, runs the handler, and checks the result. */
 export class Tool {
   /** Its entry in `tools/list`. */
-  readonly listing: JsonObject
+  readonly listings: Record<Era, JsonObject>
   readonly #input: CompiledSchema
   readonly #output: CompiledSchema | undefined
+  /** Whether the handshake era gets the output schema and its values inside `{ result }`. */
+  readonly #wrapsOutput: boolean
   readonly #paramHeaders: ParamHeader[]
 
-  constructor (name: string, definition: AnyToolDefinition, private readonly handler: AnyHandler) {
+  constructor (
+    name: string, definition: AnyToolDefinition, private readonly handler: AnyHandler,
+    shared: SharedSchemas
+  ) {
     checkOptions(`tool "${name}"`, definition, DEFINITION_RULES)
     const { input = { type: 'object', properties: {} }, output, ...rest } = definition
-    this.#input = compile(input, `the input of tool "${name}"`, 'arguments')
-    this.#output = output && compile(output, `the output of tool "${name}"`, 'structuredContent')
+    this.#input = compile(input, {
+      what: `the input of tool "${name}"`, valueName: 'arguments', shared, mustBeObject: true
+    })
+    this.#output = output && compile(output, {
+      what: `the output of tool "${name}"`, valueName: 'structuredContent', shared
+    })
     this.#paramHeaders = findParamHeaders(this.#input.json, name)
-    this.listing = {
-      name, ...rest, inputSchema: this.#input.json, outputSchema: this.#output?.json
-    }
+
+    const outputSchema = this.#output?.json
+    const wrapped = outputSchema && outputSchema.type !== 'object' && wrapOutputSchema(outputSchema)
+    this.#wrapsOutput = Boolean(wrapped)
+    const modern = { name, ...rest, inputSchema: this.#input.json, outputSchema }
+    this.listings = { modern, handshake: wrapped ? { ...modern, outputSchema: wrapped } : modern }
   }
 
   call (context: HandlerContext): unknown {
@@ -59,7 +75,7 @@ export class Tool {
     }
     return attempt(
       () => this.handler(args, context),
-      (result) => this.#complete(result),
+      (result) => this.#complete(afterToJson(result), context.era),
       (error) => {
         if (error instanceof JsonRpcError) throw error
         return toolFailure(context.call.explain(error))
@@ -67,18 +83,38 @@ export class Tool {
     )
   }
 
-  #complete (result: unknown): JsonObject {
+  #complete (result: unknown, era: Era): JsonObject {
     if (!isObject(result)) throw new Error('A tool must return an object.')
     if (result.resultType === 'input_required') return result
-    const problem = result.isError === true ? null : this.#output?.check(result.structuredContent)
-    if (problem) throw new Error(`A tool's result does not fit its output schema: ${problem}`)
-    if (Array.isArray(result.content)) return result
-    if (result.structuredContent === undefined) {
-      throw new Error('A tool must return content or structuredContent.')
+    const schema = result.isError === true ? undefined : this.#output
+    let { content, structuredContent } = result
+    let json: string | undefined
+    if (schema !== undefined) {
+      // The client checks the JSON that it gets, where a Date is a string and NaN is null.
+      json = toJson(structuredContent)
+      structuredContent = JSON.parse(json)
+      const problem = schema.check(structuredContent)
+      if (problem) throw new Error(`A tool's result does not fit its output schema: ${problem}`)
     }
     // Clients from before structured content read only `content`, so it repeats the value as text.
     // https://modelcontextprotocol.io/specification/2026-07-28/server/tools#structured-content
-    const text = JSON.stringify(result.structuredContent)
-    return { ...result, content: [{ type: 'text', text }] }
+    if (!Array.isArray(content)) {
+      if (structuredContent === undefined) {
+        throw new Error('A tool must return content or structuredContent.')
+      }
+      content = [{ type: 'text', text: json ?? toJson(structuredContent) }]
+    }
+    if (era === 'handshake' && structuredContent !== undefined) {
+      const needsWrapper = this.#wrapsOutput || !isObject(afterToJson(structuredContent))
+      if (needsWrapper) structuredContent = { result: structuredContent }
+    }
+    const isUnchanged = content === result.content && structuredContent === result.structuredContent
+    return isUnchanged ? result : { ...result, content, structuredContent }
   }
+}
+
+function toJson (structuredContent: unknown): string {
+  const json: string | undefined = JSON.stringify(structuredContent)
+  if (json === undefined) throw new Error("A tool's structuredContent is missing, or is not JSON.")
+  return json
 }

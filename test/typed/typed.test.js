@@ -27,13 +27,12 @@ t.test('a mistake in a definition stops the boot', async (t) => {
     [(server) => server.tool('a', {}, ok), /tool "a" exists already/],
     [(server) => server.tool('b', ok), /takes a name, a definition and a handler/],
     [(server) => server.tool('b', { inputSchema: {} }, ok), /no option "inputSchema"/],
-    [(server) => server.tool('b', { output: Type.String() }, ok), /output of tool "b".*must be "object"/],
+    [(server) => server.tool('b', { input: Type.String() }, ok), /input of tool "b".*must be "object"/],
     [(server) => server.method('m', { era: 'modern' }, ok), /method "m" exists already/],
     [(server) => server.method('ping', {}, ok), /exists already/],
     [(server) => server.method('n', { era: 'legacy' }, ok), /"modern" or "handshake"/],
     [(server) => server.method('notifications/x', {}, ok), /is a notification/],
     [tool(Type.Object({ when: Type.Date() })), /input of tool "b" is not a usable/],
-    [tool(object({ a: { $ref: 'https://schemas.example/a' } })), /can't resolve reference/],
     [tool(object({ a: mirrored('two words') })), /valid header name/],
     [tool(object({ a: mirrored('A', 'number') })), /string, integer or boolean/],
     [tool(object({ a: mirrored('A'), b: mirrored('a') })), /names "a" twice/],
@@ -144,6 +143,7 @@ t.test('input_required', async (t) => {
     [url, { elicitation: {} }, { elicitation: { url: {} } }],
     [url, { elicitation: { url: {} } }, undefined],
     [{ method: 'sampling/createMessage', params: { tools: [] } }, { sampling: {} }, { sampling: { tools: {} } }],
+    [{ method: 'sampling/createMessage', params: { toolChoice: { mode: 'none' } } }, { sampling: {} }, { sampling: { tools: {} } }],
     [{ method: 'sampling/createMessage' }, { sampling: {} }, undefined]
   ]) {
     const { status, last } = await ask(call('asks', { inputRequests: { request } }, { capabilities }))

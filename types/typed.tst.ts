@@ -1,0 +1,42 @@
+import { Type as Type0 } from '@sinclair/typebox'
+import { expect, test } from 'tstyche'
+import { Type } from 'typebox'
+import { type ToolResult, typedServer } from '../plugin/typed/index.js'
+
+const server = typedServer({ name: 'test', version: '1' })
+
+test('typebox 1.x is inferred', () => {
+  const pair = Type.Tuple([Type.Number(), Type.String()])
+  const input = Type.Object({ pair, unit: Type.Optional(Type.Enum(['cm', 'in'])) })
+  server.tool('a', { input, output: pair }, (args) => {
+    expect(args).type.toBe<{ pair: [number, string], unit?: 'cm' | 'in' }>()
+    return { structuredContent: args.pair }
+  })
+  server.method('b', { params: Type.Unsafe<{ id: 1 }>({ type: 'object' }) }, (params) => {
+    expect(params).type.toBe<{ id: 1 }>()
+  })
+  expect({ structuredContent: 'a' }).type.not.toBeAssignableTo<ToolResult<typeof pair>>()
+})
+
+test('unions and recursive types are inferred', () => {
+  const input = Type0.Union([Type0.Object({ a: Type0.Null() }), Type0.Object({ b: Type0.Null() })])
+  server.tool('a', { input }, (args) => {
+    expect(args).type.toBe<{ a: null } | { b: null }>()
+    return { content: [] }
+  })
+  const Tree = Type.Object({ name: Type.String(), children: Type.Array(Type.Ref('Tree')) })
+  server.tool('b', { input: Type.Cyclic({ Tree }, 'Tree') }, ({ children }) => {
+    expect(children[0]?.name).type.toBe<string | undefined>()
+    return { content: [] }
+  })
+})
+
+test('a plain schema can be a reference, and an output need not be an object', () => {
+  server.tool('a', { input: { $ref: 'user#' }, output: { type: 'array' } }, (args) => {
+    expect(args).type.toBe<Record<string, unknown>>()
+    return { structuredContent: [1] }
+  })
+  expect({ structuredContent: [1] }).type.not.toBeAssignableTo<ToolResult<{ type: 'object' }>>()
+  expect(server.tool)
+    .type.not.toBeCallableWith('b', { input: { type: 'string' } }, () => ({ content: [] }))
+})
