@@ -6,6 +6,7 @@ import { headerValue } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { unsupportedVersion } from '../classify/revisions.js'
 import type { BodySummary, MessageSummary } from '../classify/summary.js'
+import { SERVER_ERROR } from '../protocol/codes.js'
 import { CAPABILITIES_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION, HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
 import { checkMirror, differingHeader, missingHeader } from './mirror.js'
@@ -74,10 +75,7 @@ export function modernGate (
   { modern, handshake }: Versions
 ): Refusal | null {
   const { kind, id } = message
-  // The official client falls back to `initialize` only when the list holds no modern revision.
-  if (modern.length === 0) {
-    return unsupportedVersion(version, handshake, id, ' This endpoint has no modern leg.')
-  }
+  if (modern.length === 0) return noModernLeg(version, handshake, id)
   if (!modern.includes(version)) return unsupportedVersion(version, modern, id, SEE_VERSIONS)
 
   // A modern client sends no responses.
@@ -94,6 +92,19 @@ export function modernGate (
 
   return checkMethodHeader(headers['mcp-method'], message) ??
     checkNameHeader(headers['mcp-name'], message)
+}
+
+/**
+ * A client that gets a modern error code takes the server for a modern one, and does not fall back
+ * to `initialize`. So this refusal has the code that a server of SDK 1.x answers with.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#backward-compatibility
+ */
+function noModernLeg (
+  requested: string, served: readonly string[], id: RequestId | undefined
+): Refusal {
+  const refused = unsupportedVersion(requested, served, id, ' This endpoint has no modern leg.')
+  const error = { ...refused.body.error, code: SERVER_ERROR }
+  return { ...refused, body: { ...refused.body, error } }
 }
 
 /**

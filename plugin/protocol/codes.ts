@@ -4,6 +4,7 @@ export const INVALID_REQUEST = -32600
 export const METHOD_NOT_FOUND = -32601
 export const INVALID_PARAMS = -32602
 export const INTERNAL_ERROR = -32603
+export const SERVER_ERROR = -32000
 
 // https://modelcontextprotocol.io/specification/2026-07-28/basic#error-codes
 export const HEADER_MISMATCH = -32020

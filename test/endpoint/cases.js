@@ -112,7 +112,10 @@ export const CASES = {
     ['GET', bodiless('GET', OLD), refusal('method-not-allowed', -32600, undefined, 405)]
   ],
   handshakeOnly: [
-    ['discovery', modern('server/discover', {}, { id: 0 }), unsupported(0, MODERN, HANDSHAKES)]
+    ['discovery', modern('server/discover', {}, { id: 0 }), { ...unsupported(0, MODERN, HANDSHAKES), code: -32000 }],
+    ['a later revision', modern('tools/list', {}, { claim: NEXT }), { ...unsupported(7, NEXT, HANDSHAKES), code: -32000 }],
+    ['modern claim alone', bare(claiming(MODERN)), { ...unsupported(7, MODERN, HANDSHAKES), code: -32000 }],
+    ['modern notification', under(MODERN, notification('a')), { ...unsupported(undefined, MODERN, HANDSHAKES), code: -32000 }]
   ],
   custom: [
     ['header switched off', under(OLD, list), unsupported(7, OLD, [MODERN, NEXT, '2025-06-18'])],
