@@ -18,9 +18,10 @@ export interface MessageSummary {
   claim: unknown
   /** Whether `params._meta` has the client's capabilities, as an object. */
   hasCapabilities: boolean
-  /** `params.name` and `params.uri`, one of which the `Mcp-Name` header may have to repeat. */
+  /** Three fields of `params`, one of which the `Mcp-Name` header may have to repeat. */
   name: unknown
   uri: unknown
+  taskId: unknown
   /** The revision that an `initialize` asks for. */
   initializeVersion: unknown
 }
@@ -44,6 +45,7 @@ function summarizeMessage (message: JsonObject): MessageSummary {
     hasCapabilities: isObject(meta[CAPABILITIES_KEY]),
     name: params.name,
     uri: params.uri,
+    taskId: params.taskId,
     initializeVersion: params.protocolVersion
   }
 }

@@ -17,6 +17,7 @@ export const NOT_A_MESSAGE =
   'If present, id must be a string or an integer, and params an object.'
 
 const SEE_VERSIONS = ' See the versions option.'
+const TASK_METHODS = new Set<unknown>(['tasks/get', 'tasks/update', 'tasks/cancel'])
 
 /**
  * Refuses a handshake-era request for its revision. It lists the revisions of both eras, since this
@@ -127,12 +128,18 @@ function checkMethodHeader (
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#standard-request-headers
  */
 function checkNameHeader (
-  header: string | string[] | undefined, { kind, id, method, name, uri }: MessageSummary
+  header: string | string[] | undefined, { kind, id, method, name, uri, taskId }: MessageSummary
 ): Refusal | null {
   if (kind === 'notification' && !header) return null
   if (method === 'tools/call' || method === 'prompts/get') {
     return checkMirror('Mcp-Name', header, 'params.name', name, id)
   }
   if (method === 'resources/read') return checkMirror('Mcp-Name', header, 'params.uri', uri, id)
+  // A balancer may route by this header to the instance that holds the task. The extension binds
+  // only clients to send it, and one that is absent misleads no balancer, so that request passes.
+  // https://github.com/modelcontextprotocol/ext-tasks/blob/main/specification/draft/tasks.md#streamable-http-routing-headers
+  if (header !== undefined && TASK_METHODS.has(method)) {
+    return checkMirror('Mcp-Name', header, 'params.taskId', taskId, id)
+  }
   return null
 }

@@ -20,6 +20,7 @@ const bare = (body, headers) => under(undefined, body, headers)
 const bodiless = (method, version) => ({ method, headers: { [VERSION]: version } })
 const listWith = (headers) => modern('tools/list', {}, { headers })
 const call = (name, sent) => modern('tools/call', { name, arguments: {} }, { headers: { 'mcp-name': sent } })
+const task = (method, sent) => modern(method, { taskId: 'one' }, { headers: { 'mcp-name': sent } })
 const list = rpc('tools/list')
 
 const served = (leg, version = null) => ({ leg, version })
@@ -98,6 +99,13 @@ export const CASES = {
     ['Mcp-Name wrong', call('drop', 'read'), refusal('header-mismatch', -32020, 7)],
     ['Mcp-Name blank', call('drop', ''), refusal('header-mismatch', -32020, 7)],
     ['Mcp-Name wrong for a prompt', modern('prompts/get', { name: 'a' }, { headers: { 'mcp-name': 'b' } }), refusal('header-mismatch', -32020, 7)],
+    ...['tasks/get', 'tasks/update', 'tasks/cancel'].flatMap((method) => [
+      [`${method}, Mcp-Name of another task`, task(method, 'two'), refusal('header-mismatch', -32020, 7)],
+      [`${method}, Mcp-Name of its task`, task(method, 'one'), served('modern', MODERN)],
+      [`${method}, wrapped Mcp-Name`, task(method, '=?base64?b25l?='), served('modern', MODERN)],
+      [`${method}, Mcp-Name absent`, task(method, undefined), served('modern', MODERN)]
+    ]),
+    ['Mcp-Name on a method that has none', task('tasks/other', 'two'), served('modern', MODERN)],
     ['Mcp-Name badly wrapped', call('add', '=?base64?YW!Rk?='), refusal('header-mismatch', -32020, 7)],
     ['Mcp-Name not ASCII', call('é', 'é'), refusal('header-mismatch', -32020, 7)],
     ['plain text', bare(list, { 'content-type': 'text/plain' }), refusal('unsupported-media-type', -32600, undefined, 415)],
