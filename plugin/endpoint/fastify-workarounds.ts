@@ -1,9 +1,11 @@
 // The two places where the endpoint changes something of Fastify's, because no hook or option does
 // the job. test/endpoint/fastify-workarounds.test.js checks what each assumes of Fastify, and fails
 // when a release changes it.
-import type {
-  FastifyInstance, FastifyRequest, RouteHandlerMethod, RouteOptions, RouteShorthandOptions
-} from 'fastify'
+import type { FastifyInstance, FastifyRequest, RouteOptions, RouteShorthandOptions } from 'fastify'
+import { isObject } from '../protocol/json.js'
+
+type Rewrite = (options: RouteShorthandOptions) => RouteShorthandOptions
+type Shorthand = (this: FastifyInstance, url: string, options: unknown, handler: unknown) => unknown
 
 /**
  * Keeps Fastify from parsing the body of a request such as a DELETE, which has none in MCP, though
@@ -25,31 +27,25 @@ export function skipBodyParsing (request: FastifyRequest): void {
  * An `onRoute` hook would be too late. The app's own run first, and @fastify/rate-limit reads
  * `config` in one. By then Fastify has also decided whether a GET route gets a HEAD route.
  */
-export function rewriteRouteOptions (
-  context: FastifyInstance, rewrite: (options: RouteOptions) => RouteOptions
-): void {
+export function rewriteRouteOptions (context: FastifyInstance, rewrite: Rewrite): void {
   const { route } = context
   context.route = function (this: FastifyInstance, options: RouteOptions) {
-    return route.call(this, rewrite(options))
+    return route.call(this, rewrite(options) as RouteOptions)
   } as FastifyInstance['route']
 
   // Fastify's own `get`, `post` and the rest do not call `route`, so they are replaced too.
-  for (const method of context.supportedMethods) {
-    Reflect.set(context, method.toLowerCase(), shorthandFor(method))
+  for (const method of [...context.supportedMethods, 'all']) {
+    const name = method.toLowerCase()
+    Reflect.set(context, name, wrapShorthand(Reflect.get(context, name), rewrite))
   }
-  Reflect.set(context, 'all', shorthandFor(context.supportedMethods))
 }
 
-function shorthandFor (method: string | string[]) {
-  return function (
-    this: FastifyInstance,
-    url: string,
-    optionsOrHandler: RouteShorthandOptions | RouteHandlerMethod,
-    handler: RouteHandlerMethod
-  ): FastifyInstance {
-    if (typeof optionsOrHandler === 'function') {
-      return this.route({ handler: optionsOrHandler, method, url })
+/** Leaves the arguments for Fastify's own shorthand to check, so that it throws as it always does. */
+function wrapShorthand (shorthand: Shorthand, rewrite: Rewrite): Shorthand {
+  return function (url, options, handler) {
+    if (typeof options === 'function' && !handler) {
+      return shorthand.call(this, url, rewrite({}), options)
     }
-    return this.route({ handler, ...optionsOrHandler, method, url })
+    return shorthand.call(this, url, isObject(options) ? rewrite(options) : options, handler)
   }
 }

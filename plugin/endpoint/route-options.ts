@@ -1,4 +1,4 @@
-import type { FastifyInstance, RouteOptions, RouteShorthandOptions } from 'fastify'
+import type { FastifyInstance, RouteShorthandOptions } from 'fastify'
 import { rewriteRouteOptions } from './fastify-workarounds.js'
 
 const HOOKS = [
@@ -12,7 +12,7 @@ export function shareRouteOptions (endpoint: FastifyInstance, shared: RouteShort
   rewriteRouteOptions(endpoint, (own) => merge(shared, own))
 }
 
-function merge (shared: RouteShorthandOptions, own: RouteOptions): RouteOptions {
+function merge (shared: RouteShorthandOptions, own: RouteShorthandOptions): RouteShorthandOptions {
   // Fastify answers a HEAD by running the GET handler, which here would open an event stream.
   const merged = { ...shared, ...own, exposeHeadRoute: false }
   for (const name of MERGED_BY_KEY) {

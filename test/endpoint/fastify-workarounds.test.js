@@ -71,3 +71,18 @@ t.test('the app\'s own route methods are left as they were', async (t) => {
   t.equal(app.get, get)
   t.equal(app.all, all)
 })
+
+t.test('a leg\'s shorthand throws what Fastify\'s own does', async (t) => {
+  for (const [code, ...args] of [
+    ['FST_ERR_ROUTE_DUPLICATED_HANDLER', '/', { handler }, handler],
+    ['FST_ERR_ROUTE_HANDLER_NOT_FN', '/', { handler: 'a' }, handler],
+    ['FST_ERR_ROUTE_OPTIONS_NOT_OBJ', '/', handler, handler],
+    ['FST_ERR_ROUTE_OPTIONS_NOT_OBJ', '/', null, handler],
+    ['FST_ERR_ROUTE_OPTIONS_NOT_OBJ', '/', [], handler],
+    ['FST_ERR_ROUTE_MISSING_HANDLER', '/', {}],
+    ['FST_ERR_INVALID_URL', undefined, handler]
+  ]) {
+    t.throws(() => Fastify().post(...args), { code })
+    await t.rejects(endpoint({ modern: async (leg) => { leg.post(...args) } }), { code })
+  }
+})
