@@ -18,6 +18,10 @@ type Shorthand = (this: FastifyInstance, url: string, options: unknown, handler:
  */
 export function skipBodyParsing (request: FastifyRequest): void {
   delete request.raw.headers['content-type']
+  // A hook that has assigned `request.headers` may have put a copy of the header there.
+  if (request.headers['content-type'] !== undefined) {
+    request.headers = { ...request.headers, 'content-type': undefined }
+  }
 }
 
 /**

@@ -22,6 +22,16 @@ t.test('the body of a DELETE is not parsed, whatever its Content-Type', async (t
   }
 })
 
+t.test('nor is it parsed after a hook has assigned request.headers', async (t) => {
+  const app = Fastify().addHook('onRequest', async (request) => {
+    request.headers = { ...request.headers, 'x-user': 'ada' }
+  })
+  await endpoint({ handshake: async (leg) => { leg.delete('/', async ({ headers }) => headers['x-user']) } }, app)
+  for (const type of ['junk', 'application/json']) {
+    t.equal((await inject(app, { method: 'DELETE', headers: { 'content-type': type } })).body, 'ada', type)
+  }
+})
+
 t.test('a plugin\'s onRoute hook runs after the app\'s, too late to stop HEAD', async (t) => {
   const order = []
   const app = Fastify().addHook('onRoute', ({ method }) => { order.push(`app ${method}`) })
