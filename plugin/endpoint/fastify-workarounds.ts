@@ -1,4 +1,4 @@
-// The two places where the endpoint changes something of Fastify's, because no hook or option does
+// The three places where the endpoint changes something of Fastify's, because no hook or option does
 // the job. test/endpoint/fastify-workarounds.test.js checks what each assumes of Fastify, and fails
 // when a release changes it.
 import type { FastifyInstance, FastifyRequest, RouteOptions, RouteShorthandOptions } from 'fastify'
@@ -52,4 +52,14 @@ function wrapShorthand (shorthand: Shorthand, rewrite: Rewrite): Shorthand {
     }
     return shorthand.call(this, url, isObject(options) ? rewrite(options) : options, handler)
   }
+}
+
+/**
+ * Keeps the URL that the `onRoute` hooks saw in a route's options. Fastify goes on to add the twin
+ * with a trailing slash, and writes that URL into the same object, which @fastify/swagger has kept
+ * to read later. Declaring the twin as a route of its own would give it a second rate limit.
+ */
+export function keepRouteUrl (context: FastifyInstance, route: RouteOptions): void {
+  const { url } = route
+  context.after(() => { Object.assign(route, { url, path: url }) })
 }

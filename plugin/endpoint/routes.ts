@@ -6,6 +6,7 @@ import { idOf } from '../protocol/messages.js'
 import { checkBeforeBody } from './admit.js'
 import { refuseIfBodyError } from './body.js'
 import { addEraConstraint, type ConstrainRoute, countConstraints } from './constraint.js'
+import { keepRouteUrl } from './fastify-workarounds.js'
 import { type Settings, trimTrailingSlash } from './options.js'
 import { refuse } from './refuse.js'
 import { shareRouteOptions } from './route-options.js'
@@ -20,6 +21,8 @@ export class Routes {
   readonly #unconstrainedMethods = new Set<string>()
   /** The first fault found in a leg's routes. */
   #problem: string | undefined
+  /** Tells the fallback route from a leg's. Its handler cannot, since other plugins wrap handlers. */
+  #isAddingFallback = false
   readonly #checkBeforeBody: onRequestHookHandler
   readonly #constrainRoute: ConstrainRoute
   readonly #sharedConstraintCount: number
@@ -34,10 +37,11 @@ export class Routes {
   /** Adapts each route that is declared in an era's context from now on. */
   adaptRoutesOf (context: FastifyInstance, era: Era): void {
     context.addHook('onRoute', (route) => {
-      if (route.handler !== fallbackHandler) this.#addLegRoute(route, era, context.prefix)
+      if (!this.#isAddingFallback) this.#addLegRoute(route, era, context.prefix)
       route.onRequest = [route.onRequest as onRequestHookHandler[], this.#checkBeforeBody].flat()
       deferValidation(route)
       refuseBodyErrorsFirst(route)
+      keepRouteUrl(context, route)
     })
   }
 
@@ -58,7 +62,9 @@ export class Routes {
       .filter((method) => method !== 'OPTIONS' && !this.#unconstrainedMethods.has(method))
     // `hide` keeps the route out of the document that @fastify/swagger makes.
     const schema = { hide: true } as RouteOptions['schema']
+    this.#isAddingFallback = true
     handshake.route({ method: methods, url: '/', schema, handler: fallbackHandler })
+    this.#isAddingFallback = false
   }
 
   #addLegRoute (route: RouteOptions, era: Era, prefix: string): void {

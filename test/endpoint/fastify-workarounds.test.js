@@ -96,3 +96,12 @@ t.test('a leg\'s shorthand throws what Fastify\'s own does', async (t) => {
     await t.rejects(endpoint({ modern: async (leg) => { leg.post(...args) } }), { code })
   }
 })
+
+t.test('Fastify adds a slash to the URL in the options that an onRoute hook has kept', async (t) => {
+  const kept = []
+  const app = Fastify().addHook('onRoute', (route) => { kept.push(route) })
+  await app.register(async (child) => { child.post('/', handler) }, { prefix: '/plain' })
+  t.strictSame(kept.splice(0).map(({ url }) => url), ['/plain/'])
+  await endpoint({}, app)
+  t.strictSame(new Set(kept.map(({ url }) => url)), new Set(['/mcp']))
+})
