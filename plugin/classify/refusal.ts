@@ -14,6 +14,7 @@ export const REFUSALS = {
   'host-not-allowed': [403, INVALID_REQUEST],
   'method-not-allowed': [405, INVALID_REQUEST],
   'unsupported-media-type': [415, INVALID_REQUEST],
+  'body-already-read': [500, INTERNAL_ERROR],
   'body-too-large': [413, INVALID_REQUEST],
   'body-unreadable': [400, PARSE_ERROR],
   'body-empty': [400, PARSE_ERROR],

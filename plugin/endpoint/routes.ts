@@ -1,4 +1,6 @@
-import type { FastifyInstance, onRequestHookHandler, RouteOptions } from 'fastify'
+import type {
+  FastifyInstance, onRequestHookHandler, preParsingHookHandler, RouteOptions
+} from 'fastify'
 import type { Era } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
 import { InvalidRoute } from '../options/errors.js'
@@ -7,6 +9,7 @@ import { checkBeforeBody } from './admit.js'
 import { refuseIfBodyError } from './body.js'
 import { addEraConstraint, type ConstrainRoute, countConstraints } from './constraint.js'
 import { keepRouteUrl } from './fastify-workarounds.js'
+import { replayHostBody } from './host-body.js'
 import { type Settings, trimTrailingSlash } from './options.js'
 import { refuse } from './refuse.js'
 import { shareRouteOptions } from './route-options.js'
@@ -39,6 +42,7 @@ export class Routes {
     context.addHook('onRoute', (route) => {
       if (!this.#isAddingFallback) this.#addLegRoute(route, era, context.prefix)
       route.onRequest = [route.onRequest as onRequestHookHandler[], this.#checkBeforeBody].flat()
+      route.preParsing = [route.preParsing as preParsingHookHandler[], replayHostBody].flat()
       deferValidation(route)
       refuseBodyErrorsFirst(route)
       keepRouteUrl(context, route)
