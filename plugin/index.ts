@@ -24,7 +24,7 @@ import { classifyRequest } from './endpoint/verdict.js'
  */
 export const mcpEra: FastifyPluginAsync<McpEraOptions> = fastifyPlugin(plugin, {
   name: 'fastify-mcp-era',
-  fastify: '^5.12.0'
+  fastify: '^5.3.2'
 })
 
 async function plugin (app: FastifyInstance, options: McpEraOptions): Promise<void> {

@@ -5,11 +5,14 @@ import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { checkVersionHeader } from '../classify/revisions.js'
 import { quote } from '../protocol/json.js'
+import { unsupportedMediaType } from './body.js'
 import { skipBodyParsing } from './fastify-workarounds.js'
 import { unsupportedHandshakeVersion } from './gates.js'
 import type { Settings } from './options.js'
 import { refuse } from './refuse.js'
 import { stateOf } from './request-state.js'
+
+const JSON_MEDIA_TYPE = /^application\/json[ \t]*(?:;|$)/i
 
 /**
  * Notes a version header that the handshake leg does not serve. The refusal is sent later: by
@@ -62,11 +65,17 @@ function checkOriginAndHost (request: FastifyRequest, settings: Settings): Refus
     const problem = `Origin ${quote(origin)} is not allowed. See the allowedOrigins option.`
     return refusal('origin-not-allowed', problem)
   }
-  if (allowsHost !== undefined && !allowsHost(request.hostname, request)) {
-    const problem = `Host ${quote(request.hostname)} is not allowed. See the allowedHosts option.`
-    return refusal('host-not-allowed', problem)
-  }
-  return null
+  if (allowsHost === undefined) return null
+  const hostName = withoutPort(request.host)
+  if (allowsHost(hostName, request)) return null
+  const problem = `Host ${quote(hostName)} is not allowed. See the allowedHosts option.`
+  return refusal('host-not-allowed', problem)
+}
+
+/** As `request.hostname`, which before Fastify 5.6.2 cuts an IPv6 address at its first colon. */
+function withoutPort (host: string): string {
+  const colon = host.indexOf(':', host.indexOf(']') + 1)
+  return colon === -1 ? host : host.slice(0, colon)
 }
 
 /**
@@ -81,9 +90,9 @@ function checkMethod (
 }
 
 function checkContentType (request: FastifyRequest): Refusal | null {
-  if (request.mediaType === 'application/json') return null
-  const sent = quote(request.headers['content-type'] ?? '')
-  return refusal('unsupported-media-type', `Content-Type must be application/json, not ${sent}.`)
+  const sent = request.headers['content-type'] ?? ''
+  if (sent === 'application/json' || JSON_MEDIA_TYPE.test(sent)) return null
+  return unsupportedMediaType(request)
 }
 
 /** Refuses the version header that `guardVersionHeader` noted, if it noted one. */

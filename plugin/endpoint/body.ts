@@ -2,7 +2,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
 import { summarize } from '../classify/summary.js'
-import { objectOrEmpty } from '../protocol/json.js'
+import { objectOrEmpty, quote } from '../protocol/json.js'
 import { parseBody } from './parse.js'
 import { refuse, Refused } from './refuse.js'
 import { stateOf } from './request-state.js'
@@ -57,6 +57,9 @@ function refusalFor (error: unknown, request: FastifyRequest): Refusal | null {
     const limit = request.routeOptions.bodyLimit
     return refusal('body-too-large', `The body is over ${limit} bytes. See the bodyLimit option.`)
   }
+  // Fastify is stricter than `checkBeforeBody` about the parameters of a media type.
+  const isMediaTypeError = code === 'FST_ERR_CTP_INVALID_MEDIA_TYPE'
+  if (isMediaTypeError && stateOf(request).isReadingBody) return unsupportedMediaType(request)
   // Errors of the socket and of a decompressor share no code. Fastify gives them all status 400.
   if (statusCode === 400 && stateOf(request).isReadingBody) {
     const problem =
@@ -64,4 +67,9 @@ function refusalFor (error: unknown, request: FastifyRequest): Refusal | null {
     return refusal('body-unreadable', problem)
   }
   return null
+}
+
+export function unsupportedMediaType (request: FastifyRequest): Refusal {
+  const sent = quote(request.headers['content-type'] ?? '')
+  return refusal('unsupported-media-type', `Content-Type must be application/json, not ${sent}.`)
 }

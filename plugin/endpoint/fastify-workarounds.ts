@@ -1,6 +1,6 @@
-// The three places where the endpoint changes something of Fastify's, because no hook or option does
-// the job. test/endpoint/fastify-workarounds.test.js checks what each assumes of Fastify, and fails
-// when a release changes it.
+// The three places where the endpoint changes something of Fastify's, because no hook or option
+// does the job. test/endpoint/fastify-workarounds.test.js checks what each assumes of Fastify, and
+// fails when a release changes it.
 import type { FastifyInstance, FastifyRequest, RouteOptions, RouteShorthandOptions } from 'fastify'
 import { isObject } from '../protocol/json.js'
 
@@ -44,7 +44,7 @@ export function rewriteRouteOptions (context: FastifyInstance, rewrite: Rewrite)
   }
 }
 
-/** Leaves the arguments for Fastify's own shorthand to check, so that it throws as it always does. */
+/** Leaves the arguments for Fastify's own shorthand to check, so that it throws as usual. */
 function wrapShorthand (shorthand: Shorthand, rewrite: Rewrite): Shorthand {
   return function (url, options, handler) {
     if (typeof options === 'function' && !handler) {

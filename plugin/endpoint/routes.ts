@@ -24,7 +24,7 @@ export class Routes {
   readonly #unconstrainedMethods = new Set<string>()
   /** The first fault found in a leg's routes. */
   #problem: string | undefined
-  /** Tells the fallback route from a leg's. Its handler cannot, since other plugins wrap handlers. */
+  /** Tells the fallback route from a leg's. Its handler cannot: other plugins wrap handlers. */
   #isAddingFallback = false
   readonly #checkBeforeBody: onRequestHookHandler
   readonly #constrainRoute: ConstrainRoute

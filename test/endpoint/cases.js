@@ -48,6 +48,7 @@ export const CASES = {
     ['repeated handshake header', under(`${OLD}, ${OLD}`, list), served('handshake', OLD)],
     ['charset parameter', bare(list, { 'content-type': 'application/json; charset=utf-8' }), served('handshake')],
     ['content type in capitals', bare(list, { 'content-type': 'Application/JSON;Charset=UTF-8' }), served('handshake')],
+    ['space before a parameter', bare(list, { 'content-type': 'application/json ; charset=utf-8' }), served('handshake')],
     ['Accept of anything', bare(initialize(), { accept: '*/*' }), served('handshake')],
 
     ['modern', modern('tools/list'), served('modern', MODERN)],
@@ -109,6 +110,7 @@ export const CASES = {
     ['Mcp-Name badly wrapped', call('add', '=?base64?YW!Rk?='), refusal('header-mismatch', -32020, 7)],
     ['Mcp-Name not ASCII', call('é', 'é'), refusal('header-mismatch', -32020, 7)],
     ['plain text', bare(list, { 'content-type': 'text/plain' }), refusal('unsupported-media-type', -32600, undefined, 415)],
+    ['a type that only begins like JSON', bare(list, { 'content-type': 'application/json-seq' }), refusal('unsupported-media-type', -32600, undefined, 415)],
     ['no content type', bare(undefined, { 'content-type': undefined }), refusal('unsupported-media-type', -32600, undefined, 415)],
     ['foreign page', listWith({ origin: 'https://site.example' }), refusal('origin-not-allowed', -32600, undefined, 403)],
     ['foreign page comes before the method', { method: 'PUT', headers: { origin: 'null' } }, refusal('origin-not-allowed', -32600, undefined, 403)],

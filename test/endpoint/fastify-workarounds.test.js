@@ -2,7 +2,7 @@
 // the workaround may be ready to go. The other shows that it still works.
 import Fastify from 'fastify'
 import t from 'tap'
-import { endpoint, inject } from '../support/endpoint.js'
+import { endpoint, inject, refused } from '../support/endpoint.js'
 
 const handler = async () => 'ok'
 
@@ -104,4 +104,9 @@ t.test('Fastify adds a slash to the URL in the options that an onRoute hook has 
   t.strictSame(kept.splice(0).map(({ url }) => url), ['/plain/'])
   await endpoint({}, app)
   t.strictSame(new Set(kept.map(({ url }) => url)), new Set(['/mcp']))
+})
+
+t.test('a media type whose parameters Fastify cannot read gets the endpoint\'s own 415', async (t) => {
+  const headers = { 'content-type': 'application/json; charset' }
+  refused(t, await inject(await endpoint(), { headers, body: '{}' }), 415, -32600, /must be application\/json/)
 })
