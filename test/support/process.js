@@ -3,11 +3,15 @@ import { once } from 'node:events'
 import net from 'node:net'
 import { until } from './http.js'
 
+/** The program that stands in for `redis-server`. Set it to `valkey-server` to test against Valkey. */
+export const REDIS_SERVER = process.env.REDIS_SERVER ?? 'redis-server'
+
 export const isInstalled = (program) => spawnSync('sh', ['-c', 'command -v "$0"', program]).status === 0
 
 /** Options for a test that needs a program: a skip where it is absent, but never under .ci/run. */
 export function needs (...programs) {
-  const missing = programs.filter((program) => !isInstalled(program)).join(' and ')
+  const wanted = programs.map((program) => program === 'redis-server' ? REDIS_SERVER : program)
+  const missing = wanted.filter((program) => !isInstalled(program)).join(' and ')
   if (missing && process.env.REQUIRE_PROGRAMS) throw new Error(`${missing} must be installed`)
   return missing ? { skip: `${missing} is not installed` } : {}
 }

@@ -4,12 +4,12 @@ import { Redis } from 'ioredis'
 import { createInstance } from '../redis/instance.js'
 import { listen, open, send, until } from './http.js'
 import { rpc } from './messages.js'
-import { freePort, launch } from './process.js'
+import { freePort, launch, REDIS_SERVER } from './process.js'
 
 /** A real Redis on a private port, with no persistence. */
 export async function startRedis (t) {
   const port = await freePort()
-  const start = () => launch(t, 'redis-server', ['--port', port, '--bind', '127.0.0.1', '--save', ''], /Ready to accept/)
+  const start = () => launch(t, REDIS_SERVER, ['--port', port, '--bind', '127.0.0.1', '--save', ''], /Ready to accept/)
   let server = await start()
   const client = new Redis({ host: '127.0.0.1', port, retryStrategy: () => 50, maxRetriesPerRequest: null }).on('error', () => {})
   t.teardown(() => client.disconnect())
