@@ -3,24 +3,25 @@ import type { FastifyBaseLogger } from 'fastify'
 import type { Redis } from 'ioredis'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
-import { type Script, SCRIPTS } from './scripts.js'
-
-export type ScriptArguments = Array<string | number>
-type ScriptedRedis = Redis & Record<Script, (...args: ScriptArguments) => Promise<unknown>>
+import { RedisLink, type ScriptArguments, type ScriptedRedis } from './link.js'
+import type { Script } from './scripts.js'
 
 export function unavailable (): Refused {
   const cause = 'The session store cannot be reached, or is still recovering. Try again.'
   return new Refused(refusal('cluster-unavailable', cause))
 }
 
-/** One instance's two connections to Redis, and the names that it uses there. */
+/** One endpoint's use of the shared connections to Redis, and the names that it has there. */
 export class RedisConnections {
   /** Names this instance in session records, in its lease and in its inbox channel. */
   readonly id = randomUUID()
-  readonly commands: ScriptedRedis
-  readonly subscriber: Redis
+  readonly link: RedisLink
+  /** Reaches every instance, so it carries only what release 0.1 knows. */
   readonly eventChannel: string
+  /** Reaches every instance that is later than release 0.1. */
+  readonly peerChannel: string
   readonly #inboxPrefix: string
+  readonly #channels: string[]
 
   constructor (
     client: Redis,
@@ -28,27 +29,14 @@ export class RedisConnections {
     readonly timeout: number,
     readonly log: FastifyBaseLogger
   ) {
-    // The copies take their address and credentials from the user's client. They must not queue or
-    // resend commands, because a late PUBLISH would run a call twice.
-    const duplicate = (): Redis => client.duplicate({
-      lazyConnect: true,
-      enableOfflineQueue: false,
-      autoResendUnfulfilledCommands: false,
-      autoResubscribe: false,
-      enableAutoPipelining: false,
-      maxRetriesPerRequest: 0,
-      commandTimeout: timeout,
-      socketTimeout: 5 * timeout,
-      retryStrategy: () => timeout / 2,
-      scripts: SCRIPTS
-    }).on('error', (error) => log.debug({ err: error }, 'MCP cluster connection failed'))
-    this.commands = duplicate() as ScriptedRedis
-    this.subscriber = duplicate()
+    this.link = RedisLink.for(client, prefix, timeout, log)
     // Redis shares channels between its databases, and ioredis applies `keyPrefix` only to keys.
     // So both go into the name, to keep unrelated apps apart.
     const channels = `${client.options.keyPrefix}${prefix}db${client.options.db}:`
     this.eventChannel = `${channels}events`
+    this.peerChannel = `${channels}peers`
     this.#inboxPrefix = `${channels}inbox:`
+    this.#channels = [this.inboxOf(this.id), this.eventChannel, this.peerChannel]
   }
 
   get leaseKey (): string {
@@ -59,14 +47,43 @@ export class RedisConnections {
     return this.#inboxPrefix + instance
   }
 
-  /** Runs a script, with the keys and the first two arguments that all of them take. */
-  async run<Result> (script: Script, sessionId: string, ...args: ScriptArguments): Promise<Result> {
-    const keys = [`${this.prefix}lease:`, `${this.prefix}session:${sessionId}`]
-    return await this.commands[script](...keys, this.id, this.#inboxPrefix, ...args) as Result
+  join (onMessage: (text: string) => void, onClose: () => void): void {
+    this.link.join(this.prefix, onClose)
+    for (const channel of this.#channels) this.link.receivers.set(channel, onMessage)
   }
 
-  disconnect (): void {
-    this.commands.disconnect()
-    this.subscriber.disconnect()
+  leave (): void {
+    for (const channel of this.#channels) this.link.receivers.delete(channel)
+    this.link.leave(this.prefix)
+  }
+
+  subscribe (): Promise<unknown> {
+    const { subscriber } = this.link
+    return this.link.reply(subscriber, subscriber.subscribe(...this.#channels))
+  }
+
+  unsubscribe (): Promise<unknown> {
+    const { subscriber } = this.link
+    return this.link.reply(subscriber, subscriber.unsubscribe(...this.#channels))
+  }
+
+  /** Sends a command, which must be answered within the timeout. */
+  command<Result> (send: (commands: ScriptedRedis) => Promise<Result>): Promise<Result> {
+    const { commands } = this.link
+    return this.link.reply(commands, send(commands))
+  }
+
+  /** Runs a script, with the keys and the first two arguments that all of them take. */
+  run<Result> (script: Script, sessionId: string, ...args: ScriptArguments): Promise<Result> {
+    const keys = [`${this.prefix}lease:`, `${this.prefix}session:${sessionId}`]
+    return this.command((commands) => {
+      return commands[script](...keys, this.id, this.#inboxPrefix, ...args) as Promise<Result>
+    })
+  }
+
+  /** Logs why a request's work in Redis failed, and throws the refusal that its client gets. */
+  readonly refuse = (error: unknown): never => {
+    this.link.faults.commandFailed(error)
+    throw unavailable()
   }
 }

@@ -6,20 +6,32 @@ import type {
 } from '../session/cluster.js'
 import type { ServerEvent } from '../session/notifier.js'
 import { type RedisConnections, unavailable } from './connections.js'
-import { canResumeStreams, Heartbeat } from './heartbeat.js'
+import { withDeadline } from './deadline.js'
+import { DISCONNECTED } from './fault-log.js'
+import { Heartbeat, isCurrent } from './heartbeat.js'
+import { Limiter } from './limiter.js'
+import { LostRecords } from './lost-records.js'
 import { withPendingIds } from './pending-ids.js'
 import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { Relays } from './relays.js'
+
+/**
+ * When an instance goes, all of its GET streams come back at once, and each builds a server. With
+ * so few in a turn of the event loop, calls and heartbeats still get theirs.
+ */
+const STREAM_LOOKUPS_AT_ONCE = 8
 
 /** One endpoint of one instance, as a member of a cluster on Redis. */
 export class RedisMember implements ClusterMember {
   readonly #pubSub: PubSub
   readonly #relays: Relays
   readonly #heartbeat: Heartbeat
+  readonly #streamLookups = new Limiter(STREAM_LOOKUPS_AT_ONCE)
   /** Set by `host`, which an endpoint with no sessions never calls. */
   #sessions!: SessionHost
   #records!: Records
+  #lostRecords!: LostRecords
   /** Ended sessions whose records are still in Redis. A request could otherwise rebuild one. */
   readonly #pendingRemovals = new Set<string>()
   /**
@@ -35,19 +47,29 @@ export class RedisMember implements ClusterMember {
       return this.#serveRelayed(id, sent, sink)
     })
     this.#heartbeat = new Heartbeat(redis, {
-      onDisruption: () => this.#relays.abandonAll(),
-      onRecovery: (restarted) => this.#recover(restarted),
-      watch: () => this.#relays.watch()
+      onDisruption: () => {
+        this.#relays.abandonAll()
+        this.#pubSub.reopenWindows()
+      },
+      onRecovery: (mayHaveLostData) => this.#recover(mayHaveLostData),
+      watch: () => [this.#relays.watch(), this.#pubSub.watch()]
     })
-    this.#pubSub.listen((from, message) => {
-      if (message.type === 'event') onEvent(message.event)
-      else this.#relays.receive(from, message)
+    this.#pubSub.on('event', (_from, { event }) => onEvent(event))
+    // Peers wait for every instance to answer, even one with no sessions. `host` replaces this.
+    this.#pubSub.on('restore', (id, { search, epoch }) => {
+      this.#pubSub.send({ id, epoch }, { type: 'searched', search, isRestored: false })
     })
+    redis.join((text) => this.#pubSub.receive(text), () => this.#heartbeat.disrupt(DISCONNECTED))
+  }
+
+  get isUp (): boolean {
+    return this.#heartbeat.isUp
   }
 
   host (sessions: SessionHost): void {
     this.#sessions = sessions
-    this.#records = new Records(this.redis, sessions)
+    this.#records = new Records(this.redis, sessions, this.#heartbeat)
+    this.#lostRecords = new LostRecords(this.redis, this.#pubSub, this.#records, this.#heartbeat)
     this.#renewal = setInterval(() => this.#renewBusyRecords(), sessions.idleTimeout / 3).unref()
   }
 
@@ -55,18 +77,26 @@ export class RedisMember implements ClusterMember {
     return this.#heartbeat.start()
   }
 
+  paced<Result> (lookUp: () => Promise<Result>): Promise<Result> {
+    return this.#streamLookups.run(lookUp)
+  }
+
   async locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation> {
     const ourEpoch = this.#epochOrRefuse()
-    const located = await this.#records.locate(id, access, hasRoom, this.#heartbeat.arePeersBack)
+    let located = await this.#records.locate(id, access, hasRoom, this.#heartbeat.arePeersBack)
+    if (located[0] === 'missing' && await this.#lostRecords.restore(id)) {
+      // The session is alive, so a record that is evicted again at once must not mean 404.
+      located = await this.#records.locate(id, access, hasRoom, false)
+    }
     // After a disruption during the look-up, the reply may no longer be true.
     if (located[0] === 'unsure' || this.#epochOrRefuse() !== ourEpoch) throw unavailable()
     if (located[0] === 'here' || located[0] === 'adopted') {
       return { at: 'here', storedState: located[1], isAdopted: located[0] === 'adopted' }
     }
-    if (located[0] !== 'peer') return { at: located[0] }
-    const [, peer, peerEpoch] = located
-    const route = { session: id, peer, peerEpoch, ourEpoch }
-    const canResume = canResumeStreams(peerEpoch)
+    if (located[0] !== 'peer') return { at: located[0] === 'homeless' ? 'homeless' : 'nowhere' }
+    const peer = { id: located[1], epoch: located[2] }
+    const route = { session: id, peer, ourEpoch }
+    const canResume = isCurrent(peer.epoch)
     return {
       at: 'peer',
       canResume,
@@ -79,11 +109,11 @@ export class RedisMember implements ClusterMember {
 
   async create (session: StoredSession): Promise<void> {
     this.#epochOrRefuse()
-    await this.#records.save(session, true)
+    await this.#records.create(session)
   }
 
   async update (session: StoredSession): Promise<void> {
-    if (!await this.#records.save(session, false)) throw unavailable()
+    if (!await this.#records.update(session)) throw unavailable()
   }
 
   async remove (id: string): Promise<void> {
@@ -96,47 +126,51 @@ export class RedisMember implements ClusterMember {
   }
 
   publish (event: ServerEvent): void {
-    this.#pubSub.send(this.redis.eventChannel, { type: 'event', event })
+    this.#pubSub.broadcast(this.redis.eventChannel, { type: 'event', event })
   }
 
   async leave (): Promise<void> {
     clearInterval(this.#renewal)
     this.#heartbeat.stop()
     try {
-      if (this.#heartbeat.isUp) await this.#handOver()
+      // Other endpoints may go on using the connection, so the subscriptions end in any case.
+      await (this.isUp ? this.#handOver() : this.redis.unsubscribe())
     } catch {
       // The app must close even without Redis. Peers then find out from the lost subscription.
     }
-    this.redis.disconnect()
+    this.#pubSub.close()
+    this.redis.leave()
   }
 
   async #handOver (): Promise<void> {
-    const { commands, subscriber, leaseKey } = this.redis
+    const { leaseKey, timeout } = this.redis
+    // Large results need acknowledgements, which arrive only while this instance is subscribed.
+    await Promise.allSettled([withDeadline(this.#pubSub.flushed(), 2 * timeout)])
     // From here on a PUBLISH to this instance reaches nobody. So peers know for certain that their
     // requests were not run, and take the sessions over.
-    await subscriber.unsubscribe()
+    await this.redis.unsubscribe()
+    this.#pubSub.reopenWindows()
     do {
       await Promise.allSettled(this.#handOverSteps)
       await setImmediate()
     } while (this.#handOverSteps.size > 0)
     this.#relays.abandonAll()
-    await this.#pubSub.flushed()
-    await commands.del(leaseKey)
+    await withDeadline(this.#pubSub.flushed(), timeout)
+    await this.redis.command((commands) => commands.del(leaseKey))
   }
 
-  /** No request renews the record of a session that only has an open stream or a long call. */
   #renewBusyRecords (): void {
     if (!this.#heartbeat.isUp) return
     // A failure has been logged already, and a record outlasts several missed renewals.
-    this.#records.saveAll(({ isBusy }) => isBusy, false).catch(() => {})
+    this.#records.renewBusy().catch(() => {})
   }
 
-  async #recover (restarted: boolean): Promise<void> {
+  async #recover (mayHaveLostData: boolean): Promise<void> {
     for (const id of this.#pendingRemovals) {
       await this.#records.release(id, 'end')
       this.#pendingRemovals.delete(id)
     }
-    await this.#records?.saveAll(() => true, restarted)
+    await this.#records?.reconcile(mayHaveLostData)
   }
 
   #epochOrRefuse (): string {
@@ -148,7 +182,7 @@ export class RedisMember implements ClusterMember {
     if (await this.#sessions.serveRelayed(id, sent, sink)) return true
     // A peer can learn that this instance adopted the session before Redis's reply has arrived
     // here. Replies come in order, so after a PING's reply that one has been handled too.
-    const caughtUp = this.redis.commands.ping()
+    const caughtUp = this.redis.command((commands) => commands.ping())
       .then(() => setImmediate(), () => { throw unavailable() })
     await this.#beforeLeaving(caughtUp)
     if (await this.#sessions.serveRelayed(id, sent, sink)) return true

@@ -1,104 +1,144 @@
-import { setImmediate } from 'node:timers/promises'
-import type { ResponseFrame } from '../response/sink.js'
-import type { SerializedRequest } from '../session/caller.js'
-import type { ServerEvent } from '../session/notifier.js'
+import type { Backlog } from './backlog.js'
 import type { RedisConnections } from './connections.js'
+import { isCurrent, type PeerWatch } from './heartbeat.js'
+import {
+  type ClusterMessage, FORMAT, type MessageOf, type Payload, type Peer
+} from './messages.js'
+import { Outbox } from './outbox.js'
+import { Assembler } from './pieces.js'
 
-/**
- * What instances tell each other. The instance with the client chooses the number in `relay`. Every
- * key here is read by other releases, so none can be renamed. docs/cluster.md gives the format.
- */
-export type ClusterMessage =
-  | { type: 'request', relay: number, epoch: string, session: string, exchange: SerializedRequest }
-  /** The client has left, so the home can stop sending. */
-  | { type: 'drop', relay: number }
-  | { type: 'part', relay: number, part: ResponseFrame }
-  /** The session is not there, and nothing was run. */
-  | { type: 'moved', relay: number }
-  | { type: 'event', event: ServerEvent }
+/** For a message that cannot go in pieces. It is half of what Redis buffers for a subscriber. */
+const MAX_WHOLE_MIB = 16
 
-/** The JSON of one PUBLISH. */
-interface Payload {
-  v: number
-  from: string
-  letters: ClusterMessage[]
+type Handler<Message> = (from: string, message: Message) => void
+
+interface PeerOutbox {
+  outbox: Outbox
+  /** As the last heartbeat read it, with `null` for a peer that was gone. */
+  epoch: string | null
 }
 
-/** Messages for one channel that go out in one PUBLISH. */
-interface Batch {
-  messages: string[]
-  size: number
-  isOpen: boolean
-  delivered: Promise<boolean>
-}
-
-const FORMAT = 1
-// By default Redis drops a subscriber that is 32 MB behind, which would fail every relay to that
-// instance. These two limits keep each PUBLISH well below that.
-const FULL_BATCH = 2 ** 20
-const MAX_MESSAGE_MIB = 16
-
-/** Carries messages between instances. Small ones that are sent close together are batched. */
+/** Carries messages of any kind and size between instances, in order for each channel. */
 export class PubSub {
-  /** The newest batch of each channel. */
-  readonly #batches = new Map<string, Batch>()
+  readonly #handlers = new Map<string, Handler<ClusterMessage>>()
+  readonly #toPeers = new Map<string, PeerOutbox>()
+  readonly #toAll = new Map<string, Outbox>()
+  readonly #assembler = new Assembler()
 
   constructor (
     private readonly redis: RedisConnections, private readonly onFailure: (error: unknown) => void
-  ) {}
-
-  listen (receive: (from: string, message: ClusterMessage) => void): void {
-    this.redis.subscriber.on('message', (_channel: string, text: string) => {
-      try {
-        const { v: format, from, letters: messages } = JSON.parse(text) as Payload
-        if (format !== FORMAT) throw new Error(`Unknown format ${format}`)
-        // Redis also sends an instance its own events, which it has delivered already.
-        if (from === this.redis.id) return
-        for (const message of messages) receive(from, message)
-      } catch (error) {
-        this.redis.log.warn({ err: error }, 'MCP cluster ignored a message')
-      }
+  ) {
+    this.on('piece', (from, piece) => {
+      const json = this.#assembler.add(from, piece)
+      if (json !== undefined) this.#dispatch(from, JSON.parse(json) as ClusterMessage)
     })
+    // An `ack` passes the outbox by. Two instances with full windows would wait for each other.
+    this.on('mark', (from, { mark }) => {
+      this.#publish(redis.inboxOf(from), JSON.stringify({ type: 'ack', mark }))
+    })
+    this.on('ack', (from, { mark }) => this.#toPeers.get(from)?.outbox.acknowledge(mark))
   }
 
-  /** Resolves to false only if it is certain that nobody got the message. */
-  send (channel: string, message: ClusterMessage): Promise<boolean> {
-    const json = JSON.stringify(message)
-    if (Buffer.byteLength(json) > MAX_MESSAGE_MIB * 2 ** 20) {
-      throw new Error(`A message of over ${MAX_MESSAGE_MIB} MiB cannot be relayed through Redis.`)
+  /** A type has one handler. A message with none may be of a later release, and is skipped. */
+  on<Type extends ClusterMessage['type']> (type: Type, handler: Handler<MessageOf<Type>>): void {
+    this.#handlers.set(type, handler as Handler<ClusterMessage>)
+  }
+
+  /** Takes the text of one PUBLISH. */
+  receive (text: string): void {
+    try {
+      const { v: format, from, letters: messages } = JSON.parse(text) as Payload
+      if (format !== FORMAT) throw new Error(`Unknown format ${format}`)
+      // Redis also sends an instance its own broadcasts, which it has dealt with already.
+      if (from === this.redis.id) return
+      for (const message of messages) this.#dispatch(from, message)
+    } catch (error) {
+      this.redis.log.warn({ err: error }, 'MCP cluster ignored a message')
     }
-    const newest = this.#batches.get(channel)
-    const hasRoom = newest?.isOpen && newest.size < FULL_BATCH
-    const batch = hasRoom ? newest : this.#openBatch(channel, newest)
-    batch.messages.push(json)
-    batch.size += json.length
-    return batch.delivered
+  }
+
+  /**
+   * Resolves to false only if it is certain that the peer did not get the message. While the
+   * message waits for a slow peer, it counts towards `backlog`.
+   */
+  send ({ id, epoch }: Peer, message: ClusterMessage, backlog?: Backlog): Promise<boolean> {
+    let outbox = this.#toPeers.get(id)?.outbox
+    if (outbox === undefined) {
+      outbox = this.#newOutbox(this.redis.inboxOf(id), isCurrent(epoch))
+      this.#toPeers.set(id, { outbox, epoch })
+    }
+    return add(outbox, message, backlog)
+  }
+
+  /** Nothing paces a broadcast, so it is for small messages. */
+  broadcast (channel: string, message: ClusterMessage): Promise<boolean> {
+    const outbox = this.#toAll.get(channel) ?? this.#newOutbox(channel, false)
+    this.#toAll.set(channel, outbox)
+    return add(outbox, message)
+  }
+
+  /** Drops the messages of `backlog` that have not gone out yet. */
+  takeBack (peer: Peer, backlog: Backlog): void {
+    this.#toPeers.get(peer.id)?.outbox.takeBack(backlog)
+  }
+
+  /** For when acknowledgements on their way here may have been lost. */
+  reopenWindows (): void {
+    for (const { outbox } of this.#toPeers.values()) outbox.acknowledge()
   }
 
   async flushed (): Promise<void> {
-    await Promise.all([...this.#batches.values()].map(({ delivered }) => delivered))
+    const toPeers = [...this.#toPeers.values()].map(({ outbox }) => outbox)
+    await Promise.all([...toPeers, ...this.#toAll.values()].map(({ flushed }) => flushed))
   }
 
-  /** A batch waits for the one before, which keeps the order and lets the subscriber catch up. */
-  #openBatch (channel: string, previous: Batch | undefined): Batch {
-    const publish = async (): Promise<boolean> => {
-      await (previous?.delivered ?? setImmediate())
-      // Otherwise each batch of a busy channel would keep all the earlier ones in memory.
-      previous = undefined
-      batch.isOpen = false
-      const messages = batch.messages.join(',')
-      const payload = `{"v":${FORMAT},"from":"${this.redis.id}","letters":[${messages}]}`
-      return await this.redis.commands.publish(channel, payload) > 0
+  close (): void {
+    for (const { outbox } of this.#toPeers.values()) outbox.discard()
+  }
+
+  /** Keeps an outbox from waiting for an acknowledgement that will never come. */
+  watch (): PeerWatch {
+    this.#assembler.onBeat()
+    for (const [id, { outbox }] of this.#toPeers) {
+      if (outbox.isIdle) this.#toPeers.delete(id)
     }
-    const delivered = publish().catch((error: unknown) => {
+    const watched = [...this.#toPeers]
+    const check: PeerWatch['check'] = (epochOf) => {
+      for (const [id, peer] of watched) {
+        const epoch = epochOf(id)
+        if (epoch !== peer.epoch) peer.outbox.acknowledge()
+        else if (epoch === null) peer.outbox.discard()
+        peer.epoch = epoch
+      }
+    }
+    return { peers: watched.map(([id]) => id), check }
+  }
+
+  #dispatch (from: string, message: ClusterMessage): void {
+    this.#handlers.get(message.type)?.(from, message)
+  }
+
+  #newOutbox (channel: string, isPaced: boolean): Outbox {
+    return new Outbox((messages) => this.#publish(channel, messages), isPaced)
+  }
+
+  async #publish (channel: string, messages: string): Promise<boolean> {
+    const payload = `{"v":${FORMAT},"from":"${this.redis.id}","letters":[${messages}]}`
+    try {
+      return await this.redis.command((commands) => commands.publish(channel, payload)) > 0
+    } catch (error) {
       this.onFailure(error)
       // Redis may have run the command although its reply never came.
       return true
-    }).finally(() => {
-      if (this.#batches.get(channel) === batch) this.#batches.delete(channel)
-    })
-    const batch: Batch = { messages: [], size: 0, isOpen: true, delivered }
-    this.#batches.set(channel, batch)
-    return batch
+    }
   }
+}
+
+function add (outbox: Outbox, message: ClusterMessage, backlog?: Backlog): Promise<boolean> {
+  const json = JSON.stringify(message)
+  if (!outbox.isPaced && Buffer.byteLength(json) > MAX_WHOLE_MIB * 2 ** 20) {
+    throw new Error(`A message of over ${MAX_WHOLE_MIB} MiB can be neither broadcast nor relayed ` +
+      'to an instance of release 0.1.')
+  }
+  return outbox.add(json, backlog)
 }

@@ -1,15 +1,24 @@
 import { createHash } from 'node:crypto'
 import type { SessionAccess, SessionHost, StoredSession } from '../session/cluster.js'
-import { type RedisConnections, type ScriptArguments, unavailable } from './connections.js'
+import { type RedisConnections, unavailable } from './connections.js'
+import type { ScriptArguments } from './link.js'
 import type { Script } from './scripts.js'
+import { readServerInfo } from './server-info.js'
 
 const SAVES_AT_ONCE = 200
 
 /** The reply of the `locate` script. `unsure` means that a record or its home may yet come back. */
 type Located =
-  | ['nowhere' | 'homeless' | 'unsure']
+  | ['missing' | 'nowhere' | 'homeless' | 'unsure']
   | ['here' | 'adopted', state: string]
   | ['peer', peer: string, epoch: string]
+
+/**
+ * When a record that is not there may be written. While an instance has its lease, nobody else can
+ * have taken its sessions over and ended them, so `if-leased` brings back only what was lost.
+ */
+type Creation = 'always' | 'if-leased' | 'never'
+type Saved = 'saved' | 'moved' | 'missing' | 'unsure'
 
 /** The session records in Redis. */
 export class Records {
@@ -18,8 +27,14 @@ export class Records {
    * and comes later, so that a late renewal does not lose a live session.
    */
   readonly #ttl: number
+  /** Sessions whose records are being deleted, while their copies may still be here. */
+  readonly #ending = new Set<string>()
 
-  constructor (private readonly redis: RedisConnections, private readonly sessions: SessionHost) {
+  constructor (
+    private readonly redis: RedisConnections,
+    private readonly sessions: SessionHost,
+    private readonly heartbeat: { readonly isUp: boolean }
+  ) {
     this.#ttl = Math.ceil(sessions.idleTimeout * 1.5)
   }
 
@@ -30,40 +45,80 @@ export class Records {
     return this.#run('locate', id, digest(owner), this.#ttl, ...flags, paramsField(pathParams))
   }
 
-  /** Resolves to false, and drops the copy here, if the session has ended or moved. */
-  async save (session: StoredSession, mayCreate: boolean): Promise<boolean> {
-    const { id, owner, pathParams, storedState } = session
-    const saved = await this.#run(
-      'save', id, digest(owner), this.#ttl, storedState, Number(mayCreate), paramsField(pathParams)
-    )
-    if (saved === 0) this.sessions.evict(id)
-    return saved === 1
+  async create (session: StoredSession): Promise<void> {
+    await this.#write(session, 'always')
   }
 
-  /** Saves a few at a time, so that no command waits past its timeout. */
-  async saveAll (which: (session: StoredSession) => boolean, mayCreate: boolean): Promise<void> {
-    const sessions = this.sessions.list().filter(which)
-    while (sessions.length > 0) {
-      // Saving a session that has ended in the meantime would bring its record back.
-      const live = new Set(this.sessions.list())
-      const batch = sessions.splice(0, SAVES_AT_ONCE).filter((session) => live.has(session))
-      await Promise.all(batch.map((session) => this.save(session, mayCreate)))
-    }
+  /** Resolves to false, and drops the copy here, if the session has ended or moved. */
+  async update (session: StoredSession): Promise<boolean> {
+    const saved = await this.#write(session, 'never')
+    if (saved === 'missing' && await this.mayBeEvicted()) return this.restore(session.id)
+    return this.#keepIf(saved, session.id)
+  }
+
+  /** Until Redis has evicted something, a record that is missing was deleted on purpose. */
+  async mayBeEvicted (): Promise<boolean> {
+    const { evictedKeys } = await readServerInfo(this.redis).catch(this.redis.refuse)
+    return evictedKeys > 0
+  }
+
+  /** Writes an evicted record again. Resolves to false if the session does not live here. */
+  async restore (id: string): Promise<boolean> {
+    const session = this.#live(id)
+    if (session === undefined) return false
+    const saved = this.heartbeat.isUp ? await this.#write(session, 'if-leased') : 'unsure'
+    if (saved === 'unsure') throw unavailable()
+    return this.#keepIf(saved, id)
+  }
+
+  /** No request renews the record of a session that only has an open stream or a long call. */
+  renewBusy (): Promise<void> {
+    const busy = this.sessions.list().filter(({ isBusy }) => isBusy)
+    return this.#forEach(busy, (session) => this.update(session))
+  }
+
+  /** After an outage, writes every record, and drops the copies of what has ended or moved. */
+  reconcile (mayHaveLostData: boolean): Promise<void> {
+    return this.#forEach(this.sessions.list(), async (session) => {
+      this.#keepIf(await this.#write(session, mayHaveLostData ? 'always' : 'never'), session.id)
+    })
   }
 
   /** Resolves to false if the session lives elsewhere. */
   async release (id: string, how: 'end' | 'hand-over'): Promise<boolean> {
-    return await this.#run('release', id, how) === 1
+    this.#ending.add(id)
+    return await this.#run('release', id, how).finally(() => this.#ending.delete(id)) === 1
   }
 
-  /** Runs a script, and turns its failure into the refusal that the client gets. */
-  async #run<Result> (script: Script, id: string, ...args: ScriptArguments): Promise<Result> {
-    try {
-      return await this.redis.run<Result>(script, id, ...args)
-    } catch (error) {
-      this.redis.log.warn({ err: error }, 'MCP cluster command failed')
-      throw unavailable()
+  /** Takes a few at a time, so that no command waits past its timeout. */
+  async #forEach (
+    sessions: StoredSession[], save: (session: StoredSession) => Promise<unknown>
+  ): Promise<void> {
+    while (sessions.length > 0) {
+      const batch = sessions.splice(0, SAVES_AT_ONCE)
+      await Promise.all(batch.filter((session) => this.#live(session.id) === session).map(save))
     }
+  }
+
+  /** Saving a session that has ended in the meantime would bring its record back. */
+  #live (id: string): StoredSession | undefined {
+    const session = this.sessions.get(id)
+    return this.#ending.has(id) ? undefined : session
+  }
+
+  #keepIf (saved: Saved, id: string): boolean {
+    if (saved !== 'saved') this.sessions.evict(id)
+    return saved === 'saved'
+  }
+
+  #write (session: StoredSession, creation: Creation): Promise<Saved> {
+    const { id, owner, pathParams, storedState } = session
+    const params = paramsField(pathParams)
+    return this.#run('save', id, digest(owner), this.#ttl, storedState, creation, params)
+  }
+
+  #run<Result> (script: Script, id: string, ...args: ScriptArguments): Promise<Result> {
+    return this.redis.run<Result>(script, id, ...args).catch(this.redis.refuse)
   }
 }
 

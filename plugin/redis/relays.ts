@@ -1,20 +1,22 @@
 import { Refused } from '../endpoint/refuse.js'
-import {
-  END, endWithError, interrupted, type ResponseFrame, type ResponseSink
-} from '../response/sink.js'
+import { END, endWithError, interrupted, type ResponseSink } from '../response/sink.js'
 import type { SerializedRequest } from '../session/caller.js'
+import { Backlog } from './backlog.js'
 import type { RedisConnections } from './connections.js'
 import type { PeerWatch } from './heartbeat.js'
-import type { ClusterMessage, PubSub } from './pubsub.js'
+import type { MessageOf, Peer } from './messages.js'
+import type { PubSub } from './pubsub.js'
+import { RelaySink } from './relay-sink.js'
+
+type RelayMessage = MessageOf<'part' | 'moved' | 'drain' | 'drop' | 'drained'>
 
 /** One HTTP request that this instance relays to a peer, or serves for one. */
 interface Relay {
-  peer: string
-  /** The peer's epoch when the relay began. */
-  epoch: string
+  /** With its epoch when the relay began. */
+  peer: Peer
   /** Whether the last heartbeat found the peer gone, or in another epoch. */
   isSuspect?: boolean
-  receive (message: ClusterMessage): void
+  receive (message: RelayMessage): void
   /** Gives the relay up, and tells both the peer and whoever waits on this instance. */
   abandon (): void
 }
@@ -22,12 +24,11 @@ interface Relay {
 /** Where a request goes, and the epochs of both instances when its session was looked up. */
 interface Route {
   session: string
-  peer: string
-  peerEpoch: string
+  peer: Peer
   ourEpoch: string
 }
 
-type RelayedRequest = Extract<ClusterMessage, { type: 'request' }>
+type RelayedRequest = MessageOf<'request'>
 type Serve = (session: string, sent: SerializedRequest, sink: ResponseSink) => Promise<boolean>
 
 const HOME_LOST =
@@ -43,21 +44,36 @@ export class Relays {
     private readonly redis: RedisConnections,
     private readonly pubSub: PubSub,
     private readonly serve: Serve
-  ) {}
+  ) {
+    const route = (direction: 'in' | 'out') => (from: string, message: RelayMessage): void => {
+      this.#open.get(`${direction}:${from}:${message.relay}`)?.receive(message)
+    }
+    pubSub.on('request', (from, request) => this.#accept(from, request))
+    for (const type of ['part', 'moved', 'drain'] as const) pubSub.on(type, route('out'))
+    for (const type of ['drop', 'drained'] as const) pubSub.on(type, route('in'))
+  }
 
   /** Resolves to false if nothing was run, because the session is no longer there. */
   async forward (route: Route, sent: SerializedRequest, sink: ResponseSink): Promise<boolean> {
-    const { session, peer, peerEpoch, ourEpoch } = route
+    const { session, peer, ourEpoch } = route
+    const { pubSub } = this
     const relay = ++this.#count
-    const key = `out:${peer}:${relay}`
-    const inbox = this.redis.inboxOf(peer)
+    const key = `out:${peer.id}:${relay}`
     try {
       return await new Promise((resolve, reject) => {
         const abandon = (): void => {
-          if (this.#open.delete(key)) this.pubSub.send(inbox, { type: 'drop', relay })
+          if (this.#open.delete(key)) pubSub.send(peer, { type: 'drop', relay })
           reject(new Refused(HOME_LOST))
         }
-        const receive = (message: ClusterMessage): void => {
+        const backlog = new Backlog(() => {
+          pubSub.takeBack(peer, backlog)
+          abandon()
+        })
+        const receive = (message: RelayMessage): void => {
+          if (message.type === 'drain') {
+            sink.drained().then(() => pubSub.send(peer, { type: 'drained', relay }))
+            return
+          }
           if (message.type !== 'part') return resolve(false)
           const frame = message.part
           if (frame.type === 'end') resolve(true)
@@ -66,21 +82,15 @@ export class Relays {
         }
         const request: RelayedRequest =
           { type: 'request', relay, epoch: ourEpoch, session, exchange: sent }
-        this.pubSub.send(inbox, request).then((isDelivered) => {
+        pubSub.send(peer, request, backlog).then((isDelivered) => {
           if (!isDelivered) resolve(false)
         })
-        this.#open.set(key, { peer, epoch: peerEpoch, receive, abandon })
+        this.#open.set(key, { peer, receive, abandon })
         sink.onDrop(abandon)
       })
     } finally {
       this.#open.delete(key)
     }
-  }
-
-  receive (peer: string, message: Exclude<ClusterMessage, { type: 'event' }>): void {
-    if (message.type === 'request') return this.#accept(peer, message)
-    const direction = message.type === 'drop' ? 'in' : 'out'
-    this.#open.get(`${direction}:${peer}:${message.relay}`)?.receive(message)
   }
 
   abandonAll (): void {
@@ -93,51 +103,36 @@ export class Relays {
    */
   watch (): PeerWatch {
     const relays = [...this.#open]
-    const peers = [...new Set(relays.map(([, { peer }]) => peer))]
-    const check: PeerWatch['check'] = (epochs) => {
+    const check: PeerWatch['check'] = (epochOf) => {
       for (const [key, relay] of relays) {
         if (relay.isSuspect && this.#open.has(key)) relay.abandon()
-        relay.isSuspect = epochs[peers.indexOf(relay.peer)] !== relay.epoch
+        relay.isSuspect = epochOf(relay.peer.id) !== relay.peer.epoch
       }
     }
-    return { peers, check }
+    return { peers: relays.map(([, { peer }]) => peer.id), check }
   }
 
   /** Serves a peer's request, with a sink that sends each frame back to that peer. */
-  #accept (peer: string, { relay, epoch, session, exchange: sent }: RelayedRequest): void {
-    const key = `in:${peer}:${relay}`
-    const dropListeners: Array<() => void> = []
-    let lastSend: Promise<unknown> | undefined
-    const send = (message: ClusterMessage): void => {
-      if (this.#open.has(key)) lastSend = this.pubSub.send(this.redis.inboxOf(peer), message)
-    }
-    const drop = (): void => {
-      this.#open.delete(key)
-      for (const listener of dropListeners) listener()
-    }
-    const sink: ResponseSink = {
-      put: (frame: ResponseFrame) => {
-        try {
-          send({ type: 'part', relay, part: frame })
-        } catch (error) {
-          // The frame is too large for Redis. That fails this relay and no other.
-          endWithError(sink, this.redis.log, error)
-          drop()
-        }
-      },
-      drained: async () => { await lastSend },
-      onDrop: (listener) => this.#open.has(key) ? dropListeners.push(listener) : listener()
+  #accept (from: string, { relay, epoch, session, exchange: sent }: RelayedRequest): void {
+    const key = `in:${from}:${relay}`
+    const peer = { id: from, epoch }
+    const { log } = this.redis
+    const sink = new RelaySink(this.pubSub, peer, relay, log)
+    const receive = ({ type }: RelayMessage): void => {
+      if (type === 'drained') sink.readerCaughtUp()
+      else sink.discard()
     }
     const abandon = (): void => {
       sink.put({ type: 'refusal', refusal: HOME_LOST })
-      drop()
+      sink.close()
     }
-    this.#open.set(key, { peer, epoch, receive: drop, abandon })
+    this.#open.set(key, { peer, receive, abandon })
+    sink.onDrop(() => this.#open.delete(key))
     this.serve(session, sent, sink)
       .then((isHere) => {
-        if (!isHere) send({ type: 'moved', relay })
+        if (!isHere) sink.send({ type: 'moved', relay })
       })
-      .then(() => sink.put(END), (error: unknown) => endWithError(sink, this.redis.log, error))
-      .finally(drop)
+      .then(() => sink.put(END), (error: unknown) => endWithError(sink, log, error))
+      .finally(() => sink.close())
   }
 }

@@ -21,13 +21,17 @@ end
 
 const SOURCES = {
   /**
-   * Renews this instance's lease. Takes its epoch, the lease's lifetime and the ids of peers.
-   * Returns whether it still had a lease, then each peer's epoch, or nil for one that is gone.
+   * Renews this instance's lease. Takes its epoch, the lease's lifetime, whether it counts on
+   * having one, and the ids of peers. Returns whether it still had a lease, whether it is
+   * subscribed on this server, then each peer's epoch, or nil for one that is gone.
    */
   beat: `
-local reply = { redis.call('EXISTS', KEYS[1] .. me) }
-redis.call('SET', KEYS[1] .. me, ARGV[3], 'PX', ARGV[4])
-for i = 5, #ARGV do reply[#reply + 1] = epochOf(ARGV[i]) end
+-- A full Redis refuses SET and HSET, except in a script that has already written something.
+local hadLease = redis.call('PEXPIRE', KEYS[1] .. me, ARGV[4])
+-- An instance that has lost its lease gets none until it knows that its sessions may have moved.
+if hadLease == 1 or ARGV[5] == '0' then redis.call('SET', KEYS[1] .. me, ARGV[3], 'PX', ARGV[4]) end
+local reply = { hadLease, redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. me)[2] }
+for i = 6, #ARGV do reply[#reply + 1] = epochOf(ARGV[i]) end
 return reply`,
 
   /**
@@ -40,7 +44,7 @@ local owner, ttl, hasRoom = ARGV[3], ARGV[4], ARGV[5] == '1'
 local function isSure() return ARGV[6] == '1' and redis.call('EXISTS', KEYS[1] .. me) == 1 end
 local version, recordOwner, home, state, pathParams =
   unpack(fields('v', 'owner', 'home', 'state', 'params'))
-if not version then return { isSure() and 'nowhere' or 'unsure' } end
+if not version then return { isSure() and 'missing' or 'unsure' } end
 -- A later release wrote this record and may still serve it, so the session must not count as ended.
 if (tonumber(version) or 0) > 1 then return { 'unsure' } end
 if version ~= '1' or recordOwner ~= owner or not home or not state then return { 'nowhere' } end
@@ -59,16 +63,23 @@ setParams(ARGV[7])
 return { 'adopted', state }`,
 
   /**
-   * Writes the record of a session that lives here, and returns 0 if it has moved or ended. Takes
-   * the owner, the record's lifetime, the state, whether it may create the record, and the params.
+   * Writes the record of a session that lives here. Takes the owner, the record's lifetime, the
+   * state, when it may create the record, and the params.
    */
   save: `
-local isNew = ARGV[6] == '1' and redis.call('EXISTS', KEYS[2]) == 0
-if not isNew and fields('home')[1] ~= me then return 0 end
+if redis.call('EXISTS', KEYS[2]) == 1 then
+  if fields('home')[1] ~= me then return 'moved' end
+  -- As in the heartbeat, this first write lets a session go on while Redis is full.
+  redis.call('PEXPIRE', KEYS[2], ARGV[4])
+elseif ARGV[6] == 'never' then
+  return 'missing'
+elseif ARGV[6] == 'if-leased' and redis.call('EXISTS', KEYS[1] .. me) == 0 then
+  return 'unsure'
+end
 redis.call('HSET', KEYS[2], 'v', '1', 'owner', ARGV[3], 'home', me, 'state', ARGV[5])
 setParams(ARGV[7])
 redis.call('PEXPIRE', KEYS[2], ARGV[4])
-return 1`,
+return 'saved'`,
 
   /**
    * Ends a session that lives here, or leaves it to the next instance that is asked for it.

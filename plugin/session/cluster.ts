@@ -41,6 +41,7 @@ export type SessionLocation =
 export interface SessionHost {
   readonly idleTimeout: number
   list (): StoredSession[]
+  get (id: string): StoredSession | undefined
   /** Resolves to false, with nothing run, if the session is not served here. */
   serveRelayed (id: string, sent: SerializedRequest, sink: ResponseSink): Promise<boolean>
   /** Closes the copy here, without ending its session. */
@@ -49,11 +50,15 @@ export interface SessionHost {
 
 /** One instance's way to the others. While that is cut, its promises reject with a refusal. */
 export interface ClusterMember {
+  /** False until the first connection, and from each outage until it has recovered. */
+  readonly isUp: boolean
   /** Resolves after the first attempt to connect, whatever came of it. */
   start (): Promise<void>
   host (sessions: SessionHost): void
   /** Makes this instance the home of a session that has none, if it has room. */
   locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation>
+  /** Runs a look-up that can wait, in its turn, so that a flood of them holds up nothing else. */
+  paced<Result> (lookUp: () => Promise<Result>): Promise<Result>
   create (session: StoredSession): Promise<void>
   update (session: StoredSession): Promise<void>
   remove (id: string): Promise<void>

@@ -8,7 +8,7 @@ import { objectOrEmpty } from '../protocol/json.js'
 import { requestIds, type RpcRequest } from '../protocol/messages.js'
 import type { ResponseSink } from '../response/sink.js'
 import { type Caller, type LocalCaller, type SerializedRequest, SESSION_HEADER } from './caller.js'
-import type { ClusterMember, SessionAccess, SessionHost } from './cluster.js'
+import type { ClusterMember, SessionAccess, SessionHost, SessionLocation } from './cluster.js'
 import { parseEventId } from './event-id.js'
 import { replay } from './replay.js'
 import { Session, type SessionContext } from './session.js'
@@ -84,11 +84,15 @@ export class Sessions implements SessionHost {
   async serve (id: string, access: SessionAccess, caller: LocalCaller): Promise<void> {
     // This comes first, because the id becomes part of a key in the cluster's store.
     if (!SESSION_ID.test(id)) throw unknownSession()
-    if (this.cluster === undefined) return this.#serveHere(this.#find(id, access), caller)
+    const { cluster } = this
+    if (cluster === undefined) return this.#serveHere(this.#find(id, access), caller)
 
+    const locate = (): Promise<SessionLocation> => {
+      const isClosing = this.#takesCallsUntil !== undefined
+      return cluster.locate(id, access, !isClosing && this.#table.hasRoom(access.owner))
+    }
     for (let moves = 0; moves <= MAX_MOVES; moves++) {
-      const hasRoom = this.#takesCallsUntil === undefined && this.#table.hasRoom(access.owner)
-      const location = await this.cluster.locate(id, access, hasRoom)
+      const location = await (caller.sent.method === 'GET' ? cluster.paced(locate) : locate())
       const copy = this.#find(id, access)
       if (location.at === 'here' && !location.isAdopted && copy !== undefined) {
         return this.#serveHere(copy, caller)
@@ -115,6 +119,10 @@ export class Sessions implements SessionHost {
 
   list (): Session[] {
     return this.#table.all().filter(({ isEstablished }) => isEstablished)
+  }
+
+  get (id: string): Session | undefined {
+    return this.#table.get(id)
   }
 
   evict (id: string): void {

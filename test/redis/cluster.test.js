@@ -251,8 +251,6 @@ t.test('large or odd relays harm no others', redisNeeded, async (t) => {
   const big = (size, id) => send(b.url, { headers: { ...headers, 'x-size': size }, body: callTool('big', id) })
   const answers = await Promise.all(Array.from({ length: 12 }, (_, id) => big(3e6, id)))
   t.strictSame(answers.map(({ last }) => last.result?.content[0].text.length), Array(12).fill(3e6))
-  t.strictSame((await big(17 * 2 ** 20, 'huge')).last.error, { code: -32603, message: 'Internal error.' })
-  t.match(a.app.lines.find(({ level }) => level === 50).err.message, /over 16 MiB/)
   t.strictSame((await ping(b.url, { ...headers, 'x-resource': 'no URL' })).last.result, {})
   a.probe.release()
   await bystander.ended

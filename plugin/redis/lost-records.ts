@@ -1,0 +1,54 @@
+import type { RedisConnections } from './connections.js'
+import { withDeadline } from './deadline.js'
+import type { Heartbeat } from './heartbeat.js'
+import type { MessageOf } from './messages.js'
+import type { PubSub } from './pubsub.js'
+import type { Records } from './records.js'
+
+/** Brings back a record that Redis has evicted. Only the record named the home, so all are asked. */
+export class LostRecords {
+  /** What takes the answers to each search that is under way. */
+  readonly #searches = new Map<number, (isRestored: boolean) => void>()
+  #count = 0
+
+  constructor (
+    private readonly redis: RedisConnections,
+    private readonly pubSub: PubSub,
+    private readonly records: Records,
+    private readonly heartbeat: Heartbeat
+  ) {
+    // The failure has been logged, and with no answer the peer sends its client a 503.
+    pubSub.on('restore', (from, message) => this.#answer(from, message).catch(() => {}))
+    pubSub.on('searched', (_from, { search, isRestored }) => {
+      this.#searches.get(search)?.(isRestored)
+    })
+  }
+
+  /** Resolves to false if no instance holds the session, and rejects if one does not answer. */
+  async restore (session: string): Promise<boolean> {
+    if (!await this.records.mayBeEvicted()) return false
+    return await this.records.restore(session) || this.#askPeers(session).catch(this.redis.refuse)
+  }
+
+  async #askPeers (session: string): Promise<boolean> {
+    const { peerChannel, timeout } = this.redis
+    // The count that PUBLISH returns would include whoever watches the channel with a pattern.
+    const [, instances] = await this.redis.command((redis) => redis.pubsub('NUMSUB', peerChannel))
+    let unanswered = Number(instances) - 1
+    if (unanswered <= 0) return false
+    const search = ++this.#count
+    const outcome = new Promise<boolean>((resolve) => {
+      this.#searches.set(search, (isRestored) => {
+        if (isRestored || --unanswered === 0) resolve(isRestored)
+      })
+    })
+    const { epoch } = this.heartbeat
+    this.pubSub.broadcast(peerChannel, { type: 'restore', search, epoch, session })
+    return withDeadline(outcome, timeout).finally(() => this.#searches.delete(search))
+  }
+
+  async #answer (id: string, { search, epoch, session }: MessageOf<'restore'>): Promise<void> {
+    const isRestored = await this.records.restore(session)
+    this.pubSub.send({ id, epoch }, { type: 'searched', search, isRestored })
+  }
+}
