@@ -8,7 +8,7 @@ import { loggingApp } from '../support/endpoint.js'
 import { text } from '../support/messages.js'
 import { newProbe, sdkFactory } from '../support/servers.js'
 
-export function createInstance (port, { timeout = 300, prefix, redis, sessions, extend, shutdownGrace, path } = {}) {
+export function createInstance (port, { timeout = 300, client, prefix, redis, sessions, extend, shutdownGrace, path } = {}) {
   const name = randomUUID()
   const probe = newProbe()
   const server = sdkServer(sdkFactory(probe, (mcp, context) => {
@@ -34,7 +34,7 @@ export function createInstance (port, { timeout = 300, prefix, redis, sessions, 
   }), {
     authInfo: ({ headers }) => ({ token: headers.authorization ?? '', clientId: 'app', scopes: [], resource: headers['x-resource'] ?? new URL('https://mcp.example') }),
     sessions: sessions !== false && { owner: ({ headers }) => headers['x-user'] ?? 'someone', ...sessions },
-    cluster: redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true, ...redis }), { timeout, prefix }),
+    cluster: redisCluster(client ?? new Redis({ host: '127.0.0.1', port, lazyConnect: true, ...redis }), { timeout, prefix }),
     shutdownGrace
   })
   const app = loggingApp().register(mcpEra, { ...server.legs, path })

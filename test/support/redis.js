@@ -16,18 +16,19 @@ export async function startRedis (t) {
   return { port, client, signal: (name) => server.signal(name), stop: () => server.stop(), start: async () => { server = await start() } }
 }
 
-/** One instance's way to Redis. A test can `cut` it, or `hold` back the replies to commands while pub/sub goes on. */
+/** One instance's way to Redis. A test can `cut` it, `hold` back the replies to commands while pub/sub goes on, `stall` pub/sub, or change its `target`. */
 export async function startProxy (t, target) {
   const sockets = new Set()
-  const proxy = { isCut: false }
+  const subscribers = new Set()
+  const proxy = { isCut: false, target }
   let held
   const server = net.createServer((near) => {
     if (proxy.isCut) return near.destroy()
-    const far = net.connect(target, '127.0.0.1')
+    const far = net.connect(proxy.target, '127.0.0.1')
     for (const socket of [near, far]) sockets.add(socket.on('error', () => {}))
-    let subscribes = false
-    near.on('data', (bytes) => { subscribes ||= bytes.includes('subscribe') }).pipe(far)
-    far.on('data', (bytes) => held && !subscribes ? held.push(() => near.write(bytes)) : near.write(bytes))
+    near.on('data', (bytes) => { if (bytes.includes('subscribe')) subscribers.add(far) }).pipe(far)
+    far.on('data', (bytes) => held && !subscribers.has(far) ? held.push(() => near.write(bytes)) : near.write(bytes))
+    far.on('end', () => near.end())
   }).listen(0, '127.0.0.1')
   await once(server, 'listening')
   const cut = () => {
@@ -42,8 +43,12 @@ export async function startProxy (t, target) {
     }
     return { replies, release }
   }
+  const stall = () => {
+    for (const socket of subscribers) socket.pause()
+    return () => { for (const socket of subscribers) socket.resume() }
+  }
   t.teardown(() => { cut(); server.close() })
-  return Object.assign(proxy, { port: server.address().port, cut, hold })
+  return Object.assign(proxy, { port: server.address().port, cut, hold, stall })
 }
 
 export function startInstances (t, { port }, count, options) {
@@ -52,6 +57,11 @@ export function startInstances (t, { port }, count, options) {
     return { ...instance, url: await listen(t, instance.app) }
   }))
 }
+
+export const warnings = ({ app }) => app.lines.filter(({ level }) => level >= 40)
+
+export const callsOf = async ({ client }, command) =>
+  Number(new RegExp(`cmdstat_${command}:calls=(\\d+)`).exec(await client.info('commandstats'))?.[1] ?? 0)
 
 export const keyOf = (headers) => `mcp:/mcp:session:${headers['mcp-session-id']}`
 
