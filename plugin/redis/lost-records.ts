@@ -5,7 +5,7 @@ import type { MessageOf } from './messages.js'
 import type { PubSub } from './pubsub.js'
 import type { Records } from './records.js'
 
-/** Brings back a record that Redis has evicted. Only the record named the home, so all are asked. */
+/** Brings back an evicted record. Only that record named the home, so all instances are asked. */
 export class LostRecords {
   /** What takes the answers to each search that is under way. */
   readonly #searches = new Map<number, (isRestored: boolean) => void>()

@@ -57,15 +57,17 @@ t.test('the two connections end up on different servers', redisNeeded, async (t)
   t.equal(warnings(a).filter(({ err }) => /different servers/.test(err?.message)).length, 1)
 })
 
-t.test('Sentinel names a new primary', redisNeeded, async (t) => {
+t.test('Sentinel comes up late, and then names a new primary', redisNeeded, async (t) => {
   const { primary, replica } = await startPair(t)
   const port = await freePort()
   const settings = [`port ${port}`, 'bind 127.0.0.1', `sentinel monitor main 127.0.0.1 ${primary.port} 1`]
   const file = join(t.testdir({ 'sentinel.conf': settings.join('\n') }), 'sentinel.conf')
+  const [a, b] = await startInstances(t, {}, 2, { timeout, redis: { sentinels: [{ host: '127.0.0.1', port }], name: 'main', sentinelRetryStrategy: null } })
   await launch(t, 'redis-server', [file, '--sentinel'], /\+slave/)
   const sentinel = new Redis({ host: '127.0.0.1', port }).on('error', () => {})
   t.teardown(() => sentinel.disconnect())
-  const [a, b] = await startInstances(t, {}, 2, { timeout, redis: { sentinels: [{ host: '127.0.0.1', port }], name: 'main' } })
+  await until(() => [a, b].every(({ app }) => app.lines.some(({ msg }) => /reached Redis/.test(msg))))
+  t.equal(warnings(a).filter(({ err }) => /sentinels are unreachable/.test(err?.message)).length, 1)
   const headers = await shakeHands(a.url)
   const stream = await open(b.url, { method: 'GET', headers })
   // Sentinel refuses until it has heard from the replica.

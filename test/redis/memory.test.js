@@ -3,7 +3,7 @@ import t from 'tap'
 import { open, send, until } from '../support/http.js'
 import { initialize, rpc } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { about, keyOf, startInstances, startRedis, subscribe, warnings } from '../support/redis.js'
+import { about, keyOf, startInstances, startProxy, startRedis, subscribe, warnings } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
@@ -80,6 +80,38 @@ t.test('an id gets 503 while an instance that may hold it cannot say', redisNeed
   t.strictSame([await status(b, headers), await redis.client.exists(keyOf(headers))], [503, 0], 'a home with no lease')
   await subscribe(t, redis, 'mcp:/mcp:db0:peers')
   t.equal(await status(b, unknown()), 503, 'a silent instance')
+})
+
+t.test('a home that is still recovering writes no record for a peer', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  await redis.client.acl('SETUSER', 'home', 'on', '>secret', '~*', '&*', '+@all')
+  const [a] = await startInstances(t, redis, 1, { timeout: 1000, redis: { username: 'home', password: 'secret', enableReadyCheck: false } })
+  const [b] = await startInstances(t, redis, 1, { timeout: 1000 })
+  const headers = await shakeHands(a.url)
+  await redis.client.acl('SETUSER', 'home', '-info')
+  await redis.client.client('KILL', 'USER', 'home')
+  await until(() => warnings(a).some(({ err }) => /NOPERM/.test(err?.message)))
+  await evict(redis, headers)
+  t.strictSame([await status(b, headers), await redis.client.exists(keyOf(headers))], [503, 0])
+  await redis.client.acl('SETUSER', 'home', '+info')
+  t.equal((await about(b.url, headers)).home, a.name)
+})
+
+t.test('a record that is being deleted is not taken for an evicted one', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const proxy = await startProxy(t, redis.port)
+  const [[a], [b]] = [await startInstances(t, proxy, 1, { timeout }), await startInstances(t, redis, 1, { timeout })]
+  await evict(redis, await shakeHands(a.url))
+  const headers = await shakeHands(a.url)
+  const lookUp = proxy.hold()
+  const deleted = send(a.url, { method: 'DELETE', headers })
+  await until(() => lookUp.replies.length > 0)
+  lookUp.release()
+  const removal = proxy.hold()
+  await until(async () => await redis.client.exists(keyOf(headers)) === 0)
+  t.equal(await status(b, headers), 404)
+  removal.release()
+  t.strictSame([(await deleted).status, await redis.client.exists(keyOf(headers))], [200, 0])
 })
 
 t.test('a full Redis refuses new sessions, says why once, and serves the others', redisNeeded, async (t) => {
