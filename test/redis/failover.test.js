@@ -3,7 +3,7 @@ import { Redis } from 'ioredis'
 import t from 'tap'
 import { open, send, until } from '../support/http.js'
 import { rpc } from '../support/messages.js'
-import { freePort, launch, needs } from '../support/process.js'
+import { freePort, launch, needs, REDIS_SERVER } from '../support/process.js'
 import { about, keyOf, startInstances, startProxy, startRedis, warnings } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
@@ -63,7 +63,7 @@ t.test('Sentinel comes up late, and then names a new primary', redisNeeded, asyn
   const settings = [`port ${port}`, 'bind 127.0.0.1', `sentinel monitor main 127.0.0.1 ${primary.port} 1`]
   const file = join(t.testdir({ 'sentinel.conf': settings.join('\n') }), 'sentinel.conf')
   const [a, b] = await startInstances(t, {}, 2, { timeout, redis: { sentinels: [{ host: '127.0.0.1', port }], name: 'main', sentinelRetryStrategy: null } })
-  await launch(t, 'redis-server', [file, '--sentinel'], /\+slave/)
+  await launch(t, REDIS_SERVER, [file, '--sentinel'], /\+slave/)
   const sentinel = new Redis({ host: '127.0.0.1', port }).on('error', () => {})
   t.teardown(() => sentinel.disconnect())
   await until(() => [a, b].every(({ app }) => app.lines.some(({ msg }) => /reached Redis/.test(msg))))
