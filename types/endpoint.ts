@@ -5,6 +5,17 @@ import type {
 import type { Era } from './classify.js'
 import type { Infer } from './schema.js'
 
+/** Who a request's access token stands for. */
+export interface McpAuth {
+  readonly subject: string
+  readonly clientId: string | undefined
+  readonly scopes: readonly string[]
+  /** In seconds since 1970, as in the token. */
+  readonly expiresAt: number
+  readonly claims: Readonly<Record<string, unknown>>
+  readonly token: string
+}
+
 declare module 'fastify' {
   interface FastifyRequest {
     /** `null` before classification, when the classifier refuses, and on other routes. */
@@ -18,6 +29,8 @@ declare module 'fastify' {
     readonly mcpRawBody: Buffer | null
     /** The reason slug, when the endpoint refused the request. */
     readonly mcpRefusal: string | null
+    /** `null` unless the endpoint has the `auth` option and has accepted the request's token. */
+    readonly mcpAuth: McpAuth | null
   }
 }
 

@@ -1,6 +1,15 @@
 import type { FastifyInstance, FastifyRequest } from 'fastify'
 import type { Era } from '../../types/classify.js'
+import type { McpAuth } from '../../types/endpoint.js'
 import type { BodySummary } from '../classify/summary.js'
+
+/** The OAuth resource that a request's token was checked for. */
+export interface ProtectedResource {
+  readonly url: string
+  readonly metadataUrl: string
+  /** The `WWW-Authenticate` value of a 403 for an operation that needs `scopes`. */
+  challenge (scopes: readonly string[]): string
+}
 
 /** What the endpoint knows of a request so far. The `mcp` fields back the request's decorators. */
 export class RequestState {
@@ -8,6 +17,9 @@ export class RequestState {
   mcpVersion: string | null = null
   mcpRawBody: Buffer | null = null
   mcpRefusal: string | null = null
+  mcpAuth: McpAuth | null = null
+  /** Set together with `mcpAuth`. */
+  protectedResource: ProtectedResource | null = null
   /** From the last `onRequest` hook of a POST until its body is parsed. */
   isReadingBody = false
   /** The POST body as it was sent, once it is parsed. */
@@ -16,7 +28,7 @@ export class RequestState {
   unsupportedHeaderVersion: string | null = null
 }
 
-const DECORATORS = ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal'] as const
+const DECORATORS = ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal', 'mcpAuth'] as const
 
 // With two copies of this package in one app, the getters of the first must find the state that
 // the second wrote. So the symbol is a registered one, and its key must never change.
