@@ -1,9 +1,11 @@
-import type { FastifyRequest } from 'fastify'
+import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
+import type { Era } from './classify.js'
 import type { Legs } from './endpoint.js'
 
 export interface SessionOptions {
   /**
    * Names the caller. Only that caller can use the session. Required when `authInfo` is set.
+   * Default: the subject of the endpoint's OAuth token.
    *
    * @example
    * owner: (request) => request.user.sub
@@ -36,17 +38,88 @@ export interface ServerOptions {
    * error has `expose: true`. Default: `false`.
    */
   exposeErrors?: boolean
+  /** Names the caller's tenant, whose sessions and notifications are apart from all others. */
+  tenant?: (request: FastifyRequest) => string | Promise<string>
 }
+
+/** Narrows an operation to one tenant. Leave it out to reach all. */
+export interface Audience { tenant: string }
 
 /** Reaches modern listen streams and handshake sessions, on every instance of a cluster. */
 export interface Notify {
-  toolsChanged (): void
-  promptsChanged (): void
-  resourcesChanged (): void
-  resourceUpdated (uri: string): void
+  toolsChanged (audience?: Audience): void
+  promptsChanged (audience?: Audience): void
+  resourcesChanged (audience?: Audience): void
+  resourceUpdated (uri: string, audience?: Audience): void
+}
+
+/** As the client describes itself. It can say anything. */
+export interface ClientInfo { name: string, version: string, [field: string]: unknown }
+
+/** One JSON-RPC request, as hooks see it. */
+export interface CallInfo {
+  readonly request: FastifyRequest
+  readonly log: FastifyBaseLogger
+  readonly era: Era
+  readonly revision: string
+  readonly method: string
+  /** The name of the tool or prompt, or the URI of the resource. It may be an unknown one. */
+  readonly name: string | undefined
+  readonly params: Record<string, unknown>
+  readonly client: ClientInfo | undefined
+  /** As the client sent it. In `preCall` the session has not been checked yet. */
+  readonly sessionId: string | undefined
+  readonly tenant: string | undefined
+}
+
+export type CallOutcome = 'ok' | 'tool-error' | 'error' | 'input-required' | 'cancelled' | 'refused'
+
+export interface EndedCall extends CallInfo {
+  /** In milliseconds. */
+  readonly elapsedTime: number
+  readonly outcome: CallOutcome
+  /** What was really thrown, whatever the client was told. */
+  readonly error: unknown
+}
+
+export interface SessionInfo {
+  readonly id: string
+  readonly owner: string | undefined
+  readonly tenant: string | undefined
+  readonly client: ClientInfo | undefined
+}
+
+export type SessionEndReason = 'deleted' | 'idle' | 'displaced' | 'revoked' | 'closed' | 'shutdown'
+
+export interface ServerHooks {
+  /** Before every JSON-RPC request, on the instance that received it. A throw refuses the call. */
+  preCall: (call: CallInfo) => unknown
+  /** Once for every such request, on the same instance, whatever became of it. */
+  onCallEnd: (call: EndedCall) => unknown
+  onSessionStart: (session: SessionInfo) => unknown
+  onSessionEnd: (session: SessionInfo & { readonly reason: SessionEndReason }) => unknown
+}
+
+export interface ServerStats {
+  /** False until the app is ready, while it closes, and while its cluster cannot be used. */
+  ready: boolean
+  sessions: number
+  /** Open GET and listen streams. */
+  streams: number
+  /** Calls whose handlers are running. */
+  calls: number
 }
 
 export interface Server {
   readonly legs: Legs
   readonly notify: Notify
+  /**
+   * @example
+   * server.addHook('onCallEnd', ({ log, name, outcome }) => log.info({ name, outcome }, 'call'))
+   */
+  addHook<Name extends keyof ServerHooks> (name: Name, hook: ServerHooks[Name]): this
+  /** Of this instance. */
+  stats (): ServerStats
+  /** Ends an owner's sessions and standing streams, on every instance. */
+  endSessions (owner: string, audience?: Audience): Promise<void>
 }

@@ -1,8 +1,7 @@
 import type { FastifyRequest } from 'fastify'
 import type { Era } from './classify.js'
-import type { Legs } from './endpoint.js'
 import type { Infer, TypeBox1Schema, TypeBoxSchema } from './schema.js'
-import type { ServerOptions } from './server.js'
+import type { Server, ServerOptions } from './server.js'
 
 type Json = Record<string, unknown>
 
@@ -127,8 +126,7 @@ export interface MethodDefinition<Params> {
 export type Handler<Input, Result> =
   (input: Input, context: TypedContext) => Result | Promise<Result>
 
-export interface TypedServer {
-  readonly legs: Legs
+export interface TypedServer extends Server {
   /**
    * @example
    * server.tool('add', { input: Type.Object({ a: Type.Number(), b: Type.Number() }) },

@@ -20,3 +20,7 @@ export function clip (text: string, length = 100): string {
 export function quote (text: string): string {
   return JSON.stringify(clip(text))
 }
+
+export function isThenable (value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
+}

@@ -34,6 +34,13 @@ export function isRequest (message: unknown): message is RpcRequest {
   return kindOf(message) === 'request'
 }
 
+/** The tool, prompt or resource that a request is about. */
+export function targetOf ({ method, params }: RpcRequest): string | undefined {
+  // A stray `name` beside a resource's `uri` must not stand in for it, or it would fool a hook.
+  const target = method.startsWith('resources/') ? params?.uri : params?.name
+  return typeof target === 'string' ? target : undefined
+}
+
 /** The members of a batch, or the one message. */
 export function messagesOf (body: unknown): unknown[] {
   return Array.isArray(body) ? body : [body]

@@ -24,10 +24,10 @@ export function redisCluster (client: Redis, options: RedisClusterOptions = {}):
   const { prefix = 'mcp:', timeout = 1000 } = options
   const cluster: JoinableCluster = {
     [Symbol.toStringTag]: 'McpCluster',
-    join (path, log, onEvent) {
+    join (path, log, listener) {
       // With the path in the prefix, the endpoints of one app share no sessions or notifications.
       const redis = new RedisConnections(client, `${prefix}${path}:`, timeout, log)
-      return new RedisMember(redis, onEvent)
+      return new RedisMember(redis, listener)
     }
   }
   return cluster

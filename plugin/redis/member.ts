@@ -1,8 +1,7 @@
 import { setImmediate } from 'node:timers/promises'
-import type { ResponseSink } from '../response/sink.js'
-import type { SerializedRequest } from '../session/caller.js'
 import type {
-  ClusterMember, SessionAccess, SessionHost, SessionLocation, StoredSession
+  ClusterListener, ClusterMember, OwnerFilter, RelayedCaller, SessionAccess, SessionHost,
+  SessionLocation, StoredSession
 } from '../session/cluster.js'
 import type { ServerEvent } from '../session/notifier.js'
 import { type RedisConnections, unavailable } from './connections.js'
@@ -41,11 +40,9 @@ export class RedisMember implements ClusterMember {
   readonly #handOverSteps = new Set<Promise<unknown>>()
   #renewal: NodeJS.Timeout | undefined
 
-  constructor (private readonly redis: RedisConnections, onEvent: (event: ServerEvent) => void) {
+  constructor (private readonly redis: RedisConnections, listener: ClusterListener) {
     this.#pubSub = new PubSub(redis, (error) => this.#heartbeat.disrupt(error))
-    this.#relays = new Relays(redis, this.#pubSub, (id, sent, sink) => {
-      return this.#serveRelayed(id, sent, sink)
-    })
+    this.#relays = new Relays(redis, this.#pubSub, (id, caller) => this.#serveRelayed(id, caller))
     this.#heartbeat = new Heartbeat(redis, {
       onDisruption: () => {
         this.#relays.abandonAll()
@@ -54,7 +51,8 @@ export class RedisMember implements ClusterMember {
       onRecovery: (mayHaveLostData) => this.#recover(mayHaveLostData),
       watch: () => [this.#relays.watch(), this.#pubSub.watch()]
     })
-    this.#pubSub.on('event', (_from, { event }) => onEvent(event))
+    this.#pubSub.on('event', (_from, { event }) => listener.onEvent(event))
+    this.#pubSub.on('end-sessions', (_from, { whose }) => listener.onEndSessions(whose))
     // Peers wait for every instance to answer, even one with no sessions. `host` replaces this.
     this.#pubSub.on('restore', (id, { search, epoch }) => {
       this.#pubSub.send({ id, epoch }, { type: 'searched', search, isRestored: false })
@@ -100,9 +98,9 @@ export class RedisMember implements ClusterMember {
     return {
       at: 'peer',
       canResume,
-      relay: (caller) => {
+      relay: (caller, onLine) => {
         const sink = canResume ? caller.sink : withPendingIds(caller)
-        return this.#relays.forward(route, caller.sent, sink)
+        return this.#relays.forward(route, caller.sent, sink, canResume ? onLine : undefined)
       }
     }
   }
@@ -126,7 +124,16 @@ export class RedisMember implements ClusterMember {
   }
 
   publish (event: ServerEvent): void {
-    this.#pubSub.broadcast(this.redis.eventChannel, { type: 'event', event })
+    // Release 0.1 knows no tenants, and would send the event to all. It is not on `peerChannel`.
+    const { eventChannel, peerChannel } = this.redis
+    const channel = event.tenant === undefined ? eventChannel : peerChannel
+    this.#pubSub.broadcast(channel, { type: 'event', event })
+  }
+
+  async endSessions (whose: OwnerFilter): Promise<void> {
+    this.#epochOrRefuse()
+    await this.#pubSub.broadcast(this.redis.peerChannel, { type: 'end-sessions', whose })
+    await this.#records?.removeAllOf(whose)
   }
 
   async leave (): Promise<void> {
@@ -178,14 +185,14 @@ export class RedisMember implements ClusterMember {
     return this.#heartbeat.epoch
   }
 
-  async #serveRelayed (id: string, sent: SerializedRequest, sink: ResponseSink): Promise<boolean> {
-    if (await this.#sessions.serveRelayed(id, sent, sink)) return true
+  async #serveRelayed (id: string, caller: RelayedCaller): Promise<boolean> {
+    if (await this.#sessions.serveRelayed(id, caller)) return true
     // A peer can learn that this instance adopted the session before Redis's reply has arrived
     // here. Replies come in order, so after a PING's reply that one has been handled too.
     const caughtUp = this.redis.command((commands) => commands.ping())
       .then(() => setImmediate(), () => { throw unavailable() })
     await this.#beforeLeaving(caughtUp)
-    if (await this.#sessions.serveRelayed(id, sent, sink)) return true
+    if (await this.#sessions.serveRelayed(id, caller)) return true
     await this.#beforeLeaving(this.#records.release(id, 'hand-over'))
     return false
   }

@@ -1,15 +1,23 @@
 // What instances tell each other. Every key here is read by other releases, so none can be renamed.
 // docs/cluster.md gives the format.
-
+import type { JsonObject } from '../protocol/json.js'
 import type { ResponseFrame } from '../response/sink.js'
 import type { SerializedRequest } from '../session/caller.js'
+import type { OwnerFilter } from '../session/cluster.js'
 import type { ServerEvent } from '../session/notifier.js'
 
 export const FORMAT = 1
 
 /** The messages that release 0.1 knows. The instance with the client chooses the `relay` number. */
 type FirstMessage =
-  | { type: 'request', relay: number, epoch: string, session: string, exchange: SerializedRequest }
+  | {
+    type: 'request'
+    relay: number
+    epoch: string
+    session: string
+    exchange: SerializedRequest
+    hasLine?: boolean
+  }
   /** The client has left, so the home can stop sending. */
   | { type: 'drop', relay: number }
   | { type: 'part', relay: number, part: ResponseFrame }
@@ -27,6 +35,9 @@ type LaterMessage =
   /** A `drain` is answered with `drained` once the client has read what came before. */
   | { type: 'drain', relay: number }
   | { type: 'drained', relay: number }
+  /** One note on the line of a relay, or `null` to close that line. */
+  | { type: 'note', relay: number, toHome: boolean, note: JsonObject | null }
+  | { type: 'end-sessions', whose: OwnerFilter }
   /** Asks the home of a session to write its record again. Every instance answers. */
   | { type: 'restore', search: number, epoch: string, session: string }
   | { type: 'searched', search: number, isRestored: boolean }

@@ -1,9 +1,7 @@
 import type { Backlog } from './backlog.js'
 import type { RedisConnections } from './connections.js'
 import { isCurrent, type PeerWatch } from './heartbeat.js'
-import {
-  type ClusterMessage, FORMAT, type MessageOf, type Payload, type Peer
-} from './messages.js'
+import { type ClusterMessage, FORMAT, type MessageOf, type Payload, type Peer } from './messages.js'
 import { Outbox } from './outbox.js'
 import { Assembler } from './pieces.js'
 

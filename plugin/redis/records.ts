@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto'
-import type { SessionAccess, SessionHost, StoredSession } from '../session/cluster.js'
+import type { OwnerFilter, SessionAccess, SessionHost, StoredSession } from '../session/cluster.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import type { ScriptArguments } from './link.js'
 import type { Script } from './scripts.js'
@@ -39,10 +39,10 @@ export class Records {
   }
 
   locate (
-    id: string, { owner, pathParams }: SessionAccess, hasRoom: boolean, arePeersBack: boolean
+    id: string, access: SessionAccess, hasRoom: boolean, arePeersBack: boolean
   ): Promise<Located> {
     const flags = [Number(hasRoom), Number(arePeersBack)]
-    return this.#run('locate', id, digest(owner), this.#ttl, ...flags, paramsField(pathParams))
+    return this.#run('locate', id, digest(access.owner), this.#ttl, ...flags, ...placeOf(access))
   }
 
   async create (session: StoredSession): Promise<void> {
@@ -90,6 +90,14 @@ export class Records {
     return await this.#run('release', id, how).finally(() => this.#ending.delete(id)) === 1
   }
 
+  /** Records have no index by owner, so this looks at every key, a few hundred at a time. */
+  async removeAllOf ({ owner, tenant }: OwnerFilter): Promise<void> {
+    const whose = [digest(owner), tenant === undefined ? '' : digest(tenant)]
+    let cursor = '0'
+    do cursor = await this.#run<string>('purge', '', cursor, ...whose)
+    while (cursor !== '0')
+  }
+
   /** Takes a few at a time, so that no command waits past its timeout. */
   async #forEach (
     sessions: StoredSession[], save: (session: StoredSession) => Promise<unknown>
@@ -112,9 +120,9 @@ export class Records {
   }
 
   #write (session: StoredSession, creation: Creation): Promise<Saved> {
-    const { id, owner, pathParams, storedState } = session
-    const params = paramsField(pathParams)
-    return this.#run('save', id, digest(owner), this.#ttl, storedState, creation, params)
+    const { id, owner, storedState } = session
+    const place = placeOf(session)
+    return this.#run('save', id, digest(owner), this.#ttl, storedState, creation, ...place)
   }
 
   #run<Result> (script: Script, id: string, ...args: ScriptArguments): Promise<Result> {
@@ -122,9 +130,9 @@ export class Records {
   }
 }
 
-/** An endpoint whose path has no parameters stores none. */
-function paramsField (pathParams: string): string {
-  return pathParams === '' ? '' : digest(pathParams)
+/** The `params` and `tenant` fields. An endpoint that has no use for one does not store it. */
+function placeOf ({ pathParams, tenant }: SessionAccess): string[] {
+  return [pathParams, tenant].map((text) => text ? digest(text) : '')
 }
 
 /** An owner or a path can be personal data or a secret, and Redis only has to compare them. */

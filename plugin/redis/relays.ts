@@ -1,14 +1,16 @@
 import { Refused } from '../endpoint/refuse.js'
 import { END, endWithError, interrupted, type ResponseSink } from '../response/sink.js'
 import type { SerializedRequest } from '../session/caller.js'
+import type { Line, RelayedCaller } from '../session/cluster.js'
 import { Backlog } from './backlog.js'
 import type { RedisConnections } from './connections.js'
 import type { PeerWatch } from './heartbeat.js'
+import { RedisLine } from './line.js'
 import type { MessageOf, Peer } from './messages.js'
 import type { PubSub } from './pubsub.js'
 import { RelaySink } from './relay-sink.js'
 
-type RelayMessage = MessageOf<'part' | 'moved' | 'drain' | 'drop' | 'drained'>
+type RelayMessage = MessageOf<'part' | 'moved' | 'drain' | 'drop' | 'drained' | 'note'>
 
 /** One HTTP request that this instance relays to a peer, or serves for one. */
 interface Relay {
@@ -29,7 +31,7 @@ interface Route {
 }
 
 type RelayedRequest = MessageOf<'request'>
-type Serve = (session: string, sent: SerializedRequest, sink: ResponseSink) => Promise<boolean>
+type Serve = (session: string, caller: RelayedCaller) => Promise<boolean>
 
 const HOME_LOST =
   interrupted('The instance that holds this session stopped, or can no longer be reached.')
@@ -51,14 +53,21 @@ export class Relays {
     pubSub.on('request', (from, request) => this.#accept(from, request))
     for (const type of ['part', 'moved', 'drain'] as const) pubSub.on(type, route('out'))
     for (const type of ['drop', 'drained'] as const) pubSub.on(type, route('in'))
+    pubSub.on('note', (from, message) => {
+      this.#open.get(lineKey(from, message.relay, message.toHome))?.receive(message)
+    })
   }
 
   /** Resolves to false if nothing was run, because the session is no longer there. */
-  async forward (route: Route, sent: SerializedRequest, sink: ResponseSink): Promise<boolean> {
+  async forward (
+    route: Route, sent: SerializedRequest, sink: ResponseSink, onLine?: (line: Line) => void
+  ): Promise<boolean> {
     const { session, peer, ourEpoch } = route
     const { pubSub } = this
     const relay = ++this.#count
     const key = `out:${peer.id}:${relay}`
+    const line = onLine && this.#openLine(peer, relay, false)
+    if (line !== undefined) onLine?.(line)
     try {
       return await new Promise((resolve, reject) => {
         const abandon = (): void => {
@@ -67,6 +76,7 @@ export class Relays {
         }
         const backlog = new Backlog(() => {
           pubSub.takeBack(peer, backlog)
+          line?.abandon()
           abandon()
         })
         const receive = (message: RelayMessage): void => {
@@ -82,8 +92,11 @@ export class Relays {
         }
         const request: RelayedRequest =
           { type: 'request', relay, epoch: ourEpoch, session, exchange: sent }
+        if (line !== undefined) request.hasLine = true
         pubSub.send(peer, request, backlog).then((isDelivered) => {
-          if (!isDelivered) resolve(false)
+          if (isDelivered) return
+          line?.close()
+          resolve(false)
         })
         this.#open.set(key, { peer, receive, abandon })
         sink.onDrop(abandon)
@@ -112,8 +125,19 @@ export class Relays {
     return { peers: relays.map(([, { peer }]) => peer.id), check }
   }
 
+  #openLine (peer: Peer, relay: number, isAtHome: boolean): RedisLine {
+    const key = lineKey(peer.id, relay, isAtHome)
+    const line = new RedisLine(peer, (note) => {
+      return this.pubSub.send(peer, { type: 'note', relay, toHome: !isAtHome, note })
+    })
+    this.#open.set(key, line)
+    line.onClose(() => this.#open.delete(key))
+    return line
+  }
+
   /** Serves a peer's request, with a sink that sends each frame back to that peer. */
-  #accept (from: string, { relay, epoch, session, exchange: sent }: RelayedRequest): void {
+  #accept (from: string, request: RelayedRequest): void {
+    const { relay, epoch, session, exchange: sent, hasLine } = request
     const key = `in:${from}:${relay}`
     const peer = { id: from, epoch }
     const { log } = this.redis
@@ -128,11 +152,20 @@ export class Relays {
     }
     this.#open.set(key, { peer, receive, abandon })
     sink.onDrop(() => this.#open.delete(key))
-    this.serve(session, sent, sink)
+    const line = hasLine ? this.#openLine(peer, relay, true) : undefined
+    line?.retain()
+    this.serve(session, { sent, sink, line })
       .then((isHere) => {
         if (!isHere) sink.send({ type: 'moved', relay })
       })
       .then(() => sink.put(END), (error: unknown) => endWithError(sink, log, error))
-      .finally(() => sink.close())
+      .finally(() => {
+        sink.close()
+        line?.release()
+      })
   }
+}
+
+function lineKey (peer: string, relay: number, isAtHome: boolean): string {
+  return `${isAtHome ? 'in' : 'out'}-line:${peer}:${relay}`
 }

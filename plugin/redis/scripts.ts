@@ -11,8 +11,9 @@ local function epochOf(instance)
   local isSubscribed = redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. instance)[2] > 0
   return isSubscribed and redis.call('GET', KEYS[1] .. instance)
 end
-local function setParams(pathParams)
+local function setPlace(pathParams, tenant)
   if pathParams ~= '' then redis.call('HSET', KEYS[2], 'params', pathParams) end
+  if tenant ~= '' then redis.call('HSET', KEYS[2], 'tenant', tenant) end
 end
 local function fields(...)
   return redis.call('TYPE', KEYS[2]).ok == 'hash' and redis.call('HMGET', KEYS[2], ...) or {}
@@ -36,20 +37,21 @@ return reply`,
 
   /**
    * Finds a session's home, and makes this instance the home if there is none. Takes the owner, the
-   * record's lifetime, whether there is room here, whether peers are back, and the params.
+   * record's lifetime, whether there is room here, whether peers are back, the params and tenant.
    */
   locate: `
 local owner, ttl, hasRoom = ARGV[3], ARGV[4], ARGV[5] == '1'
 -- Just after an outage, a missing record or home may be about to come back.
 local function isSure() return ARGV[6] == '1' and redis.call('EXISTS', KEYS[1] .. me) == 1 end
-local version, recordOwner, home, state, pathParams =
-  unpack(fields('v', 'owner', 'home', 'state', 'params'))
+local version, recordOwner, home, state, pathParams, tenant =
+  unpack(fields('v', 'owner', 'home', 'state', 'params', 'tenant'))
 if not version then return { isSure() and 'missing' or 'unsure' } end
 -- A later release wrote this record and may still serve it, so the session must not count as ended.
 if (tonumber(version) or 0) > 1 then return { 'unsure' } end
 if version ~= '1' or recordOwner ~= owner or not home or not state then return { 'nowhere' } end
--- A record of release 0.1 has no params until a later release adopts it.
+-- A record of release 0.1 has neither of these until a later release adopts it.
 if pathParams and pathParams ~= ARGV[7] then return { 'nowhere' } end
+if tenant and tenant ~= ARGV[8] then return { 'nowhere' } end
 redis.call('PEXPIRE', KEYS[2], ttl)
 if home == me then return { 'here', state } end
 if home ~= '' then
@@ -59,12 +61,12 @@ if home ~= '' then
 end
 if not hasRoom then return { 'homeless' } end
 redis.call('HSET', KEYS[2], 'home', me)
-setParams(ARGV[7])
+setPlace(ARGV[7], ARGV[8])
 return { 'adopted', state }`,
 
   /**
    * Writes the record of a session that lives here. Takes the owner, the record's lifetime, the
-   * state, when it may create the record, and the params.
+   * state, when it may create the record, the params and the tenant.
    */
   save: `
 if redis.call('EXISTS', KEYS[2]) == 1 then
@@ -77,7 +79,7 @@ elseif ARGV[6] == 'if-leased' and redis.call('EXISTS', KEYS[1] .. me) == 0 then
   return 'unsure'
 end
 redis.call('HSET', KEYS[2], 'v', '1', 'owner', ARGV[3], 'home', me, 'state', ARGV[5])
-setParams(ARGV[7])
+setPlace(ARGV[7], ARGV[8])
 redis.call('PEXPIRE', KEYS[2], ARGV[4])
 return 'saved'`,
 
@@ -93,7 +95,20 @@ if ARGV[3] == 'end' then
 elseif home then
   redis.call('HSET', KEYS[2], 'home', '')
 end
-return 1`
+return 1`,
+
+  /**
+   * Deletes the records of an owner in one step of a scan. KEYS[2] is the start of every record's
+   * key. Takes the cursor, the owner, and the tenant or nothing. Returns the next cursor.
+   */
+  purge: `
+local pattern = KEYS[2]:gsub('%p', '\\\\%0') .. '*'
+local step = redis.call('SCAN', ARGV[3], 'MATCH', pattern, 'COUNT', 500, 'TYPE', 'hash')
+for _, key in ipairs(step[2]) do
+  local owner, tenant = unpack(redis.call('HMGET', key, 'owner', 'tenant'))
+  if owner == ARGV[4] and (ARGV[5] == '' or tenant == ARGV[5]) then redis.call('DEL', key) end
+end
+return step[1]`
 }
 
 export type Script = keyof typeof SOURCES

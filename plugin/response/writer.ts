@@ -15,6 +15,14 @@ import {
 /** A body up to this size fits the socket's own buffer, so it costs nothing if it is never read. */
 const SMALL_BODY = 64 * 1024
 
+const UNANSWERED = interrupted('The server ended the exchange before it answered.')
+
+/** Is shown each frame, and is released when no more will come. */
+export interface ResponseObserver {
+  see (frame: ResponseFrame): void
+  release (): void
+}
+
 /**
  * The response to one HTTP request: JSON if it holds only JSON-RPC responses, else an event stream.
  * However it ends, no request in it is left without a response.
@@ -27,6 +35,7 @@ export class ResponseWriter implements ResponseSink {
   /** The ids of the requests that are still owed a response. */
   pending: RequestId[]
   lastEventId: string | undefined
+  observer: ResponseObserver | undefined
   #state: 'open' | 'complete' | 'dropped' = 'open'
   /** Frames that wait for the choice between JSON and a stream. */
   #held: Array<OpenFrame | MessageFrame> = []
@@ -55,6 +64,7 @@ export class ResponseWriter implements ResponseSink {
 
   put (frame: ResponseFrame): void {
     if (!this.isOpen) return
+    this.observer?.see(frame)
     switch (frame.type) {
       case 'open': return this.#open(frame)
       case 'message': return this.#addMessage(frame)
@@ -70,7 +80,7 @@ export class ResponseWriter implements ResponseSink {
         return
       case 'end':
         if (this.pending.length === 0) return this.#finish()
-        return this.#refuse(interrupted('The server ended the exchange before it answered.'))
+        return this.put({ type: 'refusal', refusal: UNANSWERED })
     }
   }
 
@@ -197,10 +207,12 @@ export class ResponseWriter implements ResponseSink {
   }
 
   #leave (state: 'complete' | 'dropped'): void {
+    const wasOpen = this.isOpen
     this.#state = state
     // A response that is still being read must not keep its call's server alive.
     this.#dropListeners = undefined
     if (this.#opening !== undefined) clearImmediate(this.#opening)
     if (this.#keepAlive !== undefined) clearInterval(this.#keepAlive)
+    if (wasOpen) this.observer?.release()
   }
 }

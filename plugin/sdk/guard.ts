@@ -66,7 +66,7 @@ export class CallGuard {
   respond (call: Call, response: JSONRPCResultResponse | JSONRPCErrorResponse): void {
     if ('result' in response) {
       try {
-        return call.succeed(JSON.stringify(response.result))
+        return call.succeed(JSON.stringify(response.result), response.result)
       } catch (error) {
         return call.fail(error)
       }
@@ -127,7 +127,10 @@ export class CallGuard {
     const shown = error instanceof ProtocolError
       ? error
       : new ProtocolError(INTERNAL_ERROR, this.#explain(error, call))
-    if (call !== undefined) (this.#vetted ??= new WeakSet()).add(call)
+    if (call === undefined) throw shown
+    call.error ??= error
+    this.#vetted ??= new WeakSet()
+    this.#vetted.add(call)
     throw shown
   }
 

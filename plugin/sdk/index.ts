@@ -28,6 +28,7 @@ export function sdkServer (factory: SdkFactory, options: SdkServerOptions = {}):
   const engine: Engine = {
     // As the SDK's own transport does.
     takesBatchesInAnyRevision: true,
+    needsAuthInfo: true,
     announcesChanges: true,
     async open (leg, caller, session) {
       const requestInfo = toWebRequest(caller)
@@ -47,4 +48,5 @@ export function fastifyRequest (context: { http?: { req?: Request } }): FastifyR
   return callerOf(context.http?.req)?.request
 }
 
+export type { CallInfo, EndedCall, SessionInfo } from '../../types/server.js'
 export type { SdkFactory, SdkServer, SdkServerOptions } from '../../types/sdk.js'

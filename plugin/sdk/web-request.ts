@@ -51,10 +51,10 @@ export function realRequest (request: Tagged | undefined): Request | undefined {
   return request?.[kReal] ?? request
 }
 
-/** What the `authInfo` option returned, also after a relay has turned it into JSON. */
-export function authInfoOf ({ sent, request }: Caller): AuthInfo | undefined {
+/** The caller's `AuthInfo`. Its `resource` is text after a relay, or if it came from a token. */
+export function authInfoOf ({ sent }: Caller): AuthInfo | undefined {
   const authInfo = sent.authInfo as AuthInfo | undefined
-  const resource = request === undefined ? authInfo?.resource : undefined
+  const resource: unknown = authInfo?.resource
   if (typeof resource !== 'string' || !URL.canParse(resource)) return authInfo
   return { ...authInfo as AuthInfo, resource: new URL(resource) }
 }

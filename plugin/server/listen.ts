@@ -11,7 +11,7 @@ import type { Engine, LegSettings } from '../session/engine.js'
 import {
   type ListName, listOf, type Notification, type Notifier, type ServerEvent, type Subscriber
 } from '../session/notifier.js'
-import type { HttpCaller } from './mount.js'
+import type { HttpCaller } from './handler.js'
 
 const MAX_STREAMS = 10_000
 /** A stream keeps its request. So few streams, with so small a request, do not fill a heap. */
@@ -22,16 +22,20 @@ const LISTS: ListName[] = ['tools', 'prompts', 'resources']
 class ListenStream implements Subscriber {
   /** The part of the client's filter that the server can honour. */
   readonly honoured: JsonObject = {}
+  readonly tenant: string | undefined
+  private readonly sink: ResponseSink
   readonly #uris: Set<unknown>
   readonly #meta: string
 
   constructor (
     private readonly id: RequestId,
     filter: JsonObject,
-    private readonly sink: ResponseSink,
+    { sink, tenant }: HttpCaller,
     capabilities: JsonObject,
     private readonly serverInfo: unknown
   ) {
+    this.sink = sink
+    this.tenant = tenant
     for (const list of LISTS) {
       const isAnnounced = objectOrEmpty(capabilities[list]).listChanged === true
       if (isAnnounced && filter[`${list}ListChanged`]) this.honoured[`${list}ListChanged`] = true
@@ -92,7 +96,7 @@ export class ListenStreams {
     }
     const serverInfo = objectOrEmpty(result._meta)[SERVER_INFO_KEY]
     const capabilities = objectOrEmpty(result.capabilities)
-    const stream = new ListenStream(id, filter, sink, capabilities, serverInfo)
+    const stream = new ListenStream(id, filter, caller, capabilities, serverInfo)
     stream.acknowledge()
     if (Object.keys(stream.honoured).length === 0) stream.complete()
     else this.#keep(stream, sink)

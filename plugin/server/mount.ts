@@ -1,30 +1,22 @@
-import type { FastifyInstance, FastifyRequest, RouteHandlerMethod } from 'fastify'
+import type { FastifyInstance } from 'fastify'
 import type { Era } from '../../types/classify.js'
+import type { ServerStats, SessionInfo } from '../../types/server.js'
 import { InvalidOption } from '../options/errors.js'
-import { endWithError } from '../response/sink.js'
-import { ResponseWriter } from '../response/writer.js'
 import { Activity } from '../session/activity.js'
-import { type LocalCaller, LocalRequest } from '../session/caller.js'
-import type { ClusterMember, JoinableCluster } from '../session/cluster.js'
+import type { ClusterMember, JoinableCluster, OwnerFilter } from '../session/cluster.js'
 import type { Engine, LegSettings } from '../session/engine.js'
 import { Notifier } from '../session/notifier.js'
-import { Sessions } from '../session/sessions.js'
+import type { Session } from '../session/session.js'
+import { type SessionListener, Sessions } from '../session/sessions.js'
+import { createHandler } from './handler.js'
+import { type Hooks, runObservers } from './hooks.js'
 import { ListenStreams } from './listen.js'
-import { asksForStandingStream, checkMessages } from './messages.js'
 import { OpenResponses } from './open-responses.js'
 import type { LayerOptions } from './options.js'
 import { onShutdown, resolveGrace } from './shutdown.js'
+import { asClient } from './watched-call.js'
 import { serveWithSession } from './with-session.js'
 import { serveWithoutSession } from './without-session.js'
-
-/** A caller whose response this instance writes. */
-export interface HttpCaller extends LocalCaller {
-  readonly sent: LocalRequest
-  readonly sink: ResponseWriter
-}
-
-/** Serves a request up to the end of its response. It returns no promise if it needs none. */
-export type Serve = (caller: HttpCaller) => Promise<void> | undefined
 
 /** One server on one endpoint: its routes, and all that it holds for them. */
 export class Mount {
@@ -34,10 +26,15 @@ export class Mount {
   readonly #responses: OpenResponses
   readonly #listenStreams = new ListenStreams(this.notifier)
   readonly #cluster: ClusterMember | undefined
+  readonly #running = { calls: 0 }
   #sessions: Sessions | undefined
+  #isServing = false
 
   constructor (
-    leg: FastifyInstance, private readonly engine: Engine, private readonly options: LayerOptions
+    leg: FastifyInstance,
+    private readonly engine: Engine,
+    private readonly options: LayerOptions,
+    private readonly hooks: Hooks
   ) {
     const { keepAlive = 15_000, shutdownGrace, cluster } = options
     this.#responses = new OpenResponses(keepAlive, this.#calls)
@@ -45,63 +42,86 @@ export class Mount {
     onShutdown(leg, () => this.#close(grace))
     engine.attach?.(leg)
 
-    const member = this.#cluster = (cluster as JoinableCluster | undefined)
-      ?.join(leg.prefix, leg.log, (event) => this.notifier.receive(event))
-    if (member === undefined) return
-    this.notifier.forward = (event) => member.publish(event)
-    leg.addHook('onReady', async () => member.start())
+    const joinable = cluster as JoinableCluster | undefined
+    const member = this.#cluster = joinable?.join(leg.prefix, leg.log, {
+      onEvent: (event) => this.notifier.receive(event),
+      onEndSessions: (whose) => this.#endSessionsHere(whose)
+    })
+    this.notifier.forward = (event) => member?.publish(event)
+    leg.addHook('onReady', async () => {
+      await member?.start()
+      this.#isServing = true
+    })
   }
 
   route (context: FastifyInstance, era: Era, revisions: readonly string[]): void {
-    const { engine, notifier } = this
-    const { sessions: options, authInfo, exposeErrors = false } = this.options
-    const leg = { era, revisions, exposeErrors, log: context.log }
-    if (era === 'modern' || options === false) {
-      context.post('/', this.#handler(leg, serveWithoutSession(engine, leg, this.#listenStreams)))
-      return
+    const { engine, options, hooks } = this
+    const leg: LegSettings = {
+      era,
+      revisions,
+      exposeErrors: options.exposeErrors === true,
+      log: context.log,
+      running: this.#running,
+      hooks
     }
+    const sessions = era === 'handshake' ? this.#createSessions(leg) : undefined
+    const serve = sessions === undefined
+      ? serveWithoutSession(engine, leg, this.#listenStreams)
+      : serveWithSession(sessions)
+    const parts = { engine, options, hooks, sessions, responses: this.#responses }
+    const handler = createHandler(leg, parts, serve)
+    context.post('/', handler)
+    if (sessions !== undefined) context.get('/', handler).delete('/', handler)
+  }
+
+  stats (): ServerStats {
+    return {
+      ready: this.#isServing && this.#cluster?.isUp !== false,
+      sessions: this.#sessions?.size ?? 0,
+      streams: this.#responses.standingCount(),
+      calls: this.#running.calls
+    }
+  }
+
+  async endSessions (whose: OwnerFilter): Promise<void> {
+    this.#endSessionsHere(whose)
+    await this.#cluster?.endSessions(whose)
+  }
+
+  #endSessionsHere (whose: OwnerFilter): void {
+    this.#sessions?.endAllOf(whose)
+    this.#responses.endStreamsOf(whose)
+  }
+
+  #createSessions (leg: LegSettings): Sessions | undefined {
+    const { engine, notifier, hooks: { lists } } = this
+    const { sessions: options, authInfo } = this.options
+    if (options === false) return undefined
     // No field of AuthInfo names a user: one client id serves many, and tokens rotate.
     if (authInfo !== undefined && options.owner === undefined) {
       throw new InvalidOption('with "authInfo", set "sessions.owner" to a function that returns ' +
         'the user\'s id, or set "sessions" to false.')
     }
-    const shared = { engine, leg, notifier, activity: this.#calls }
-    this.#sessions = new Sessions(shared, options, this.#cluster)
-    const handler = this.#handler(leg, serveWithSession(this.#sessions, options))
-    context.post('/', handler).get('/', handler).delete('/', handler)
-  }
-
-  #handler (leg: LegSettings, serve: Serve): RouteHandlerMethod {
-    const { authInfo } = this.options
-    const serveWithAuthInfo: Serve = async (caller) => {
-      caller.sent.authInfo = await authInfo?.(caller.request)
-      await serve(caller)
-    }
-    const start = authInfo === undefined ? serve : serveWithAuthInfo
-
-    return (request: FastifyRequest, reply) => {
-      if (!this.#responses.admits(reply)) return
-      const { log } = request
-      const sink = new ResponseWriter(reply)
-      sink.isStanding = asksForStandingStream(request, leg)
-      try {
-        if (request.method === 'POST') checkMessages(request, leg, this.engine)
-        const work = start({ sent: new LocalRequest(request), sink, log, request })
-        work?.catch((error: unknown) => endWithError(sink, log, error))
-      } catch (error) {
-        endWithError(sink, log, error)
+    const describe = ({ id, owner, tenant, client }: Session): SessionInfo =>
+      ({ id, owner: owner || undefined, tenant, client: asClient(client) })
+    const listener: SessionListener = {
+      started: (session) => runObservers(lists.onSessionStart, describe(session), leg.log),
+      ended: (session, reason) => {
+        runObservers(lists.onSessionEnd, { ...describe(session), reason }, leg.log)
       }
-      this.#responses.add(sink)
     }
+    const shared = { engine, leg, notifier, activity: this.#calls }
+    return (this.#sessions = new Sessions(shared, options, this.#cluster, listener))
   }
 
   /** docs/streams.md describes these steps for users. */
   async #close (grace: number): Promise<void> {
+    this.#isServing = false
     this.#responses.stopAdmitting()
     this.#sessions?.beginClosing(grace)
     await this.#calls.whenIdle(grace)
     this.#responses.interruptCalls()
-    this.#sessions?.evictCalling()
+    this.#sessions?.evictAwaited()
     this.notifier.flush()
     await this.#cluster?.leave()
     this.#sessions?.close()

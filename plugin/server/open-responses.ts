@@ -6,7 +6,12 @@ import { idOf } from '../protocol/messages.js'
 import { END, interrupted } from '../response/sink.js'
 import type { ResponseWriter } from '../response/writer.js'
 import { Activity } from '../session/activity.js'
+import { belongsTo, type OwnerFilter } from '../session/cluster.js'
+import type { HttpCaller } from './handler.js'
 import { FLUSH_MS } from './shutdown.js'
+
+/** Node runs a longer timer at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1
 
 /** The responses of one endpoint that are still being written or read. */
 export class OpenResponses {
@@ -14,6 +19,7 @@ export class OpenResponses {
   /** Those begun in this turn of the event loop. Most end in it too, and then cost no listener. */
   #fresh: ResponseWriter[] = []
   readonly #watched = new Set<ResponseWriter>()
+  readonly #standing = new Set<HttpCaller>()
   readonly #unclosed = new Activity()
 
   constructor (private readonly keepAlive: number, private readonly calls: Activity) {}
@@ -28,10 +34,22 @@ export class OpenResponses {
     return false
   }
 
-  add (writer: ResponseWriter): void {
+  add (caller: HttpCaller): void {
+    const writer = caller.sink
     if (writer.isSettled) return
     if (isClosed(writer.reply)) return writer.closed()
+    if (writer.isStanding) this.#watchStanding(caller)
     if (this.#fresh.push(writer) === 1) setImmediate(() => this.#watchFresh())
+  }
+
+  standingCount (): number {
+    return this.#standing.size
+  }
+
+  endStreamsOf (whose: OwnerFilter): void {
+    for (const caller of this.#standing) {
+      if (belongsTo(caller, whose)) endStream(caller.sink, 'The server ended this stream.')
+    }
   }
 
   stopAdmitting (): void {
@@ -64,6 +82,19 @@ export class OpenResponses {
     }
   }
 
+  /** A standing stream does not outlive the token that opened it. */
+  #watchStanding (caller: HttpCaller): void {
+    const { sink, request: { mcpAuth } } = caller
+    const expire = (): void => endStream(sink, 'The access token of this stream has expired.')
+    const expiry = mcpAuth &&
+      setTimeout(expire, Math.min(mcpAuth.expiresAt * 1000 - Date.now(), MAX_TIMER_MS)).unref()
+    this.#standing.add(caller)
+    onceClosed(sink.reply, () => {
+      this.#standing.delete(caller)
+      if (expiry) clearTimeout(expiry)
+    })
+  }
+
   #watch (writer: ResponseWriter): void {
     this.#watched.add(writer)
     this.#unclosed.begin()
@@ -77,6 +108,10 @@ export class OpenResponses {
       if (isCall) this.calls.end()
     })
   }
+}
+
+function endStream (writer: ResponseWriter, cause: string): void {
+  writer.put({ type: 'refusal', refusal: refusal('stream-ended', cause) })
 }
 
 function isClosed ({ raw, request }: FastifyReply): boolean {

@@ -15,6 +15,7 @@ export interface LayerOptions extends ServerOptions {
 export const SERVER_OPTIONS: Record<string, Rule> = {
   shutdownGrace: aDuration,
   keepAlive: aDuration,
+  tenant: aFunction,
   exposeErrors: [(value) => typeof value === 'boolean', 'true or false']
 }
 

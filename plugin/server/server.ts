@@ -1,18 +1,28 @@
 import type { Era } from '../../types/classify.js'
 import type { Leg } from '../../types/endpoint.js'
 import type { Server } from '../../types/server.js'
+import { isObject } from '../protocol/json.js'
 import type { Engine } from '../session/engine.js'
 import type { ServerEvent } from '../session/notifier.js'
+import { Hooks } from './hooks.js'
 import { Mount } from './mount.js'
 import { checkSessionOptions, type LayerOptions } from './options.js'
 import { perEndpoint } from './per-endpoint.js'
 
-/** Makes the legs and `notify` of a server. One server can stand behind several endpoints. */
+const hooksByServer = new WeakMap<object, Hooks>()
+
+/** For the optional parts that extend a server. */
+export function hooksOf (server: object): Hooks | undefined {
+  return hooksByServer.get(server)
+}
+
+/** Makes what both kinds of server have. One server can stand behind several endpoints. */
 export function createServer (engine: Engine, options: LayerOptions): Server {
   if (options.sessions !== false) checkSessionOptions(options.sessions)
+  const hooks = new Hooks()
   const mounts = new Set<Mount>()
   const mountOf = perEndpoint((leg) => {
-    const mount = new Mount(leg, engine, options)
+    const mount = new Mount(leg, engine, options, hooks)
     mounts.add(mount)
     leg.addHook('onClose', async () => { mounts.delete(mount) })
     return mount
@@ -20,16 +30,48 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
   const legOf = (era: Era): Leg => async (leg, { versions }) => {
     mountOf(leg, versions).route(leg, era, versions[era])
   }
-  const publish = (event: ServerEvent): void => {
-    for (const { notifier } of mounts) notifier.publish(event)
+  const publish = (event: ServerEvent, audience: unknown): void => {
+    const addressed = { ...event, tenant: tenantIn(audience) }
+    for (const { notifier } of mounts) notifier.publish(addressed)
   }
-  return {
+
+  const server: Server = {
     legs: { modern: legOf('modern'), handshake: legOf('handshake') },
     notify: {
-      toolsChanged: () => publish({ kind: 'tools_list_changed' }),
-      promptsChanged: () => publish({ kind: 'prompts_list_changed' }),
-      resourcesChanged: () => publish({ kind: 'resources_list_changed' }),
-      resourceUpdated: (uri) => publish({ kind: 'resource_updated', uri: String(uri) })
+      toolsChanged: (audience) => publish({ kind: 'tools_list_changed' }, audience),
+      promptsChanged: (audience) => publish({ kind: 'prompts_list_changed' }, audience),
+      resourcesChanged: (audience) => publish({ kind: 'resources_list_changed' }, audience),
+      resourceUpdated: (uri, audience) => {
+        publish({ kind: 'resource_updated', uri: String(uri) }, audience)
+      }
+    },
+    addHook (name, hook) {
+      hooks.add(name, hook)
+      return this
+    },
+    stats () {
+      const all = Array.from(mounts, (mount) => mount.stats())
+      const sum = (name: 'sessions' | 'streams' | 'calls'): number =>
+        all.reduce((total, stats) => total + stats[name], 0)
+      const ready = all.length > 0 && all.every((stats) => stats.ready)
+      return { ready, sessions: sum('sessions'), streams: sum('streams'), calls: sum('calls') }
+    },
+    async endSessions (owner, audience) {
+      if (typeof owner !== 'string' || owner === '') {
+        throw new TypeError('endSessions takes the name of an owner, a string that is not empty.')
+      }
+      const whose = { owner, tenant: tenantIn(audience) }
+      await Promise.all(Array.from(mounts, (mount) => mount.endSessions(whose)))
     }
   }
+  hooksByServer.set(server, hooks)
+  return server
+}
+
+function tenantIn (audience: unknown): string | undefined {
+  if (!isObject(audience) || !('tenant' in audience)) return undefined
+  const { tenant } = audience
+  if (typeof tenant === 'string' && tenant !== '') return tenant
+  // A tenant that is missing by mistake must not mean all of them.
+  throw new TypeError('"tenant" must be a string that is not empty. To reach all, leave it out.')
 }

@@ -1,10 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
-import type { FastifyRequest } from 'fastify'
-import type { SessionOptions } from '../../types/server.js'
 import { headerValue } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
-import { objectOrEmpty } from '../protocol/json.js'
 import { isRequest } from '../protocol/messages.js'
 import { acceptsEventStream } from '../response/event-stream.js'
 import { END, interrupted } from '../response/sink.js'
@@ -13,8 +10,9 @@ import { SESSION_HEADER } from '../session/caller.js'
 import type { SessionAccess } from '../session/cluster.js'
 import { parseEventId } from '../session/event-id.js'
 import type { Sessions } from '../session/sessions.js'
+import type { HttpCaller, Serve } from './handler.js'
+import { accessOf } from './identity.js'
 import { lastEventIdOf } from './messages.js'
-import type { HttpCaller, Serve } from './mount.js'
 
 /** How long a GET stream waits before it looks for its session's new home. */
 const REATTACH_MS = 250
@@ -25,14 +23,11 @@ const MISSING_ID = 'The Mcp-Session-Id header is missing. Send initialize first,
 const OLD_TRANSPORT = ' The HTTP+SSE transport of 2024 is not served here: use Streamable HTTP.'
 
 /** Serves the POST, GET and DELETE of a handshake leg with sessions. */
-export function serveWithSession (sessions: Sessions, { owner }: SessionOptions): Serve {
+export function serveWithSession (sessions: Sessions): Serve {
   return async (caller) => {
     const { request, sent, sink } = caller
     const id = headerValue(request.headers[SESSION_HEADER])
-    // The response to `initialize` must still be able to carry the session's id.
-    sink.mayBecomeStream = id !== null
-    const name = owner === undefined ? '' : await nameOf(request, owner)
-    const access = { owner: name, pathParams: pathParamsOf(request) }
+    const access = accessOf(caller)
     sent.isResumable = acceptsEventStream(request)
 
     if (id === null) {
@@ -94,19 +89,4 @@ async function resumeCalls (serve: () => Promise<void>, sink: ResponseWriter): P
 
 function isTransient (error: unknown): boolean {
   return error instanceof Refused && error.statusCode === 503
-}
-
-async function nameOf (
-  request: FastifyRequest, owner: NonNullable<SessionOptions['owner']>
-): Promise<string> {
-  const name = await owner(request)
-  if (typeof name === 'string' && name !== '') return name
-  // Callers with no name would share their sessions.
-  throw new Error('sessions.owner must return a string that is not empty.')
-}
-
-/** With a path such as `/t/:tenant/mcp`, each value of the parameter is an endpoint of its own. */
-function pathParamsOf ({ params }: FastifyRequest): string {
-  const values = Object.values(objectOrEmpty(params))
-  return values.length === 0 ? '' : JSON.stringify(values)
 }

@@ -2,8 +2,8 @@ import { isRequest, messagesOf } from '../protocol/messages.js'
 import { END, endWithError } from '../response/sink.js'
 import { CallGroup } from '../session/call-group.js'
 import type { Connection, Engine, LegSettings } from '../session/engine.js'
+import type { HttpCaller, Serve } from './handler.js'
 import type { ListenStreams } from './listen.js'
-import type { HttpCaller, Serve } from './mount.js'
 
 /**
  * Serves each POST on a connection of its own. Nothing else can cancel its calls, so a disconnect

@@ -36,6 +36,7 @@ export class CallGroup {
   /** Calls `onDone` when every request has ended, which may be before this returns. */
   run (messages: unknown[], onDone: () => void): void {
     this.#onDone = onDone
+    this.caller.watcher?.retain()
     for (const message of messages) {
       if (isRequest(message)) this.#start(new Call(message, this))
       else this.target.receive(message as JsonObject, this.caller)
@@ -48,6 +49,7 @@ export class CallGroup {
   }
 
   ended (call: Call): void {
+    this.leg.running.calls--
     this.target.ended?.(call)
     this.#countDown()
   }
@@ -55,15 +57,20 @@ export class CallGroup {
   #start (call: Call): void {
     this.#calls.push(call)
     this.#unfinished++
+    this.leg.running.calls++
+    const { tracer } = this.leg.hooks
     try {
-      this.target.call(call)
+      if (tracer === undefined) this.target.call(call)
+      else tracer.around(call.message, () => this.target.call(call))
     } catch (error) {
       call.fail(error)
     }
   }
 
   #countDown (): void {
-    if (--this.#unfinished === 0) this.#onDone?.()
+    if (--this.#unfinished > 0) return
+    this.#onDone?.()
+    this.caller.watcher?.release()
   }
 }
 
@@ -81,7 +88,7 @@ export async function ask (
   let last: ResponseFrame | undefined
   const sink: CallSink = { put: (frame) => { last = frame }, drained: async () => {} }
   const message = { jsonrpc: '2.0', ...request }
-  const group = new CallGroup(target, leg, caller, sink)
+  const group = new CallGroup(target, leg, { ...caller, watcher: undefined }, sink)
   await new Promise<void>((resolve) => group.run([message], resolve))
   if (last?.type !== 'message' || last.id === undefined) {
     throw new Error(`The server did not answer ${request.method}.`)

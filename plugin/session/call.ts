@@ -1,4 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import type { Era, RequestId } from '../../types/classify.js'
+import type { CallOutcome } from '../../types/server.js'
 import { logError } from '../endpoint/log-error.js'
 import { Refused } from '../endpoint/refuse.js'
 import {
@@ -6,13 +8,14 @@ import {
   UNSUPPORTED_VERSION
 } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
-import { clip } from '../protocol/json.js'
-import { errorResponse, type RpcRequest } from '../protocol/messages.js'
+import { clip, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { errorResponse, type RpcRequest, targetOf } from '../protocol/messages.js'
 import type { MessageFrame, ResponseFrame } from '../response/sink.js'
 import type { CallGroup } from './call-group.js'
 import type { Caller } from './caller.js'
 import type { LegSettings } from './engine.js'
 import { explainError } from './explain-error.js'
+import { outcomeOfResult } from './watcher.js'
 
 /** https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http */
 const MODERN_STATUS = new Map([
@@ -37,6 +40,9 @@ export class Call {
   onAbort: ((reason: string) => void) | undefined
   /** Runs between a result and its response. If it rejects, the call fails with that error. */
   beforeSuccess: (() => Promise<void>) | undefined
+  /** What was really thrown, whatever the client is told. */
+  error: unknown
+  #result: JsonObject | undefined
   #controller: AbortController | undefined
 
   constructor (readonly message: RpcRequest, readonly group: CallGroup) {}
@@ -71,10 +77,11 @@ export class Call {
     }
   }
 
-  /** Takes the result as `JSON.stringify` gives it. */
-  succeed (result: string | undefined): void {
+  /** Takes the result as `JSON.stringify` gives it, and the value that it was made from. */
+  succeed (result: string | undefined, value: unknown): void {
     if (this.isAborted) return
     if (result?.[0] !== '{') return this.fail(new Error('A result must be a JSON object.'))
+    this.#result = objectOrEmpty(value)
     const { id } = this.message
     const json = `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}`
     const frame = { type: 'message', id, json } as const
@@ -85,6 +92,8 @@ export class Call {
   /** A `JsonRpcError` and a `Refused` are meant for the client. Any other error is explained. */
   fail (error: unknown, status?: number): void {
     if (this.isAborted) return
+    this.#result = undefined
+    this.error ??= error
     try {
       if (error instanceof Refused) return this.end({ type: 'refusal', refusal: error.refusal })
       if (!(error instanceof JsonRpcError)) throw error
@@ -99,6 +108,7 @@ export class Call {
   explain (error: unknown): string {
     // A handler that stops because its signal told it to has not failed.
     if (this.isAborted) return INTERNAL_MESSAGE
+    this.error ??= error
     const { exposeErrors } = this.leg
     return explainError(error, { exposeErrors, log: this.caller.log }, this.#logFields())
   }
@@ -122,7 +132,15 @@ export class Call {
     if (this.isOver) return
     this.isOver = true
     if (frame !== undefined) this.group.sink.put(frame)
+    const { id } = this.message
+    this.caller.watcher?.report({ id, outcome: this.#outcome(frame), error: this.error })
     this.group.ended(this)
+  }
+
+  #outcome (frame: ResponseFrame | undefined): CallOutcome {
+    if (this.isAborted) return 'cancelled'
+    if (frame?.type !== 'message') return 'refused'
+    return this.#result === undefined ? 'error' : outcomeOfResult(this.#result)
   }
 
   #signalAbort (reason: string): void {
@@ -132,17 +150,21 @@ export class Call {
     this.onAbort?.(reason)
   }
 
-  #errorFrame ({ code, message, data }: JsonRpcError, status?: number): MessageFrame {
-    const { id } = this.message
-    const json = JSON.stringify(errorResponse(id, code, message, data))
-    if (this.leg.era === 'handshake') return { type: 'message', id, json }
-    return { type: 'message', id, json, status: MODERN_STATUS.get(code) ?? status }
+  #errorFrame (error: JsonRpcError, status?: number): MessageFrame {
+    return errorFrame(this.message.id, error, this.leg.era, status)
   }
 
   #logFields (): object {
-    const { method, params } = this.message
-    const target = params?.name ?? params?.uri
-    const name = typeof target === 'string' ? clip(target) : undefined
-    return { mcp: { method: clip(method), name } }
+    const name = targetOf(this.message)
+    return { mcp: { method: clip(this.message.method), name: name && clip(name) } }
   }
+}
+
+/** `status` is for the modern era, unless the error's code has a status of its own. */
+export function errorFrame (
+  id: RequestId, { code, message, data }: JsonRpcError, era: Era, status?: number
+): MessageFrame {
+  const json = JSON.stringify(errorResponse(id, code, message, data))
+  if (era === 'handshake') return { type: 'message', id, json }
+  return { type: 'message', id, json, status: MODERN_STATUS.get(code) ?? status }
 }

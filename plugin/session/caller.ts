@@ -2,8 +2,13 @@ import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
 import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import type { ResponseSink } from '../response/sink.js'
+import type { CallWatcher } from './watcher.js'
 
 export const SESSION_HEADER = 'mcp-session-id'
+
+export function isSessionId (text: string): boolean {
+  return /^[\da-f-]{36}$/.test(text)
+}
 
 /** An HTTP request as plain data. It is part of the cluster's message format. */
 export interface SerializedRequest {
@@ -26,14 +31,17 @@ export interface Caller {
   readonly log: FastifyBaseLogger
   /** Absent when another instance received the request. */
   readonly request?: FastifyRequest
+  readonly watcher?: CallWatcher
 }
 
-export type LocalCaller = Required<Caller>
+export interface LocalCaller extends Caller {
+  readonly request: FastifyRequest
+}
 
 /** A request that this instance received. Most calls never ask for its URL and headers. */
 export class LocalRequest implements SerializedRequest {
   readonly method: string
-  readonly body: unknown
+  body: unknown
   authInfo: unknown
   isResumable = false
   resumeAfter: string | undefined

@@ -4,9 +4,13 @@
 import type { FastifyBaseLogger, FastifyInstance } from 'fastify'
 import type { Era } from '../../types/classify.js'
 import type { JsonObject } from '../protocol/json.js'
+import type { RpcRequest } from '../protocol/messages.js'
 import type { WholeFrame } from '../response/sink.js'
 import type { Call } from './call.js'
 import type { Caller, LocalCaller } from './caller.js'
+
+/** Wraps the start of a call. It must call `run` before it returns. */
+export type AroundCall = (request: RpcRequest, run: () => void) => void
 
 /** What is the same for every call on one leg of one endpoint. */
 export interface LegSettings {
@@ -15,6 +19,9 @@ export interface LegSettings {
   readonly revisions: readonly string[]
   readonly exposeErrors: boolean
   readonly log: FastifyBaseLogger
+  /** Counts the calls that this instance is running. */
+  readonly running: { calls: number }
+  readonly hooks: { readonly tracer: { around: AroundCall } | undefined }
 }
 
 /** What a connection can ask of the session that it serves. */
@@ -32,6 +39,8 @@ export interface SessionPort {
 export interface Engine {
   /** Whether batches are served under the revisions that do not have them. */
   readonly takesBatchesInAnyRevision: boolean
+  /** Whether its handlers are given the caller's token as `sent.authInfo`. */
+  readonly needsAuthInfo: boolean
   /** Whether `subscriptions/listen` is served for it. If not, it is a call like any other. */
   readonly announcesChanges: boolean
   /** Runs once for each endpoint that the server is registered on, before the app is ready. */

@@ -1,12 +1,14 @@
 export type ListName = 'tools' | 'prompts' | 'resources'
 
 /** What `notify.*` announces. It is part of the cluster's message format. */
-export type ServerEvent =
+export type ServerEvent = { tenant?: string } & (
   | { kind: `${ListName}_list_changed` }
   | { kind: 'resource_updated', uri: string }
+)
 
 /** An open stream. */
 export interface Subscriber {
+  readonly tenant: string | undefined
   wants (event: ServerEvent): boolean
   deliver (notification: Notification): void
 }
@@ -51,7 +53,7 @@ export class Notifier {
   /** Set by a cluster. */
   forward: ((event: ServerEvent) => void) | undefined
   readonly #subscribers = new Set<Subscriber>()
-  /** By their JSON, so that an event that is still waiting absorbs its repeats. */
+  /** By their JSON and tenant, so that an event that is still waiting absorbs its repeats. */
   readonly #queue = new Map<string, Notification>()
   readonly #unforwarded = new WeakSet<Notification>()
   #queuedBytes = 0
@@ -74,9 +76,10 @@ export class Notifier {
   receive (event: ServerEvent): Notification {
     if (this.#queuedBytes > MAX_QUEUED) this.flush()
     const notification = new Notification(event)
-    const waiting = this.#queue.get(notification.json)
+    const key = notification.json + (event.tenant ?? '')
+    const waiting = this.#queue.get(key)
     if (waiting !== undefined) return waiting
-    this.#queue.set(notification.json, notification)
+    this.#queue.set(key, notification)
     this.#queuedBytes += notification.json.length
     this.#schedule()
     return notification
@@ -85,14 +88,16 @@ export class Notifier {
   /** Delivers what is waiting, until `limit` bytes have been written. */
   flush (limit = Infinity): void {
     let written = 0
-    for (const [json, notification] of this.#queue) {
+    for (const [key, notification] of this.#queue) {
+      const { json, event } = notification
       if (written >= limit) return this.#schedule()
-      this.#queue.delete(json)
+      this.#queue.delete(key)
       this.#queuedBytes -= json.length
-      if (this.#unforwarded.has(notification)) this.forward?.(notification.event)
+      if (this.#unforwarded.has(notification)) this.forward?.(event)
       for (const subscriber of this.#subscribers) {
         written += COST_OF_ASKING
-        if (!subscriber.wants(notification.event)) continue
+        if (event.tenant !== undefined && event.tenant !== subscriber.tenant) continue
+        if (!subscriber.wants(event)) continue
         subscriber.deliver(notification)
         written += json.length
       }

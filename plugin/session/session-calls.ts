@@ -25,6 +25,10 @@ export class SessionCalls implements MessageTarget {
     return this.#running.size
   }
 
+  get hasWaiters (): boolean {
+    return Boolean(this.#onIdle?.length)
+  }
+
   /** Throws a refusal if `count` more calls would be too many. */
   checkRoom (count: number): void {
     if (this.size + count <= MAX_CALLS) return

@@ -1,3 +1,4 @@
+import type { SessionEndReason } from '../../types/server.js'
 import { PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
@@ -27,12 +28,13 @@ export interface SessionContext {
   readonly activity: Activity
   readonly idleTimeout: number
   save (session: Session): Promise<void>
-  end (session: Session): void
+  end (session: Session, reason: SessionEndReason): void
 }
 
 /** One handshake-era session at its home. `Sessions` decides when it begins and ends. */
 export class Session implements StoredSession {
   readonly owner: string
+  readonly tenant: string | undefined
   readonly pathParams: string
   /** Whether the client has its id, and a cluster its record. */
   isEstablished = false
@@ -56,12 +58,17 @@ export class Session implements StoredSession {
     private readonly context: SessionContext
   ) {
     this.owner = access.owner
+    this.tenant = access.tenant
     this.pathParams = access.pathParams
     this.#idleTimer = setTimeout(() => this.#onIdleTimeout(), context.idleTimeout).unref()
   }
 
   get storedState (): string {
     return this.state.toString()
+  }
+
+  get client (): unknown {
+    return this.state.initialize.clientInfo
   }
 
   get isCalling (): boolean {
@@ -111,6 +118,10 @@ export class Session implements StoredSession {
       this.#readers--
       this.#touch()
     }
+  }
+
+  get isAwaited (): boolean {
+    return this.isCalling && this.#calls.hasWaiters
   }
 
   whenCallsEnd (): Promise<void> {
@@ -171,7 +182,7 @@ export class Session implements StoredSession {
   }
 
   #openStreams (): SessionStreams {
-    return (this.#streams ??= new SessionStreams(this.context.notifier, (event) => {
+    return (this.#streams ??= new SessionStreams(this.context.notifier, this.tenant, (event) => {
       if (event.kind === 'resource_updated') return this.state.subscriptions.has(event.uri)
       return this.#announcedLists.includes(listOf(event))
     }))
@@ -185,14 +196,14 @@ export class Session implements StoredSession {
       send: (json) => this.#streams?.send(json),
       pauseStream: () => this.#streams?.pauseStanding(),
       end: () => {
-        if (!this.isClosed) this.context.end(this)
+        if (!this.isClosed) this.context.end(this, 'closed')
       }
     }
   }
 
   #onIdleTimeout (): void {
     if (this.isBusy) this.#touch()
-    else this.context.end(this)
+    else this.context.end(this, 'idle')
   }
 
   #touch (): void {

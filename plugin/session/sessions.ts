@@ -1,46 +1,47 @@
 // https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#session-management
 
 import { randomUUID } from 'node:crypto'
-import type { SessionOptions } from '../../types/server.js'
+import type { SessionEndReason, SessionOptions } from '../../types/server.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { objectOrEmpty } from '../protocol/json.js'
-import { requestIds, type RpcRequest } from '../protocol/messages.js'
-import type { ResponseSink } from '../response/sink.js'
-import { type Caller, type LocalCaller, type SerializedRequest, SESSION_HEADER } from './caller.js'
-import type { ClusterMember, SessionAccess, SessionHost, SessionLocation } from './cluster.js'
+import type { RpcRequest } from '../protocol/messages.js'
+import { type Caller, isSessionId, type LocalCaller, SESSION_HEADER } from './caller.js'
+import {
+  belongsTo, type ClusterMember, grants, type OwnerFilter, type RelayedCaller, type SessionAccess,
+  type SessionHost, type SessionLocation
+} from './cluster.js'
 import { parseEventId } from './event-id.js'
+import { HandOver } from './hand-over.js'
+import { sessionIsMoving, unknownSession } from './refusals.js'
 import { replay } from './replay.js'
 import { Session, type SessionContext } from './session.js'
 import { MAX_STATE, SessionState } from './state.js'
 import { SessionTable } from './table.js'
+import { reportOver, takeReports } from './watcher.js'
 
-const SESSION_ID = /^[\da-f-]{36}$/
 /** How often a request follows a session that has just changed its home. */
 const MAX_MOVES = 3
 
-function unknownSession (): Refused {
-  const cause = 'No such session. Begin a new one with initialize and no Mcp-Session-Id.'
-  return new Refused(refusal('unknown-session', cause))
-}
-
-function sessionIsMoving (): Refused {
-  const cause = 'The session is moving to another instance. Try again.'
-  return new Refused(refusal('cluster-unavailable', cause))
+/** Hears of a session once as it begins and once as it ends, on its home at the time. */
+export interface SessionListener {
+  started (session: Session): void
+  ended (session: Session, reason: SessionEndReason): void
 }
 
 /** The life cycle of an endpoint's sessions: how they begin, are found, move and end. */
 export class Sessions implements SessionHost {
   readonly idleTimeout: number
-  /** Set once the instance closes: until when its sessions take new calls from other instances. */
-  #takesCallsUntil: number | undefined
+  /** Set once the instance closes. */
+  #handOver: HandOver | undefined
   readonly #table: SessionTable
   readonly #context: SessionContext
 
   constructor (
     shared: Pick<SessionContext, 'engine' | 'leg' | 'notifier' | 'activity'>,
     options: SessionOptions,
-    private readonly cluster: ClusterMember | undefined
+    private readonly cluster: ClusterMember | undefined,
+    private readonly listener: SessionListener
   ) {
     this.idleTimeout = options.idleTimeout ?? 30 * 60_000
     this.#table = new SessionTable(options, shared.leg.log)
@@ -48,9 +49,13 @@ export class Sessions implements SessionHost {
       ...shared,
       idleTimeout: this.idleTimeout,
       save: async (session) => cluster?.update(session),
-      end: (session) => this.#end(session)
+      end: (session, reason) => this.#end(session, reason)
     }
     cluster?.host(this)
+  }
+
+  get size (): number {
+    return this.#table.size
   }
 
   /** Serves an `initialize`. A session is kept only if the server agrees to it. */
@@ -64,7 +69,7 @@ export class Sessions implements SessionHost {
     }
     const session = this.#add(randomUUID(), access, state)
     // If the client leaves before it has the session id, the session can never be used.
-    caller.sink.onDrop(() => this.#end(session))
+    caller.sink.onDrop(() => this.#end(session, 'closed'))
     try {
       const { frame, result } = await session.initialize(caller, request, false)
       const headers: Record<string, string> = { 'content-type': 'application/json' }
@@ -72,24 +77,25 @@ export class Sessions implements SessionHost {
         state.initialize.protocolVersion = result.protocolVersion
         await this.cluster?.create(session)
         this.#establish(session)
+        if (session.isEstablished) this.listener.started(session)
         headers[SESSION_HEADER] = session.id
       }
       caller.sink.put({ type: 'whole', status: 200, headers, text: frame.json })
     } finally {
-      if (!session.isEstablished) this.#end(session)
+      if (!session.isEstablished) this.#end(session, 'closed')
     }
   }
 
   /** Serves a request of a session, wherever that lives. */
   async serve (id: string, access: SessionAccess, caller: LocalCaller): Promise<void> {
     // This comes first, because the id becomes part of a key in the cluster's store.
-    if (!SESSION_ID.test(id)) throw unknownSession()
+    if (!isSessionId(id)) throw unknownSession()
     const { cluster } = this
     if (cluster === undefined) return this.#serveHere(this.#find(id, access), caller)
 
     const locate = (): Promise<SessionLocation> => {
-      const isClosing = this.#takesCallsUntil !== undefined
-      return cluster.locate(id, access, !isClosing && this.#table.hasRoom(access.owner))
+      const isClosing = this.#handOver !== undefined
+      return cluster.locate(id, access, !isClosing && this.#table.hasRoom(access))
     }
     for (let moves = 0; moves <= MAX_MOVES; moves++) {
       const location = await (caller.sent.method === 'GET' ? cluster.paced(locate) : locate())
@@ -99,21 +105,26 @@ export class Sessions implements SessionHost {
       }
       this.evict(id)
       if (location.at === 'nowhere') throw unknownSession()
-      if (location.at === 'homeless') throw this.#table.noRoom(access.owner)
+      if (location.at === 'homeless') throw this.#table.noRoom(access)
       if (location.at === 'here') {
         return this.#serveHere(this.#rebuild(id, access, location.storedState, caller), caller)
       }
       if (!location.canResume && parseEventId(caller.sent.resumeAfter)?.pending) return
-      if (await location.relay(caller)) return
+      const { watcher } = caller
+      if (await location.relay(caller, watcher && ((line) => takeReports(line, watcher)))) return
     }
     throw sessionIsMoving()
   }
 
-  async serveRelayed (id: string, sent: SerializedRequest, sink: ResponseSink): Promise<boolean> {
-    if (this.#takesCallsUntil !== undefined) await this.#handOver(id, sent, this.#takesCallsUntil)
+  async serveRelayed (id: string, { sent, sink, line }: RelayedCaller): Promise<boolean> {
     const session = this.#table.get(id)
     if (session === undefined) return false
-    await this.#serveHere(session, { sent, sink, log: this.#context.leg.log })
+    if (this.#handOver !== undefined && await this.#handOver.mayMove(session, sent)) {
+      this.evict(id)
+      return false
+    }
+    const watcher = line && reportOver(line, session.client)
+    await this.#serveHere(session, { sent, sink, watcher, log: this.#context.leg.log })
     return true
   }
 
@@ -125,6 +136,18 @@ export class Sessions implements SessionHost {
     return this.#table.get(id)
   }
 
+  /** The `clientInfo` of a session that lives here, for a caller who may use it. */
+  clientOf (id: string, access: SessionAccess): unknown {
+    const session = this.#table.get(id)
+    return session && grants(access, session) ? session.client : undefined
+  }
+
+  endAllOf (whose: OwnerFilter): void {
+    for (const session of this.#table.all()) {
+      if (belongsTo(session, whose)) this.#end(session, 'revoked')
+    }
+  }
+
   evict (id: string): void {
     const session = this.#table.get(id)
     if (session === undefined) return
@@ -134,38 +157,26 @@ export class Sessions implements SessionHost {
 
   /** From now on the instance adopts no session, and hands over each one as soon as it can. */
   beginClosing (grace: number): void {
-    // A call that begins later could miss the end of the grace time through no fault of its own.
-    this.#takesCallsUntil = performance.now() + grace / 10
+    this.#handOver = new HandOver(grace)
   }
 
   /** Ends the calls that have outlasted the grace time, so that those waiting can move on. */
-  evictCalling (): void {
-    for (const { id, isCalling } of this.#table.all()) if (isCalling) this.evict(id)
+  evictAwaited (): void {
+    for (const { id, isAwaited } of this.#table.all()) if (isAwaited) this.evict(id)
   }
 
   /** Closes every copy, and leaves a cluster's records for the other instances. */
   close (): void {
-    for (const session of this.#table.all()) this.#discard(session)
-  }
-
-  /**
-   * A closing instance keeps a session until its calls have ended, since they may need an answer
-   * from the client or a cancellation. New calls wait meanwhile, and then run in the next home.
-   */
-  async #handOver (id: string, sent: SerializedRequest, takesCallsUntil: number): Promise<void> {
-    const session = this.#table.get(id)
-    if (session?.isCalling === true) {
-      if (requestIds(sent.body).length === 0 || performance.now() < takesCallsUntil) return
-      await session.whenCallsEnd()
+    for (const session of this.#table.all()) {
+      if (this.cluster === undefined) this.#end(session, 'shutdown')
+      else this.#discard(session)
     }
-    this.evict(id)
   }
 
   /** Someone else's session gets the same refusal as an unknown one. */
-  #find (id: string, { owner, pathParams }: SessionAccess): Session | undefined {
+  #find (id: string, access: SessionAccess): Session | undefined {
     const session = this.#table.get(id)
-    if (session === undefined) return undefined
-    if (session.owner !== owner || session.pathParams !== pathParams) throw unknownSession()
+    if (session !== undefined && !grants(access, session)) throw unknownSession()
     return session
   }
 
@@ -176,7 +187,7 @@ export class Sessions implements SessionHost {
     const { method } = caller.sent
     if (method === 'DELETE') {
       await this.cluster?.remove(session.id)
-      this.#discard(session)
+      this.#discard(session, 'deleted')
       return caller.sink.put({ type: 'whole', status: 200, headers: {}, text: '' })
     }
     await session.serve(caller)
@@ -184,7 +195,7 @@ export class Sessions implements SessionHost {
   }
 
   #add (id: string, access: SessionAccess, state: SessionState): Session {
-    this.#table.checkRoom(access.owner)
+    this.#table.checkRoom(access)
     const session = new Session(id, access, state, this.#context)
     this.#table.add(session)
     return session
@@ -192,7 +203,7 @@ export class Sessions implements SessionHost {
 
   #establish (session: Session): void {
     if (session.isClosed) return
-    for (const displaced of this.#table.displacedBy(session)) this.#end(displaced)
+    for (const displaced of this.#table.displacedBy(session)) this.#end(displaced, 'displaced')
     session.isEstablished = true
   }
 
@@ -213,20 +224,23 @@ export class Sessions implements SessionHost {
     }
     if (session.isClosed) throw sessionIsMoving()
     caller.log.warn('Ended an MCP session whose record is corrupt, or that the server now refuses')
-    this.#end(session)
+    this.#end(session, 'closed')
     throw unknownSession()
   }
 
-  #end (session: Session): void {
-    this.#discard(session)
+  #end (session: Session, reason: SessionEndReason): void {
+    this.#discard(session, reason)
     if (session.isEstablished) return this.cluster?.removeSoon(session.id)
     // Nobody can use this record, if there is one, and it expires by itself. Retrying would queue
     // an id for every `initialize` that is refused during an outage.
     this.cluster?.remove(session.id).catch(() => {})
   }
 
-  #discard (session: Session): void {
+  /** With no `reason`, only this copy is closed, and the session goes on elsewhere. */
+  #discard (session: Session, reason?: SessionEndReason): void {
+    const wasLive = session.isEstablished && !session.isClosed
     this.#table.delete(session)
     session.close()
+    if (wasLive && reason !== undefined) this.listener.ended(session, reason)
   }
 }

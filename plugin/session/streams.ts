@@ -20,6 +20,7 @@ export class SessionStreams implements Subscriber {
 
   constructor (
     private readonly notifier: Notifier,
+    readonly tenant: string | undefined,
     readonly wants: (event: ServerEvent) => boolean
   ) {}
 

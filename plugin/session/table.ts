@@ -3,6 +3,7 @@ import type { SessionOptions } from '../../types/server.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { HEAP_FULL, heapUse } from '../response/memory.js'
+import { belongsTo, type OwnerFilter } from './cluster.js'
 import type { Session } from './session.js'
 
 /** From this share of the heap on, each new session takes the place of an idle one. */
@@ -28,9 +29,13 @@ export class SessionTable {
   #hasWarned = false
 
   constructor (options: SessionOptions, private readonly log: FastifyBaseLogger) {
-    const { owner, max = 10_000, maxPerOwner = Math.ceil(max / 10) } = options
+    const { max = 10_000, maxPerOwner = Math.ceil(max / 10) } = options
     this.#max = max
-    this.#maxPerOwner = owner === undefined ? Infinity : maxPerOwner
+    this.#maxPerOwner = maxPerOwner
+  }
+
+  get size (): number {
+    return this.#byId.size
   }
 
   get (id: string): Session | undefined {
@@ -42,14 +47,14 @@ export class SessionTable {
   }
 
   /** Whether one more session fits the caps, if need be in place of an idle one. */
-  hasRoom (owner: string): boolean {
+  hasRoom (owner: OwnerFilter): boolean {
     const own = this.#of(owner)
-    return hasIdle(own, own.size + 1 - this.#maxPerOwner) &&
+    return hasIdle(own, own.size + 1 - this.#capOf(owner)) &&
       hasIdle(this.#byId.values(), this.#byId.size + 1 - this.#max)
   }
 
-  noRoom (owner: string): Refused {
-    const cause = this.#of(owner).size >= this.#maxPerOwner
+  noRoom (owner: OwnerFilter): Refused {
+    const cause = this.#of(owner).size >= this.#capOf(owner)
       ? `This caller has ${this.#maxPerOwner} sessions, all in use. End one with DELETE, ` +
         'or see the sessions.maxPerOwner option.'
       : 'The server has no room for another session, and all are in use. Try again later, ' +
@@ -58,7 +63,7 @@ export class SessionTable {
   }
 
   /** Throws a refusal if there is no room. Nothing gives way until `displacedBy` is asked. */
-  checkRoom (owner: string): void {
+  checkRoom (owner: OwnerFilter): void {
     if (!this.hasRoom(owner)) throw this.noRoom(owner)
     if (this.#heapUse() < HEAP_FULL) return
     const beginning = this.all().filter(({ isEstablished }) => !isEstablished).length
@@ -67,7 +72,8 @@ export class SessionTable {
 
   add (session: Session): void {
     this.#byId.set(session.id, session)
-    this.#byOwner.set(session.owner, (this.#byOwner.get(session.owner) ?? new Set()).add(session))
+    const key = keyOf(session)
+    this.#byOwner.set(key, (this.#byOwner.get(key) ?? new Set()).add(session))
     if (this.#fresh.size === 0) setImmediate(() => this.#fresh.clear())
     this.#fresh.add(session)
   }
@@ -75,18 +81,18 @@ export class SessionTable {
   delete (session: Session): void {
     if (this.#byId.get(session.id) !== session) return
     this.#byId.delete(session.id)
-    const own = this.#byOwner.get(session.owner) as Set<Session>
+    const own = this.#byOwner.get(keyOf(session)) as Set<Session>
     own.delete(session)
-    if (own.size === 0) this.#byOwner.delete(session.owner)
+    if (own.size === 0) this.#byOwner.delete(keyOf(session))
   }
 
   /**
    * The sessions that must end for a new one to stay. It is asked once the server has accepted the
    * new one, so that a bad `initialize` costs nobody a session.
    */
-  displacedBy ({ owner }: Session): Session[] {
+  displacedBy (owner: OwnerFilter): Session[] {
     const own = this.#of(owner)
-    const isOverOwnCap = own.size > this.#maxPerOwner
+    const isOverOwnCap = own.size > this.#capOf(owner)
     const isOverCap = isOverOwnCap || this.#byId.size > this.#max
     const used = this.#heapUse()
     if (!isOverCap && used < HEAP_NEARLY_FULL) return []
@@ -103,8 +109,13 @@ export class SessionTable {
     return displaced
   }
 
-  #of (owner: string): ReadonlySet<Session> {
-    return this.#byOwner.get(owner) ?? NONE
+  #of (owner: OwnerFilter): ReadonlySet<Session> {
+    return this.#byOwner.get(keyOf(owner)) ?? NONE
+  }
+
+  /** Callers with no name all count as one, so only the overall cap holds for them. */
+  #capOf ({ owner }: OwnerFilter): number {
+    return owner === '' ? Infinity : this.#maxPerOwner
   }
 
   #older (): Session[] {
@@ -122,6 +133,11 @@ export class SessionTable {
   }
 }
 
+/** Two tenants may each have an owner of the same name. */
+function keyOf ({ owner, tenant }: OwnerFilter): string {
+  return tenant === undefined ? owner : JSON.stringify([tenant, owner])
+}
+
 function hasIdle (sessions: Iterable<Session>, needed: number): boolean {
   let found = 0
   for (const { isBusy } of sessions) {
@@ -133,10 +149,10 @@ function hasIdle (sessions: Iterable<Session>, needed: number): boolean {
 
 /** Sessions with no call running come first, then those of `owner`, then the longest idle. */
 function longestIdle (
-  sessions: Iterable<Session>, owner: string, except: Session[]
+  sessions: Iterable<Session>, owner: OwnerFilter, except: Session[]
 ): Session | undefined {
   const rankOf = (session: Session): number =>
-    (session.isCalling ? 2 : 0) + (session.owner === owner ? 0 : 1)
+    (session.isCalling ? 2 : 0) + (belongsTo(session, owner) ? 0 : 1)
   let best: Session | undefined
   for (const session of sessions) {
     if (session.isBusy || except.includes(session)) continue

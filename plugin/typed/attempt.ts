@@ -1,3 +1,5 @@
+import { isThenable } from '../protocol/json.js'
+
 /**
  * Runs `work`, and then `onValue`. If either fails, it runs `onError`. There is no promise in
  * between unless `work` returns one, so a handler that answers at once costs none.
@@ -7,8 +9,7 @@ export function attempt<Result> (
 ): Result | Promise<Result> {
   try {
     const value = work()
-    const isPending = typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
-    return isPending ? finish(value, onValue, onError) : onValue(value)
+    return isThenable(value) ? finish(value, onValue, onError) : onValue(value)
   } catch (error) {
     return onError(error)
   }

@@ -27,7 +27,7 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
           checkRetry(context)
           return registry.run(context)
         },
-        (result) => call.succeed(results.encode(context, result)),
+        (result) => call.succeed(results.encode(context, result), result),
         (error) => call.fail(errorForEra(context.era, error))
       )
     },
@@ -36,6 +36,7 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
   }
   return {
     takesBatchesInAnyRevision: false,
+    needsAuthInfo: false,
     announcesChanges: false,
     attach: (leg) => boot.attach(leg),
     open: () => connection

@@ -37,8 +37,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
   const boot = new Boot()
   const registry = new Registry(info, options, boot)
   const engine = typedEngine(registry, new ResultEncoder(info, options), boot)
-  const server: TypedServer = {
-    legs: createServer(engine, { ...options, sessions: false }).legs,
+  const definers: Pick<TypedServer, 'tool' | 'method'> = {
     tool (name, definition, handler) {
       registry.addTool(name, definition as AnyToolDefinition, handler as AnyHandler)
       return server
@@ -48,9 +47,12 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
       return server
     }
   }
+  const shared = createServer(engine, { ...options, sessions: false })
+  const server = Object.assign(shared, definers) as TypedServer
   return server
 }
 
+export type { CallInfo, EndedCall, SessionInfo } from '../../types/server.js'
 export { JsonRpcError } from '../protocol/json-rpc-error.js'
 export type {
   ToolResult, TypedContext, TypedServer, TypedServerOptions

@@ -89,8 +89,8 @@ t.test('at a cap, idle sessions give way: not calling, own, longest idle', async
   t.strictSame(['a', 'c', 'd'].map(displacedByNew), [[0], [2], [1]])
 
   for (const session of sessions) session.isBusy = true
-  t.throws(() => table.checkRoom('a'), /sessions\.maxPerOwner/)
-  t.throws(() => table.checkRoom('d'), /sessions\.max option/)
+  t.throws(() => table.checkRoom({ owner: 'a' }), /sessions\.maxPerOwner/)
+  t.throws(() => table.checkRoom({ owner: 'd' }), /sessions\.max option/)
   t.throws(() => displacedByNew('d'), /no room/)
   table.delete({ ...sessions[0] })
   t.strictSame(table.get(0), sessions[0], 'a stale copy does not remove its successor')
@@ -100,14 +100,14 @@ t.test('a filling heap counts as the cap', async (t) => {
   const { table, warnings, add, displacedByNew } = tableWith({})
   heapShare = 0.9
   times(15, () => add())
-  table.checkRoom('')
+  table.checkRoom({ owner: '' })
   t.strictSame([displacedByNew(), warnings], [[], []], 'a few sessions are always let in')
 
   times(5, () => add())
-  t.throws(() => table.checkRoom(''), /no room/, 'those of the same turn do not give way')
+  t.throws(() => table.checkRoom({ owner: '' }), /no room/, 'those of the same turn do not give way')
   t.strictSame(displacedByNew(), [])
   await nextTurn()
-  table.checkRoom('')
+  table.checkRoom({ owner: '' })
   t.strictSame(displacedByNew(), [0, 1, 2, 3])
   heapShare = HEAP_FULL * 0.9
   t.strictSame(displacedByNew(), [0])

@@ -1,0 +1,102 @@
+import type { RouteHandlerMethod } from 'fastify'
+import type { SessionOptions } from '../../types/server.js'
+import { headerValue } from '../classify/header.js'
+import { endWithError } from '../response/sink.js'
+import { ResponseWriter } from '../response/writer.js'
+import { isSessionId, type LocalCaller, LocalRequest, SESSION_HEADER } from '../session/caller.js'
+import type { Engine, LegSettings } from '../session/engine.js'
+import type { Sessions } from '../session/sessions.js'
+import { CallWatch } from './call-watch.js'
+import type { Hooks } from './hooks.js'
+import { accessOf, authInfoOfToken, nameOf, ownerOf } from './identity.js'
+import { asksForStandingStream, checkMessages } from './messages.js'
+import type { OpenResponses } from './open-responses.js'
+import type { LayerOptions } from './options.js'
+import { serveAfterPreCall } from './pre-call.js'
+
+/** A caller whose response this instance writes. */
+export interface HttpCaller extends LocalCaller {
+  readonly sent: LocalRequest
+  readonly sink: ResponseWriter
+  watcher: CallWatch | undefined
+  tenant: string | undefined
+  /** Known on a leg with sessions, and for a standing stream. Empty if callers have no names. */
+  owner: string
+}
+
+/** Serves a request up to the end of its response. It returns no promise if it needs none. */
+export type Serve = (caller: HttpCaller) => Promise<void> | undefined
+
+export interface HandlerParts {
+  engine: Engine
+  options: LayerOptions
+  hooks: Hooks
+  responses: OpenResponses
+  /** Only for a leg with sessions. */
+  sessions: Sessions | undefined
+}
+
+/** The route handler of a leg. It checks the messages, names the caller, runs hooks and serves. */
+export function createHandler (
+  leg: LegSettings, parts: HandlerParts, serve: Serve
+): RouteHandlerMethod {
+  const { engine, options, hooks, responses, sessions } = parts
+  const { authInfo, tenant } = options
+  const asksUser = authInfo !== undefined || tenant !== undefined ||
+    (sessions !== undefined && (options.sessions as SessionOptions).owner !== undefined)
+
+  const runHooksAndServe: Serve = (caller) => {
+    const { watcher } = caller
+    if (watcher === undefined) return serve(caller)
+    if (sessions !== undefined) {
+      const id = headerValue(caller.request.headers[SESSION_HEADER]) ?? ''
+      if (isSessionId(id)) watcher.sessionId = id
+      watcher.sessionClient = sessions.clientOf(id, accessOf(caller))
+    }
+    return serveAfterPreCall(watcher, hooks, serve)
+  }
+
+  const identifyAndServe: Serve = async (caller) => {
+    const { request, sent, sink } = caller
+    if (authInfo !== undefined) sent.authInfo = await authInfo(request)
+    if (tenant !== undefined) caller.tenant = await nameOf(request, tenant, 'tenant')
+    if (sessions !== undefined) caller.owner = await ownerOf(request, options)
+    // Modern callers need no name. One that has it can be reached by `endSessions`.
+    else if (sink.isStanding) caller.owner = await orNobody(ownerOf(request, options))
+    await runHooksAndServe(caller)
+  }
+
+  return (request, reply) => {
+    if (!responses.admits(reply)) return
+    const { log } = request
+    const sink = new ResponseWriter(reply)
+    const sent = new LocalRequest(request)
+    const owner = request.mcpAuth?.subject ?? ''
+    const caller: HttpCaller =
+      { sent, sink, log, request, owner, tenant: undefined, watcher: undefined }
+    sink.isStanding = asksForStandingStream(request, leg)
+    // The response to `initialize` must still be able to carry the session's id.
+    if (sessions !== undefined) sink.mayBecomeStream = Boolean(request.headers[SESSION_HEADER])
+    try {
+      if (request.method === 'POST') checkMessages(request, leg, engine)
+      if (owner !== '' && engine.needsAuthInfo) sent.authInfo = authInfoOfToken(request)
+      if (hooks.watchesCalls && sink.pending.length > 0) {
+        caller.watcher = sink.observer = new CallWatch(caller, leg, hooks)
+      }
+      const work = (asksUser || sink.isStanding ? identifyAndServe : runHooksAndServe)(caller)
+      work?.catch((error: unknown) => fail(caller, error))
+    } catch (error) {
+      fail(caller, error)
+    }
+    responses.add(caller)
+  }
+}
+
+function fail ({ watcher, sink, log }: HttpCaller, error: unknown): void {
+  if (watcher !== undefined) watcher.error = error
+  endWithError(sink, log, error)
+}
+
+function orNobody (owner: string | Promise<string>): Promise<string> {
+  return Promise.resolve(owner).catch(() => '')
+}

@@ -1,0 +1,75 @@
+import { validateHeaderName, validateHeaderValue } from 'node:http'
+import { type Reason, refusal } from '../classify/refusal.js'
+import { INTERNAL_ERROR } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { messagesOf } from '../protocol/messages.js'
+import { END } from '../response/sink.js'
+import { errorFrame } from '../session/call.js'
+import { explainError } from '../session/explain-error.js'
+import type { CallWatch } from './call-watch.js'
+import type { Serve } from './handler.js'
+import type { Hooks } from './hooks.js'
+import type { WatchedCall } from './watched-call.js'
+
+/** The statuses with which a hook refuses a whole POST. */
+const REASON_BY_STATUS = new Map<unknown, Reason>([
+  [401, 'call-unauthorized'], [403, 'call-forbidden'], [429, 'call-rate-limited']
+])
+
+/** Runs the `preCall` hooks for every call of a POST, and then serves those that passed. */
+export function serveAfterPreCall (
+  watch: CallWatch, hooks: Hooks, serve: Serve, from = 0
+): Promise<void> | undefined {
+  const { calls, caller } = watch
+  // A client may leave, or a shutdown may answer it, while a hook is waiting.
+  for (let index = from; index < calls.length && caller.sink.isOpen; index++) {
+    const call = calls[index] as WatchedCall
+    try {
+      const pending = hooks.preCall(call)
+      if (pending === undefined) continue
+      return pending
+        .catch((error: unknown) => refuseCall(watch, call, error))
+        .then(() => serveAfterPreCall(watch, hooks, serve, index + 1))
+    } catch (error) {
+      refuseCall(watch, call, error)
+    }
+  }
+  if (caller.sink.isOpen) return serve(caller)
+}
+
+function refuseCall (watch: CallWatch, call: WatchedCall, error: unknown): void {
+  const { caller: { sink, sent, log }, leg } = watch
+  const { statusCode, headers, message } = objectOrEmpty(error)
+  const reason = REASON_BY_STATUS.get(statusCode)
+  if (reason !== undefined) {
+    sink.reply.headers(checkHeaders(objectOrEmpty(headers)))
+    watch.error = error
+    const cause = typeof message === 'string' && message !== '' ? message : 'The call was refused.'
+    return sink.put({ type: 'refusal', refusal: refusal(reason, cause) })
+  }
+
+  const shown = isProtocolError(error)
+    ? error
+    : new JsonRpcError(INTERNAL_ERROR, explainError(error, { exposeErrors: leg.exposeErrors, log }))
+  sink.put(errorFrame(call.message.id, shown, leg.era))
+  watch.end(call, 'refused', error)
+  // The other members of a batch go on without it.
+  const others = messagesOf(sent.body).filter((member) => member !== call.message)
+  if (others.length === 0) sink.put(END)
+  else sent.body = others
+}
+
+/** A hook serves either engine, so it may throw the error class of either. */
+function isProtocolError (error: unknown): error is JsonRpcError {
+  return error instanceof JsonRpcError || objectOrEmpty(error).name === 'ProtocolError'
+}
+
+/** A hook may have put a client's text there, and Node would throw only once it writes. */
+function checkHeaders (headers: JsonObject): Record<string, string> {
+  for (const [name, value] of Object.entries(headers)) {
+    validateHeaderName(name)
+    validateHeaderValue(name, value as string)
+  }
+  return headers as Record<string, string>
+}
