@@ -49,7 +49,7 @@ function begin (sessions: Sessions, access: SessionAccess, caller: HttpCaller): 
 
 function serveGet (serve: () => Promise<void>, caller: HttpCaller): Promise<void> {
   const { request, sent, sink } = caller
-  sent.resumeAfter = lastEventIdOf(request)
+  sent.resumeAfter = sink.lastEventId = lastEventIdOf(request)
   const pending = parseEventId(sent.resumeAfter)?.pending
   if (pending === undefined) return followSession(serve, caller)
   sink.pending = pending
@@ -67,7 +67,7 @@ async function followSession (serve: () => Promise<void>, caller: HttpCaller): P
       return await serve()
     } catch (error) {
       if (!isTransient(error) || !sink.isStreaming) throw error
-      sent.resumeAfter = sink.lastEventId ?? sent.resumeAfter
+      sent.resumeAfter = sink.lastEventId
       await sleep(REATTACH_MS)
     }
   }

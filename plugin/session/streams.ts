@@ -64,9 +64,9 @@ export class SessionStreams implements Subscriber {
     this.#standing?.pause()
   }
 
+  /** The streams of calls have ended with their calls by now. */
   close (): void {
     this.#endStanding()
-    for (const stream of this.#live.values()) this.end(stream)
     this.#log.release()
   }
 

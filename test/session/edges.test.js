@@ -1,0 +1,108 @@
+// Moments at which a session or a response is between two states.
+import { syncBuiltinESMExports } from 'node:module'
+import v8 from 'node:v8'
+import t from 'tap'
+import { z } from 'zod'
+import { sdkServer } from 'fastify-mcp-era/sdk'
+import { eventLogBudget, unreadBudget } from '../../dist/plugin/response/memory.js'
+import { loggingApp, refused } from '../support/endpoint.js'
+import { open, send, start, until } from '../support/http.js'
+import { modern, rpc, text } from '../support/messages.js'
+import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
+
+async function serve (t, extend, endpoint) {
+  const probe = newProbe()
+  const server = sdkServer(sdkFactory(probe, extend))
+  const { app, url } = await serveLegs(t, server, endpoint)
+  return { app, url, probe, server, headers: await shakeHands(url) }
+}
+
+/** Takes more than all of a budget for a moment, as the rest of a busy process would. */
+function exhaust (budget) {
+  const others = { rank: Infinity, release () {} }
+  budget.set(others, 2 ** 30)
+  budget.set(others, 0)
+}
+
+const firstId = ({ text }) => /^id: (.+)$/m.exec(text)[1]
+
+t.test('when the budget runs out, unread streams and JSON are cut', async (t) => {
+  const { app, url, probe, headers } = await serve(t)
+  probe.run = () => text('x'.repeat(15e6))
+  const body = rpc('tools/call', { name: 'run' })
+  const unread = await Promise.all(['text/event-stream', 'application/json'].map((accept) => start(url, { headers: { ...headers, accept }, body }).response))
+  for (const response of unread) response.on('error', () => {})
+  await until(() => {
+    exhaust(unreadBudget)
+    return app.lines.filter(({ msg }) => /^Cut off/.test(msg)).length === 2
+  })
+  for (const response of unread) await t.rejects(response.toArray())
+})
+
+t.test('when the budget of logs runs out, a call whose result is gone gets an error', async (t) => {
+  const { url, headers } = await serve(t)
+  const id = firstId(await send(url, { headers, body: rpc('ping') }))
+  exhaust(eventLogBudget)
+  t.match((await send(url, { method: 'GET', headers: { ...headers, 'last-event-id': id } })).last.error.message, /was lost/)
+})
+
+t.test('handlerTimeout spares a GET that resumes a call', async (t) => {
+  const app = loggingApp({ handlerTimeout: 500 }).get('/silent', () => {})
+  const { url, probe, headers } = await serve(t, undefined, { app })
+  const call = await open(url, { headers, body: rpc('tools/call', { name: 'wait' }) })
+  await until(() => call.text)
+  const resumed = await open(url, { method: 'GET', headers: { ...headers, 'last-event-id': firstId(call) } })
+  t.equal((await send(new URL('/silent', url), { method: 'GET' })).status, 503, 'the time is up')
+  probe.release()
+  await resumed.ended
+  t.strictSame(resumed.last.result, text('released'))
+})
+
+t.test('a call whose session ends during its scope check does not run', async (t) => {
+  let proceed
+  const scopeChallenge = ({ request }) => request.id === 'refused' ? { scopes: ['a'] } : new Promise((resolve) => { proceed = resolve })
+  const { url, headers } = await serve(t, (server) => server.registerTool('late', { scopeChallenge }, () => t.fail('ran')))
+  t.equal((await send(url, { headers, body: rpc('tools/call', { name: 'late' }, 'refused') })).status, 403)
+  const answer = send(url, { headers, body: rpc('tools/call', { name: 'late' }) })
+  await until(() => proceed)
+  await send(url, { method: 'DELETE', headers })
+  proceed()
+  refused(t, await answer, 503, -32603, /before it answered/)
+})
+
+t.test('a response that belongs to no call is dropped, and a repeated subscription is one', async (t) => {
+  let built
+  const { url, server, headers } = await serve(t, (mcp) => { built = mcp })
+  const stream = await open(url, { method: 'GET', headers })
+  await built.server.transport.send({ jsonrpc: '2.0', id: 'nobody', result: {} })
+  for (const id of [1, 2]) t.strictSame((await send(url, { headers, body: rpc('resources/subscribe', { uri: 'test://a' }, id) })).last.result, {})
+  server.notify.resourceUpdated('test://a')
+  server.notify.toolsChanged()
+  await until(() => stream.last?.method === 'notifications/tools/list_changed')
+  t.equal(stream.messages.length, 2)
+})
+
+t.test('large wrong arguments get a short result on a session too', async (t) => {
+  const inputSchema = z.object({ rows: z.array(z.object({ name: z.string() })) })
+  const { url, headers } = await serve(t, (server) => server.registerTool('rows', { inputSchema }, () => t.fail('ran')))
+  const { last } = await send(url, { headers, body: rpc('tools/call', { name: 'rows', arguments: { rows: Array(30_000).fill({}) } }) })
+  t.match(last.result, { isError: true, content: [{ text: /^Invalid arguments for tool rows: rows\.\*\.name.{1,100}$/ }] })
+})
+
+t.test('a full heap refuses a large listen request, and not a small one', async (t) => {
+  const { url, server } = await serve(t)
+  const listen = (uri) => open(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: [uri] } }))
+  const large = 'x'.repeat(20_000)
+  const streams = [await listen(large)]
+  const { restore } = t.capture(v8, 'getHeapSpaceStatistics', () => [{ space_name: 'old_space', space_used_size: 2 ** 40 }])
+  syncBuiltinESMExports()
+  streams.push(await listen('small'))
+  const last = await listen(large)
+  await last.ended
+  restore()
+  syncBuiltinESMExports()
+  refused(t, last, 200, -32603, 'Subscription limit reached')
+  t.equal(server.stats().streams, 2)
+  for (const { drop } of streams) drop()
+  t.ok(await until(() => server.stats().streams === 0))
+})
