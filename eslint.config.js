@@ -13,14 +13,15 @@ const LAYERS = {
   server: upTo('session'),
   sdk: upTo('server'),
   typed: upTo('server'),
-  redis: upTo('server')
+  redis: upTo('server'),
+  oauth: upTo('endpoint')
 }
 
 function upTo (folder) {
   return SHARED.slice(0, SHARED.indexOf(folder) + 1)
 }
 
-// Both are optional peer dependencies, so an app that does not use their part may not have them.
+// These are optional peer dependencies, so an app that does not use their part may not have them.
 const SDK_PACKAGES = {
   owner: 'sdk',
   regex: '^@modelcontextprotocol/',
@@ -31,7 +32,12 @@ const IOREDIS = {
   regex: '^ioredis(/|$)',
   message: 'Only plugin/redis may import ioredis.'
 }
-const PEERS = [SDK_PACKAGES, IOREDIS]
+const JOSE = {
+  owner: 'oauth',
+  regex: '^jose(/|$)',
+  message: 'Only plugin/oauth may import jose.'
+}
+const PEERS = [SDK_PACKAGES, IOREDIS, JOSE]
 
 const OWN_PACKAGE = {
   regex: '^fastify-mcp-era(/|$)',
@@ -89,7 +95,7 @@ export default [
     ...PEERS.filter(({ owner }) => owner !== folder)
   ])),
   forbidImports('types/**/*.ts', [PLUGIN_CODE, ...PEERS]),
-  forbidImports('types/sdk.ts', [PLUGIN_CODE, IOREDIS]),
+  forbidImports('types/sdk.ts', [PLUGIN_CODE, IOREDIS, JOSE]),
 
   {
     files: ['test/**/*.js'],

@@ -44,7 +44,8 @@ async function plugin (app: FastifyInstance, options: McpEraOptions): Promise<vo
  */
 async function mount (endpoint: FastifyInstance, settings: Settings): Promise<void> {
   const { versions } = settings
-  const routes = new Routes(endpoint, settings)
+  const authenticate = await settings.auth?.attach(endpoint, settings.routeOptions)
+  const routes = new Routes(endpoint, settings, authenticate)
   readBodies(endpoint)
   validateExactly(endpoint)
   endpoint.setErrorHandler(refuseUnexpected)

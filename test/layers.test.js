@@ -31,7 +31,8 @@ t.test('each folder of plugin/ imports only the folders below it', async (t) => 
     server: 'protocol options classify endpoint response session',
     sdk: belowEngines,
     typed: belowEngines,
-    redis: belowEngines
+    redis: belowEngines,
+    oauth: 'protocol options classify endpoint'
   }
   for (const [folder, allowed] of Object.entries(mayImport)) {
     for (const target of Object.keys(mayImport)) {
@@ -64,6 +65,10 @@ t.test('other paths and packages', async (t) => {
     ['plugin/sdk/a.ts', 'ioredis', false],
     ['plugin/unlisted/a.ts', 'ioredis/built/index.js', false],
     ['types/sdk.ts', 'ioredis', false],
+
+    ['plugin/oauth/a.ts', 'jose', true],
+    ['plugin/endpoint/a.ts', 'jose', false],
+    ['types/oauth.ts', 'jose', false],
 
     ['types/a.ts', './classify.js', true],
     ['types/a.ts', '../plugin/protocol/json.js', false],

@@ -16,6 +16,11 @@ export interface McpAuth {
   readonly token: string
 }
 
+/** What `oauth()` of `fastify-mcp-era/oauth` returns. */
+export interface Auth {
+  readonly [Symbol.toStringTag]: 'McpAuth'
+}
+
 declare module 'fastify' {
   interface FastifyRequest {
     /** `null` before classification, when the classifier refuses, and on other routes. */
@@ -84,6 +89,8 @@ export interface McpEraOptions {
   allowedHosts?: Allowed
   /** In bytes. Default: 4 MiB. */
   bodyLimit?: number
+  /** Requires an OAuth access token of every request. Default: none. */
+  auth?: Auth
   /** Merged into each route. Its hooks run before the route's own. */
   routeOptions?: RouteShorthandOptions
 }

@@ -12,6 +12,11 @@ import { errorResponse } from '../protocol/messages.js'
 export const REFUSALS = {
   'origin-not-allowed': [403, INVALID_REQUEST],
   'host-not-allowed': [403, INVALID_REQUEST],
+  'invalid-resource': [400, INVALID_REQUEST],
+  'missing-token': [401, INVALID_REQUEST],
+  'invalid-token': [401, INVALID_REQUEST],
+  'issuer-unavailable': [503, INTERNAL_ERROR],
+  'insufficient-scope': [403, INVALID_REQUEST],
   'method-not-allowed': [405, INVALID_REQUEST],
   'unsupported-media-type': [415, INVALID_REQUEST],
   'body-already-read': [500, INTERNAL_ERROR],

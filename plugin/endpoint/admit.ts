@@ -1,4 +1,4 @@
-import type { FastifyRequest, onRequestHookHandler } from 'fastify'
+import type { FastifyReply, FastifyRequest, onRequestHookHandler } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
 import type { Versions } from '../../types/endpoint.js'
 import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
@@ -30,27 +30,46 @@ export function guardVersionHeader (versions: Versions): onRequestHookHandler {
 }
 
 /**
- * Makes the checks that need no body. It is each route's last `onRequest` hook, so that auth, CORS
- * and rate limits come first, whether they were added before the plugin, after it, or to the route.
+ * Makes the checks that need no body. They are each route's last `onRequest` hooks, so that the
+ * app's auth, CORS and rate limits come first, whether they were added before the plugin, after it,
+ * or to the route.
+ *
+ * `authenticate` comes after Origin and Host, so that a foreign page starts no work and a resource
+ * is never built from a refused Host. It comes before the rest, so that whatever a client tries
+ * first, the answer tells it where to get a token.
  */
 export function checkBeforeBody (
-  settings: Settings, servedMethods: ReadonlySet<string>
-): onRequestHookHandler {
-  return (request, reply, done) => {
-    const state = stateOf(request)
-    state.mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
+  settings: Settings, servedMethods: ReadonlySet<string>, authenticate?: onRequestHookHandler
+): onRequestHookHandler[] {
+  function admitsSender (request: FastifyRequest, reply: FastifyReply): boolean {
+    stateOf(request).mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
+    const refused = checkOriginAndHost(request, settings)
+    if (refused !== null) refuse(reply, refused)
+    return refused === null
+  }
+
+  function checkForm (request: FastifyRequest, reply: FastifyReply, done: () => void): void {
     const isPost = request.method === 'POST'
-    const refused = checkOriginAndHost(request, settings) ??
-      checkMethod(request, servedMethods) ??
+    const refused = checkMethod(request, servedMethods) ??
       (isPost ? checkContentType(request) : checkNotedVersion(request, settings.versions))
     if (refused !== null) {
       if (refused.status === 405) reply.header('allow', [...servedMethods].sort().join(', '))
       return refuse(reply, refused)
     }
-    if (isPost) state.isReadingBody = true
+    if (isPost) stateOf(request).isReadingBody = true
     else skipBodyParsing(request)
     done()
   }
+
+  if (authenticate === undefined) {
+    return [(request, reply, done) => {
+      if (admitsSender(request, reply)) checkForm(request, reply, done)
+    }]
+  }
+  const checkSender: onRequestHookHandler = (request, reply, done) => {
+    if (admitsSender(request, reply)) done()
+  }
+  return [checkSender, authenticate, checkForm]
 }
 
 /**

@@ -1,6 +1,6 @@
-// The three places where the endpoint changes something of Fastify's, because no hook or option
-// does the job. test/endpoint/fastify-workarounds.test.js checks what each assumes of Fastify, and
-// fails when a release changes it.
+// The four places where the endpoint reaches into Fastify, because no hook or option does the job.
+// test/endpoint/fastify-workarounds.test.js checks what each assumes of Fastify, and fails when a
+// release changes it.
 import type { FastifyInstance, FastifyRequest, RouteOptions, RouteShorthandOptions } from 'fastify'
 import { isObject } from '../protocol/json.js'
 
@@ -62,4 +62,13 @@ function wrapShorthand (shorthand: Shorthand, rewrite: Rewrite): Shorthand {
 export function keepRouteUrl (context: FastifyInstance, route: RouteOptions): void {
   const { url } = route
   context.after(() => { Object.assign(route, { url, path: url }) })
+}
+
+/**
+ * The app that `context` is part of, for a route that no prefix may move. Fastify has no accessor
+ * for it, but makes each encapsulated context with its parent as the prototype.
+ */
+export function rootOf (context: FastifyInstance): FastifyInstance {
+  const parent: FastifyInstance = Object.getPrototypeOf(context)
+  return 'route' in parent ? rootOf(parent) : context
 }

@@ -5,6 +5,7 @@ import { InvalidOption } from '../options/errors.js'
 import { isObject } from '../protocol/json.js'
 import { HANDSHAKE_REVISIONS, MODERN_REVISIONS } from '../protocol/revisions.js'
 import { type AllowPredicate, allowsOrigin, isHostName, isOrigin, toPredicate } from './allowed.js'
+import { anAuth, type AttachableAuth } from './auth.js'
 
 /** The options with defaults filled in and one form for each, so that no request has to ask. */
 export interface Settings {
@@ -15,6 +16,7 @@ export interface Settings {
   versions: Versions
   allowsOrigin: AllowPredicate
   allowsHost: AllowPredicate | undefined
+  auth: AttachableAuth | undefined
   routeOptions: RouteShorthandOptions
 }
 
@@ -56,6 +58,7 @@ const OPTION_RULES: Record<string, Rule> = {
     isHostName, 'host names such as "mcp.example", with no scheme, port or wildcard'
   ),
   bodyLimit: aCount,
+  auth: anAuth,
   routeOptions: [
     (value) => isObject(value) && !PER_ROUTE_KEYS.some((key) => key in value),
     'an object with no method, url, path or handler'
@@ -95,6 +98,7 @@ export function resolveOptions (options: McpEraOptions): Settings {
     }),
     allowsOrigin: allowsOrigin(options.allowedOrigins),
     allowsHost: options.allowedHosts && toPredicate(options.allowedHosts),
+    auth: options.auth as AttachableAuth | undefined,
     routeOptions: { bodyLimit, ...options.routeOptions }
   }
 }

@@ -26,13 +26,13 @@ export class Routes {
   #problem: string | undefined
   /** Tells the fallback route from a leg's. Its handler cannot: other plugins wrap handlers. */
   #isAddingFallback = false
-  readonly #checkBeforeBody: onRequestHookHandler
+  readonly #checkBeforeBody: onRequestHookHandler[]
   readonly #constrainRoute: ConstrainRoute
   readonly #sharedConstraintCount: number
 
-  constructor (endpoint: FastifyInstance, settings: Settings) {
+  constructor (endpoint: FastifyInstance, settings: Settings, authenticate?: onRequestHookHandler) {
     shareRouteOptions(endpoint, settings.routeOptions)
-    this.#checkBeforeBody = checkBeforeBody(settings, this.#servedMethods)
+    this.#checkBeforeBody = checkBeforeBody(settings, this.#servedMethods, authenticate)
     this.#constrainRoute = addEraConstraint(endpoint, settings.versions.modern)
     this.#sharedConstraintCount = countConstraints(settings.routeOptions)
   }

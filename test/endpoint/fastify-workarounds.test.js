@@ -110,3 +110,10 @@ t.test('a media type whose parameters Fastify cannot read gets the endpoint\'s o
   const headers = { 'content-type': 'application/json; charset' }
   refused(t, await inject(await endpoint(), { headers, body: '{}' }), 415, -32600, /must be application\/json/)
 })
+
+t.test('an encapsulated context has its parent as its prototype, and the app has no such parent', async (t) => {
+  const app = Fastify()
+  t.plan(2)
+  await app.register(async (child) => { t.equal(Object.getPrototypeOf(child), app) }, { prefix: '/api' })
+  t.notOk('route' in Object.getPrototypeOf(app))
+})

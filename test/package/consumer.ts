@@ -4,6 +4,7 @@ import { Type } from '@sinclair/typebox'
 import Fastify from 'fastify'
 import { type Era, mcpEra } from 'fastify-mcp-era'
 import { classify } from 'fastify-mcp-era/classify'
+import { oauth } from 'fastify-mcp-era/oauth'
 import { redisCluster } from 'fastify-mcp-era/redis'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { typedServer } from 'fastify-mcp-era/typed'
@@ -17,6 +18,6 @@ const typed = typedServer({ name: 'typed', version: '1' })
 typed.tool('wrong', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ content: [{ type: 'text', text: n }] }))
 
 Fastify()
-  .register(mcpEra, { modern: typed.legs.modern, handshake: sdk.legs.handshake })
+  .register(mcpEra, { modern: typed.legs.modern, handshake: sdk.legs.handshake, auth: oauth({ resource: 'https://api.example/mcp', issuer: 'https://issuer.example' }) })
   .register(mcpEra, { path: '/plain', modern: async (leg) => { leg.post('/', { schema: { body: Type.Object({ n: Type.Number() }) } }, ({ body }) => body.n.toFixed()) } })
   .get('/', (request): Era | null => request.mcpEra ?? classify('GET', null).era)

@@ -1,0 +1,76 @@
+import type { FastifyInstance, RouteOptions, RouteShorthandOptions } from 'fastify'
+import { rootOf } from '../endpoint/fastify-workarounds.js'
+import { refuse, sendJson } from '../endpoint/refuse.js'
+import { InvalidOption } from '../options/errors.js'
+import type { OAuthSettings } from './options.js'
+import { invalidResource, type Resource, WELL_KNOWN_PATH } from './resource.js'
+
+/** What each app's metadata routes answer: a fixed document, or the settings that make one. */
+const routesOfApps = new WeakMap<FastifyInstance, Map<string, string | OAuthSettings>>()
+
+/**
+ * Serves the document that tells a client which issuer to ask for a token. A well-known path begins
+ * at the root of the host, so the route goes on the app itself, whatever the endpoint's prefix is.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization/authorization-server-discovery#protected-resource-metadata-discovery-requirements
+ */
+export function serveMetadata (
+  endpoint: FastifyInstance, settings: OAuthSettings, routeOptions: RouteShorthandOptions
+): void {
+  const app = rootOf(endpoint)
+  const url = routeUrl(endpoint, settings.fixedResource)
+  const host = routeOptions.constraints?.host
+  if (!reserveRoute(app, url, host, settings)) return
+  app.route({
+    method: ['GET', 'OPTIONS'],
+    url,
+    constraints: host === undefined ? {} : { host },
+    // These keep @fastify/swagger from listing the route, and @fastify/cors from narrowing it.
+    schema: { hide: true } as RouteOptions['schema'],
+    config: { cors: false },
+    handler (request, reply) {
+      // The document is public, and a page sends `MCP-Protocol-Version`, which needs a preflight.
+      reply.header('access-control-allow-origin', '*')
+      if (request.method === 'OPTIONS') {
+        reply.code(204).header('access-control-allow-headers', '*').send()
+        return
+      }
+      const resource = settings.resourceOf(request)
+      if (resource === undefined) refuse(reply, invalidResource())
+      else sendJson(reply, 200, documentOf(resource, settings))
+    }
+  })
+}
+
+function routeUrl (endpoint: FastifyInstance, fixedResource: Resource | undefined): string {
+  // With the endpoint's own pattern, the `resource` function finds the same `params` here.
+  if (fixedResource === undefined) return WELL_KNOWN_PATH + endpoint.prefix.replace(/\/$/, '')
+  // The router matches decoded paths, and takes a single colon for the start of a parameter.
+  return decodeURI(fixedResource.metadataPath).replaceAll(':', '::')
+}
+
+/** Returns false if another endpoint of the app already serves the same metadata there. */
+function reserveRoute (
+  app: FastifyInstance, url: string, host: unknown, settings: OAuthSettings
+): boolean {
+  const routes = routesOfApps.get(app) ?? new Map<string, string | OAuthSettings>()
+  routesOfApps.set(app, routes)
+  const key = `${String(host)} ${url}`
+  const answer = settings.fixedResource ? documentOf(settings.fixedResource, settings) : settings
+  if (routes.get(key) === answer) return false
+  if (routes.has(key)) {
+    throw new InvalidOption(`two endpoints have different OAuth metadata for ${url}. Give each ` +
+      'a "resource" with its own path, or a host constraint in "routeOptions".')
+  }
+  routes.set(key, answer)
+  return true
+}
+
+/** https://www.rfc-editor.org/rfc/rfc9728#section-2 */
+function documentOf (resource: Resource, { issuer, scopes }: OAuthSettings): string {
+  return JSON.stringify({
+    resource: resource.url,
+    authorization_servers: [issuer],
+    scopes_supported: scopes.length > 0 ? scopes : undefined,
+    bearer_methods_supported: ['header']
+  })
+}

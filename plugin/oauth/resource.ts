@@ -1,0 +1,85 @@
+import type { Refusal } from '../../types/classify.js'
+import { refusal } from '../classify/refusal.js'
+import { trimTrailingSlash } from '../endpoint/options.js'
+import type { ProtectedResource } from '../endpoint/request-state.js'
+
+export const WELL_KNOWN_PATH = '/.well-known/oauth-protected-resource'
+
+const RESOURCE_URL = /^https?:\/\/[\w.:[\]-]+(?:\/[^?#\\\s\p{Cc}]*)?$/iu
+const DOT_SEGMENT = /\/(?:\.|%2e){1,2}(?:\/|$)/i
+// https://www.rfc-editor.org/rfc/rfc6749#section-3.3
+const NOT_IN_SCOPE = /[^\x21\x23-\x5b\x5d-\x7e]/g
+
+/**
+ * A resource may be built from the client's Host and path, so this is stricter than `URL`. That
+ * lets a quote stand in a host, which would end a header's parameter, and it reads `/a/../b` as
+ * `/b`, which would let a token for one tenant in under the name of another.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#canonical-server-uri
+ */
+export function isResourceUrl (value: unknown): value is string {
+  if (typeof value !== 'string') return false
+  return RESOURCE_URL.test(value) && !DOT_SEGMENT.test(value) && URL.canParse(value)
+}
+
+export function isScope (value: unknown): boolean {
+  return typeof value === 'string' && value !== '' && value.search(NOT_IN_SCOPE) === -1
+}
+
+export function invalidResource (): Refusal {
+  const problem = 'The host and path of this request make no valid URL. See the resource option.'
+  return refusal('invalid-resource', problem)
+}
+
+/** The URL that tokens are made for, and the challenges that send a client to its metadata. */
+export class Resource implements ProtectedResource {
+  readonly url: string
+  readonly metadataPath: string
+  readonly metadataUrl: string
+  readonly #audiences: readonly unknown[]
+  readonly #scopes: readonly string[]
+
+  /** `text` has passed `isResourceUrl`, and `scopes` are those that every request needs. */
+  constructor (text: string, scopes: readonly string[]) {
+    const { origin, pathname } = new URL(text)
+    const path = trimTrailingSlash(pathname)
+    this.url = text.endsWith('/') ? origin + pathname : origin + path
+    // https://www.rfc-editor.org/rfc/rfc9728#section-3.1
+    this.metadataPath = WELL_KNOWN_PATH + path
+    this.metadataUrl = origin + this.metadataPath
+    // Clients and issuers pass the URL through parsers that add or drop a final slash.
+    this.#audiences = [origin + path, `${origin}${path}/`, text]
+    this.#scopes = scopes
+  }
+
+  /** Whether a token's `aud`, one name or a list, names this resource. */
+  isNamedBy (audience: unknown): boolean {
+    if (!Array.isArray(audience)) return this.#audiences.includes(audience)
+    return audience.some((name) => this.#audiences.includes(name))
+  }
+
+  /**
+   * The endpoint's own scopes are named too. A client that asks for just what the challenge names
+   * would otherwise come back with a token that the endpoint refuses.
+   * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#runtime-insufficient-scope-errors
+   */
+  challenge (scopes: readonly string[]): string {
+    return this.#bearer('insufficient_scope', [...new Set([...this.#scopes, ...scopes])])
+  }
+
+  /**
+   * The `WWW-Authenticate` value of a 401. A request that had no token gets no error code.
+   * https://www.rfc-editor.org/rfc/rfc6750#section-3.1
+   */
+  unauthorized (error?: 'invalid_token'): string {
+    return this.#bearer(error, this.#scopes)
+  }
+
+  #bearer (error: string | undefined, scopes: readonly string[]): string {
+    // A tool may work out a scope from its arguments, so a scope can hold a client's text too.
+    const scope = scopes.map((name) => name.replace(NOT_IN_SCOPE, '?')).join(' ')
+    const parameters = Object.entries({ error, scope, resource_metadata: this.metadataUrl })
+      .filter(([, value]) => value)
+      .map(([name, value]) => `${name}="${value}"`)
+    return `Bearer ${parameters.join(', ')}`
+  }
+}
