@@ -5,9 +5,11 @@ import { Type } from '@sinclair/typebox'
 import { Redis } from 'ioredis'
 import { z } from 'zod'
 import mcpEra from 'fastify-mcp-era'
+import { oauth } from 'fastify-mcp-era/oauth'
 import { redisCluster } from 'fastify-mcp-era/redis'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { typedServer } from 'fastify-mcp-era/typed'
+import { serveKey } from './token.js'
 
 const info = { name: 'calc', version: '1.0.0' }
 const input = Type.Object({ a: Type.Number(), b: Type.Number() })
@@ -35,10 +37,11 @@ function factory (tools) {
 export const CONTENDERS = {
   bare: (app) => route(app, '/mcp'),
   plain: (app) => app.register(mcpEra, { modern: async (leg) => route(leg, '/'), handshake: async (leg) => route(leg, '/') }),
-  typed (app, { tools, async }) {
+  typed (app, { tools, async, jwk }) {
     const server = typedServer(info)
     for (const name of names(tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
-    app.register(mcpEra, server.legs)
+    if (jwk === undefined) app.register(mcpEra, server.legs)
+    else app.register(async (app) => app.register(mcpEra, { ...server.legs, auth: oauth(await serveKey(jwk)) }))
   },
   sdk (app, { tools, sessions, redisPort }) {
     const cluster = redisPort && redisCluster(new Redis({ host: '127.0.0.1', port: redisPort, lazyConnect: true }))

@@ -1,4 +1,5 @@
 import { handshake, modern, MODERN, VERSION } from '../test/support/messages.js'
+import { newToken } from './token.js'
 
 const BARE = 'bare Fastify'
 const PLAIN = 'plain route leg'
@@ -9,6 +10,7 @@ const RECIPE = 'SDK recipe'
 const sum = /"text":"5"/
 const params = (extra) => ({ name: 'add', arguments: { a: 2, b: 3, ...extra } })
 const call = modern('tools/call', params())
+const { token, jwk } = await newToken()
 const everyone = { [BARE]: { kind: 'bare' }, [PLAIN]: { kind: 'plain' }, [TYPED]: { kind: 'typed' }, [RECIPE]: { kind: 'recipe' }, [SDK]: { kind: 'sdk' } }
 
 /** Many small values, which cost a parser more than one long string. */
@@ -32,6 +34,15 @@ export const SCENARIOS = [
       [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1], [TYPED, RECIPE, 8, 12], [SDK, RECIPE, 1, 1.25], [RECIPE, BARE],
       ['typed, async tool', BARE], ['typed, 500 tools', TYPED]
     ]
+  },
+  {
+    // Both get the header, so the ratio is the cost of checking a token and not of receiving it.
+    name: 'token seen before',
+    request: modern('tools/call', params(), { headers: { authorization: `Bearer ${token}` } }),
+    expect: sum,
+    processes: 2,
+    contenders: { 'no auth': { kind: 'typed' }, OAuth: { kind: 'typed', jwk } },
+    ratios: [['OAuth', 'no auth', 0.87]]
   },
   {
     name: 'another route',
