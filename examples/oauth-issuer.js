@@ -7,7 +7,7 @@ import Provider, { errors } from 'oidc-provider'
 
 const HOUR = 3600
 
-export async function startIssuer ({ resource, scopes, tokenSeconds }) {
+export async function startIssuer ({ resource, scopes, stepUpScopes, tokenSeconds }) {
   const server = createServer().listen(0, '127.0.0.1')
   await once(server, 'listening')
   const issuer = `http://127.0.0.1:${server.address().port}`
@@ -16,6 +16,8 @@ export async function startIssuer ({ resource, scopes, tokenSeconds }) {
   const provider = new Provider(issuer, {
     jwks: { keys: [privateKey.export({ format: 'jwk' })] },
     cookies: { keys: [randomUUID()] },
+    // A client can later ask only for those of these that it named when it registered. So the scopes
+    // for a step up, which it cannot know by then, are left to the resource below.
     scopes: ['openid', 'offline_access', ...scopes],
     ttl: { AccessToken: tokenSeconds, RefreshToken: HOUR, Grant: HOUR, Session: HOUR, Interaction: HOUR },
     findAccount: (_context, accountId) => ({ accountId, claims: () => ({ sub: accountId }) }),
@@ -28,7 +30,7 @@ export async function startIssuer ({ resource, scopes, tokenSeconds }) {
       resourceIndicators: {
         getResourceServerInfo (_context, requested) {
           if (requested !== resource) throw new errors.InvalidTarget()
-          return { scope: scopes.join(' '), audience: resource, accessTokenFormat: 'jwt' }
+          return { scope: [...scopes, ...stepUpScopes].join(' '), audience: resource, accessTokenFormat: 'jwt' }
         }
       }
     }

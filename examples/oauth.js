@@ -9,7 +9,7 @@ import { startIssuer } from './oauth-issuer.js'
 
 const resource = `http://127.0.0.1:${process.env.PORT ?? 3000}/mcp`
 const tokenSeconds = Number(process.env.TOKEN_SECONDS ?? 600)
-const { issuer, close } = await startIssuer({ resource, scopes: ['mcp', 'notes:write'], tokenSeconds })
+const { issuer, close } = await startIssuer({ resource, scopes: ['mcp'], stepUpScopes: ['notes:write'], tokenSeconds })
 
 const text = (value) => ({ content: [{ type: 'text', text: value }] })
 

@@ -36,7 +36,7 @@ for (const [era, request] of Object.entries({ modern, handshake })) {
     t.has(JSON.parse((await call('whoami', token)).last.result.content[0].text), { token, clientId: 'app', scopes: ['mcp'], expiresAt: exp })
     const { status, headers } = await call('write', token)
     t.equal(status, 403)
-    for (const part of ['error="insufficient_scope"', 'scope="mcp write"', `resource_metadata="https://api.example${METADATA}/mcp"`]) {
+    for (const part of ['error="insufficient_scope"', 'scope="write"', `resource_metadata="https://api.example${METADATA}/mcp"`]) {
       t.match(headers['www-authenticate'], part)
     }
     t.equal((await call('write', await issuer.sign({ scope: 'mcp write' }))).last.result.content[0].text, 'written')

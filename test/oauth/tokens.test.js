@@ -90,11 +90,11 @@ t.test('what verify returns is checked like a JWT, on every request', async (t) 
 })
 
 t.test('an error from verify is a 401 or a 503, and the token in it is not logged', async (t) => {
-  let fields
+  const fields = {}
   const verify = (token) => { throw Object.assign(new Error(`bad ${token}`, { cause: new Error(token) }), { sent: token }, fields) }
   const { app, call } = await guarded({ issuer: 'https://issuer.example', verify })
   refused(t, await call('s3cret'), 401, -32600, /is not valid/)
-  fields = { statusCode: 503, code: 'DOWN' }
+  Object.assign(fields, { statusCode: 503, code: 'DOWN' })
   const response = await call('s3cret')
   refused(t, response, 503, -32603, /issuer is unavailable/)
   t.strictSame([response.headers['retry-after'], response.headers['www-authenticate']], ['5', undefined])
