@@ -85,7 +85,7 @@ t.test('Origin and Host come before the token, and all other checks after it', a
 t.test('a page can read the challenge, and any page the metadata', async (t) => {
   const origin = 'http://localhost:5173'
   for (const [exposedHeaders, expected] of [
-    [undefined, 'WWW-Authenticate'], [['Mcp-Session-Id'], 'Mcp-Session-Id, WWW-Authenticate'], [['www-authenticate'], 'www-authenticate']
+    [null, 'WWW-Authenticate'], [['Mcp-Session-Id'], 'Mcp-Session-Id, WWW-Authenticate'], [['www-authenticate'], 'www-authenticate']
   ]) {
     const app = Fastify()
     await app.register(cors, { origin: [origin], exposedHeaders })
