@@ -13,6 +13,7 @@ const LAYERS = {
   server: upTo('session'),
   sdk: upTo('server'),
   typed: upTo('server'),
+  otel: upTo('server'),
   redis: upTo('server'),
   oauth: upTo('endpoint')
 }
@@ -37,7 +38,12 @@ const JOSE = {
   regex: '^jose(/|$)',
   message: 'Only plugin/oauth may import jose.'
 }
-const PEERS = [SDK_PACKAGES, IOREDIS, JOSE]
+const OPENTELEMETRY = {
+  owner: 'otel',
+  regex: '^@opentelemetry/',
+  message: 'Only plugin/otel and types/otel.ts may import OpenTelemetry.'
+}
+const PEERS = [SDK_PACKAGES, IOREDIS, JOSE, OPENTELEMETRY]
 
 const OWN_PACKAGE = {
   regex: '^fastify-mcp-era(/|$)',
@@ -95,7 +101,8 @@ export default [
     ...PEERS.filter(({ owner }) => owner !== folder)
   ])),
   forbidImports('types/**/*.ts', [PLUGIN_CODE, ...PEERS]),
-  forbidImports('types/sdk.ts', [PLUGIN_CODE, IOREDIS, JOSE]),
+  forbidImports('types/sdk.ts', [PLUGIN_CODE, IOREDIS, JOSE, OPENTELEMETRY]),
+  forbidImports('types/otel.ts', [PLUGIN_CODE, SDK_PACKAGES, IOREDIS, JOSE]),
 
   {
     files: ['test/**/*.js'],

@@ -31,6 +31,7 @@ t.test('each folder of plugin/ imports only the folders below it', async (t) => 
     server: 'protocol options classify endpoint response session',
     sdk: belowEngines,
     typed: belowEngines,
+    otel: belowEngines,
     redis: belowEngines,
     oauth: 'protocol options classify endpoint'
   }
@@ -69,6 +70,10 @@ t.test('other paths and packages', async (t) => {
     ['plugin/oauth/a.ts', 'jose', true],
     ['plugin/endpoint/a.ts', 'jose', false],
     ['types/oauth.ts', 'jose', false],
+    ['plugin/otel/a.ts', '@opentelemetry/api', true],
+    ['types/otel.ts', '@opentelemetry/api', true],
+    ['plugin/server/a.ts', '@opentelemetry/api', false],
+    ['types/sdk.ts', '@opentelemetry/api', false],
 
     ['types/a.ts', './classify.js', true],
     ['types/a.ts', '../plugin/protocol/json.js', false],

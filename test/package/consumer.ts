@@ -5,6 +5,7 @@ import Fastify from 'fastify'
 import { type Era, mcpEra } from 'fastify-mcp-era'
 import { classify } from 'fastify-mcp-era/classify'
 import { oauth } from 'fastify-mcp-era/oauth'
+import { instrument } from 'fastify-mcp-era/otel'
 import { redisCluster } from 'fastify-mcp-era/redis'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { typedServer } from 'fastify-mcp-era/typed'
@@ -13,6 +14,8 @@ import { Redis } from 'ioredis'
 const sdk = sdkServer(({ request }) => new McpServer({ name: request.hostname, version: '1' }), { cluster: redisCluster(new Redis()) })
 const typed = typedServer({ name: 'typed', version: '1' })
   .tool('round', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ content: [{ type: 'text', text: n.toFixed() }] }))
+
+instrument(typed, { recordArguments: true })
 
 // @ts-expect-error The types must not have decayed to `any`.
 typed.tool('wrong', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ content: [{ type: 'text', text: n }] }))
