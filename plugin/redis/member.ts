@@ -133,6 +133,8 @@ export class RedisMember implements ClusterMember {
   async endSessions (whose: OwnerFilter): Promise<void> {
     this.#epochOrRefuse()
     await this.#pubSub.broadcast(this.redis.peerChannel, { type: 'end-sessions', whose })
+    // A broadcast that fails does not reject. It counts as the start of an outage.
+    this.#epochOrRefuse()
     await this.#records?.removeAllOf(whose)
   }
 

@@ -1,4 +1,5 @@
 import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/server'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { JsonObject } from '../protocol/json.js'
 import type { Call } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
@@ -44,8 +45,11 @@ export class ModernConnection implements Connection {
     // The SDK has refused the request before the server saw it. Only the challenge for a missing
     // scope is not a JSON-RPC error.
     const { status } = response
-    if (status === 403) call.end(await toFrame(response))
-    else call.end({ type: 'message', id: call.message.id, json: await response.text(), status })
+    if (status === 403) return call.end(await toFrame(response))
+    const json = await response.text()
+    const { code, message, data } = (JSON.parse(json) as { error: JsonRpcError }).error
+    call.error = new JsonRpcError(code, message, data)
+    call.end({ type: 'message', id: call.message.id, json, status })
   }
 
   #fetch (parsedBody: unknown, caller: Caller): Promise<Response> {

@@ -3,7 +3,7 @@ import type { CallOutcome, EndedCall } from '../../types/server.js'
 import { Refused } from '../endpoint/refuse.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isRequest, type RpcRequest } from '../protocol/messages.js'
-import type { ResponseFrame } from '../response/sink.js'
+import type { MessageFrame, ResponseFrame } from '../response/sink.js'
 import type { ResponseObserver } from '../response/writer.js'
 import type { ServerResponse } from '../session/call-group.js'
 import { SESSION_HEADER } from '../session/caller.js'
@@ -23,6 +23,8 @@ export class CallWatch implements CallWatcher, ResponseObserver {
   sessionClient: unknown
   /** What stopped the whole request, if something did. */
   error: unknown
+  /** The errors for the messages that `preCall` has refused one by one. */
+  refusals: Map<unknown, MessageFrame> | undefined
   #outcomeOfRequest: CallOutcome = 'cancelled'
   /** The response itself is the first to hold it. */
   #holds = 1
@@ -49,7 +51,11 @@ export class CallWatch implements CallWatcher, ResponseObserver {
   report ({ id, outcome, error, client }: CallReport): void {
     this.sessionClient ??= client
     const call = this.#find(id)
-    if (call !== undefined) this.end(call, outcome, error)
+    if (call === undefined) return
+    // A shutdown aborts a call just as a client that leaves does, but its client got an error.
+    const wasInterrupted = outcome === 'cancelled' && this.#outcomeOfRequest === 'error'
+    if (wasInterrupted) this.end(call, 'error', this.error)
+    else this.end(call, outcome, error)
   }
 
   see (frame: ResponseFrame): void {

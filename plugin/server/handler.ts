@@ -80,7 +80,7 @@ export function createHandler (
     try {
       if (request.method === 'POST') checkMessages(request, leg, engine)
       if (owner !== '' && engine.needsAuthInfo) sent.authInfo = authInfoOfToken(request)
-      if (hooks.watchesCalls && sink.pending.length > 0) {
+      if (hooks.watchesCalls && request.method === 'POST' && sink.pending.length > 0) {
         caller.watcher = sink.observer = new CallWatch(caller, leg, hooks)
       }
       const work = (asksUser || sink.isStanding ? identifyAndServe : runHooksAndServe)(caller)

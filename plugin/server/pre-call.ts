@@ -4,11 +4,11 @@ import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { messagesOf } from '../protocol/messages.js'
-import { END } from '../response/sink.js'
+import { END, type MessageFrame } from '../response/sink.js'
 import { errorFrame } from '../session/call.js'
 import { explainError } from '../session/explain-error.js'
 import type { CallWatch } from './call-watch.js'
-import type { Serve } from './handler.js'
+import type { HttpCaller, Serve } from './handler.js'
 import type { Hooks } from './hooks.js'
 import type { WatchedCall } from './watched-call.js'
 
@@ -35,11 +35,20 @@ export function serveAfterPreCall (
       refuseCall(watch, call, error)
     }
   }
+  if (watch.refusals !== undefined) sendRefusals(caller, watch.refusals)
   if (caller.sink.isOpen) return serve(caller)
 }
 
+/** The other members of a batch go on without those that were refused. */
+function sendRefusals ({ sink, sent }: HttpCaller, refusals: Map<unknown, MessageFrame>): void {
+  for (const frame of refusals.values()) sink.put(frame)
+  const others = messagesOf(sent.body).filter((member) => !refusals.has(member))
+  if (others.length === 0) sink.put(END)
+  else sent.body = others
+}
+
 function refuseCall (watch: CallWatch, call: WatchedCall, error: unknown): void {
-  const { caller: { sink, sent, log }, leg } = watch
+  const { caller: { sink, log }, leg } = watch
   const { statusCode, headers, message } = objectOrEmpty(error)
   const reason = REASON_BY_STATUS.get(statusCode)
   if (reason !== undefined) {
@@ -52,12 +61,10 @@ function refuseCall (watch: CallWatch, call: WatchedCall, error: unknown): void 
   const shown = isProtocolError(error)
     ? error
     : new JsonRpcError(INTERNAL_ERROR, explainError(error, { exposeErrors: leg.exposeErrors, log }))
-  sink.put(errorFrame(call.message.id, shown, leg.era))
+  // Once the response holds an error, a later member of a batch could no longer set its status.
+  watch.refusals ??= new Map()
+  watch.refusals.set(call.message, errorFrame(call.message.id, shown, leg.era))
   watch.end(call, 'refused', error)
-  // The other members of a batch go on without it.
-  const others = messagesOf(sent.body).filter((member) => member !== call.message)
-  if (others.length === 0) sink.put(END)
-  else sent.body = others
 }
 
 /** A hook serves either engine, so it may throw the error class of either. */

@@ -1,7 +1,7 @@
 import type { Era } from '../../types/classify.js'
 import type { Leg } from '../../types/endpoint.js'
 import type { Server } from '../../types/server.js'
-import { isObject } from '../protocol/json.js'
+import { objectOrEmpty } from '../protocol/json.js'
 import type { Engine } from '../session/engine.js'
 import type { ServerEvent } from '../session/notifier.js'
 import { Hooks } from './hooks.js'
@@ -31,7 +31,7 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
     mountOf(leg, versions).route(leg, era, versions[era])
   }
   const publish = (event: ServerEvent, audience: unknown): void => {
-    const addressed = { ...event, tenant: tenantIn(audience) }
+    const addressed = { ...event, tenant: tenantIn(audience, options) }
     for (const { notifier } of mounts) notifier.publish(addressed)
   }
 
@@ -60,7 +60,7 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
       if (typeof owner !== 'string' || owner === '') {
         throw new TypeError('endSessions takes the name of an owner, a string that is not empty.')
       }
-      const whose = { owner, tenant: tenantIn(audience) }
+      const whose = { owner, tenant: tenantIn(audience, options) }
       await Promise.all(Array.from(mounts, (mount) => mount.endSessions(whose)))
     }
   }
@@ -68,10 +68,13 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
   return server
 }
 
-function tenantIn (audience: unknown): string | undefined {
-  if (!isObject(audience) || !('tenant' in audience)) return undefined
-  const { tenant } = audience
+function tenantIn (audience: unknown, options: LayerOptions): string | undefined {
+  if (audience === undefined) return undefined
+  const fields = objectOrEmpty(audience)
+  const { tenant } = fields
   if (typeof tenant === 'string' && tenant !== '') return tenant
-  // A tenant that is missing by mistake must not mean all of them.
-  throw new TypeError('"tenant" must be a string that is not empty. To reach all, leave it out.')
+  // With no tenants, `notify.toolsChanged` can be a listener, which gets arguments of any kind.
+  if (options.tenant === undefined && !('tenant' in fields)) return undefined
+  // A tenant that is missing or misplaced by mistake must not mean all of them.
+  throw new TypeError('Pass { tenant }, a string that is not empty. To reach all, leave it out.')
 }

@@ -15,19 +15,23 @@ export class WatchedCall implements CallInfo {
   /** The JSON of the response, once that has gone to the client. */
   response: string | undefined
   readonly startedAt = performance.now()
+  /** It leads to the request's headers, so a logger that is given the call must not find it. */
+  readonly #watch: CallWatch
 
-  constructor (readonly message: RpcRequest, private readonly watch: CallWatch) {}
+  constructor (readonly message: RpcRequest, watch: CallWatch) {
+    this.#watch = watch
+  }
 
   get request (): FastifyRequest {
-    return this.watch.caller.request
+    return this.#watch.caller.request
   }
 
   get log (): FastifyBaseLogger {
-    return this.watch.caller.log
+    return this.#watch.caller.log
   }
 
   get era (): Era {
-    return this.watch.leg.era
+    return this.#watch.leg.era
   }
 
   get revision (): string {
@@ -47,17 +51,23 @@ export class WatchedCall implements CallInfo {
   }
 
   get tenant (): string | undefined {
-    return this.watch.caller.tenant
+    return this.#watch.caller.tenant
   }
 
   get sessionId (): string | undefined {
-    return this.watch.sessionId
+    return this.#watch.sessionId
   }
 
   get client (): ClientInfo | undefined {
     const { params } = this
     if (this.era === 'modern') return asClient(objectOrEmpty(params._meta)[CLIENT_INFO_KEY])
-    return asClient(this.method === 'initialize' ? params.clientInfo : this.watch.sessionClient)
+    return asClient(this.method === 'initialize' ? params.clientInfo : this.#watch.sessionClient)
+  }
+
+  /** JSON skips getters. Arguments, results and the session id are left out, as logs keep them. */
+  toJSON (): object {
+    const { era, revision, method, name, client, tenant, outcome, elapsedTime } = this
+    return { era, revision, method, name, client, tenant, outcome, elapsedTime }
   }
 }
 

@@ -34,7 +34,13 @@ export function serveWithSession (sessions: Sessions): Serve {
       await begin(sessions, access, caller)
     } else {
       const serve = (): Promise<void> => sessions.serve(id, access, caller)
-      await (sent.method === 'GET' ? serveGet(serve, caller) : serve())
+      // A session runs a call even if its client leaves during the look-up, so hooks must wait too.
+      caller.watcher?.retain()
+      try {
+        await (sent.method === 'GET' ? serveGet(serve, caller) : serve())
+      } finally {
+        caller.watcher?.release()
+      }
     }
     sink.put(END)
   }

@@ -1,5 +1,5 @@
 import { isRequest, messagesOf } from '../protocol/messages.js'
-import { END, endWithError } from '../response/sink.js'
+import { END } from '../response/sink.js'
 import { CallGroup } from '../session/call-group.js'
 import type { Connection, Engine, LegSettings } from '../session/engine.js'
 import type { HttpCaller, Serve } from './handler.js'
@@ -31,7 +31,8 @@ export function serveWithoutSession (
       const response = await connection.admit?.(messagesOf(sent.body), caller)
       if (response !== undefined) sink.put(response)
     } catch (error) {
-      endWithError(sink, caller.log, error)
+      connection.close()
+      throw error
     }
     if (sink.isOpen) run(connection, caller)
     else connection.close()
