@@ -8,7 +8,7 @@ import { loggingApp } from '../support/endpoint.js'
 import { text } from '../support/messages.js'
 import { newProbe, sdkFactory } from '../support/servers.js'
 
-export function createInstance (port, { timeout = 300, client, prefix, redis, sessions, extend, shutdownGrace, path } = {}) {
+export function createInstance (port, { timeout = 300, client, prefix, redis, sessions, extend, shutdownGrace, path, tenant } = {}) {
   const name = randomUUID()
   const probe = newProbe()
   const server = sdkServer(sdkFactory(probe, (mcp, context) => {
@@ -35,7 +35,8 @@ export function createInstance (port, { timeout = 300, client, prefix, redis, se
     authInfo: ({ headers }) => ({ token: headers.authorization ?? '', clientId: 'app', scopes: [], resource: headers['x-resource'] ?? new URL('https://mcp.example') }),
     sessions: sessions !== false && { owner: ({ headers }) => headers['x-user'] ?? 'someone', ...sessions },
     cluster: redisCluster(client ?? new Redis({ host: '127.0.0.1', port, lazyConnect: true, ...redis }), { timeout, prefix }),
-    shutdownGrace
+    shutdownGrace,
+    tenant
   })
   const app = loggingApp().register(mcpEra, { ...server.legs, path })
   app.get('/probe', () => ({ ...probe, name }))

@@ -12,13 +12,14 @@ export function checkEveryLeg (t, checks) {
       for (const [name, check] of Object.entries(checks)) {
         t.test(`${kind}, ${era}: ${name}`, (t) => check(t, async ({ server: options, transport, ...endpoint } = {}) => {
           const probe = newProbe()
-          const { app, url } = await serveLegs(t, create(probe, options), endpoint)
+          const server = create(probe, options)
+          const { app, url } = await serveLegs(t, server, endpoint)
           const session = era === 'handshake' ? await shakeHands(url, { transport }) : {}
           const request = (method, params, { headers, ...rest } = {}) =>
             (era === 'modern' ? modern : handshake)(method, params, { ...rest, headers: { ...session, ...headers } })
           const call = (name, args, { progress, ...rest } = {}) =>
             request('tools/call', { name, arguments: args, _meta: progress ? { progressToken: 'p' } : {} }, rest)
-          return { app, url, probe, request, call, era, hasSession: session['mcp-session-id'] !== undefined }
+          return { app, url, server, session, probe, request, call, era, hasSession: session['mcp-session-id'] !== undefined }
         }))
       }
     }
