@@ -34,11 +34,19 @@ function factory (tools) {
   }
 }
 
+/** The least that a guard and a counter do. */
+function addHooks (server) {
+  const counts = new Map()
+  server.addHook('preCall', ({ name }) => { if (name === 'forbidden') throw new Error('Not allowed') })
+  server.addHook('onCallEnd', ({ outcome }) => { counts.set(outcome, (counts.get(outcome) ?? 0) + 1) })
+}
+
 export const CONTENDERS = {
   bare: (app) => route(app, '/mcp'),
   plain: (app) => app.register(mcpEra, { modern: async (leg) => route(leg, '/'), handshake: async (leg) => route(leg, '/') }),
-  typed (app, { tools, async, jwk }) {
+  typed (app, { tools, async, hooks, jwk }) {
     const server = typedServer(info)
+    if (hooks) addHooks(server)
     for (const name of names(tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
     if (jwk === undefined) app.register(mcpEra, server.legs)
     else app.register(async (app) => app.register(mcpEra, { ...server.legs, auth: oauth(await serveKey(jwk)) }))

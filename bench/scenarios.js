@@ -45,6 +45,14 @@ export const SCENARIOS = [
     ratios: [['OAuth', 'no auth', 0.87]]
   },
   {
+    name: 'call hooks',
+    request: call,
+    expect: sum,
+    processes: 4,
+    contenders: { 'without hooks': { kind: 'typed' }, 'with two hooks': { kind: 'typed', hooks: true } },
+    ratios: [['with two hooks', 'without hooks', 0.95, 1]]
+  },
+  {
     name: 'another route',
     path: '/health',
     request: { method: 'GET' },
