@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify'
 import type { Era } from './classify.js'
 import type { Infer, TypeBox1Schema, TypeBoxSchema } from './schema.js'
-import type { Server, ServerOptions } from './server.js'
+import type { Cluster, Server, ServerOptions, SessionOptions } from './server.js'
 
 type Json = Record<string, unknown>
 
@@ -29,6 +29,9 @@ export interface ServerInfo {
 }
 
 export interface TypedServerOptions extends ServerOptions {
+  /** Gives the handshake era sessions, as in `sessions: {}`. Default: `false`. */
+  sessions?: SessionOptions | false
+  cluster?: Cluster
   instructions?: string
   /** Added to those that follow from what is registered, as for `extensions`. */
   capabilities?: Json
@@ -41,15 +44,44 @@ export interface TypedServerOptions extends ServerOptions {
   cacheScope?: 'public' | 'private'
 }
 
+export type LogLevel =
+  'debug' | 'info' | 'notice' | 'warning' | 'error' | 'critical' | 'alert' | 'emergency'
+
+export type Answer<Content> =
+  | { action: 'accept', content: Content }
+  | { action: 'decline' | 'cancel', content?: undefined }
+
+export interface Elicit {
+  /** Shows a form. Its fields are strings, numbers, booleans, choices and lists of choices. */
+  <Form extends ObjectSchema>(message: string, form: Form): Promise<Answer<Infer<Form, Json>>>
+  /** Sends the user to a page. `accept` says only that the user agreed to open it. */
+  (message: string, url: string | URL): Promise<{ action: 'accept' | 'decline' | 'cancel' }>
+}
+
 export interface TypedContext {
   readonly request: FastifyRequest
   readonly era: Era
-  /** Unknown in the handshake era, where only a session would remember them. */
+  /** The protocol revision, such as `2025-11-25`. */
+  readonly revision: string
+  /** Unknown in the handshake era, unless there is a session to remember them. */
   readonly clientCapabilities: Json | undefined
-  /** Aborts when the client disconnects, or a shutdown's grace time runs out. */
+  /**
+   * Aborts when the client cancels the call, or a shutdown's grace time runs out. With no session,
+   * a client cancels by disconnecting.
+   */
   readonly signal: AbortSignal
   /** Does nothing unless the client asked for progress. Await it to wait for a slow reader. */
   readonly progress: (progress: number, total?: number, message?: string) => Promise<void>
+  /** Sends a log message to the client, if it wants that level. */
+  readonly sendLog: (level: LogLevel, data: unknown) => Promise<void>
+  /**
+   * Asks the user. The handler stops here, and runs again from its top with the answer.
+   *
+   * @example
+   * const answer = await elicit('Why?', Type.Object({ reason: Type.String() }))
+   * if (answer.action === 'accept') close(answer.content.reason)
+   */
+  readonly elicit: Elicit
   /** On the retry after `input_required`. Both come from the client, so check them. */
   readonly inputResponses: Json | undefined
   readonly requestState: string | undefined
@@ -73,7 +105,7 @@ export type Content = { annotations?: Json, _meta?: Json } & (
 )
 
 /**
- * Modern era only. The client gathers the input and sends the request again.
+ * The handler runs again when the client has answered. The handshake era needs a session for it.
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
  */
 export interface InputRequired {
@@ -114,6 +146,8 @@ export interface ToolDefinition<Input, Output> {
   }
   icons?: Icon[]
   _meta?: Json
+  /** A question for the user. The handler runs only after a yes. */
+  confirm?: string | Handler<Infer<NoInfer<Input>, Json>, string>
 }
 
 export interface MethodDefinition<Params> {

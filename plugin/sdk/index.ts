@@ -2,7 +2,7 @@ import type { FastifyRequest } from 'fastify'
 import type { SdkFactory, SdkServer, SdkServerOptions } from '../../types/sdk.js'
 import { aFunction, checkOptions } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
-import { SERVER_OPTIONS, SESSION_AND_CLUSTER_OPTIONS } from '../server/options.js'
+import { SERVER_OPTIONS } from '../server/options.js'
 import { createServer } from '../server/server.js'
 import type { Engine } from '../session/engine.js'
 import { build } from './build.js'
@@ -10,7 +10,7 @@ import { HandshakeConnection } from './handshake.js'
 import { ModernConnection } from './modern.js'
 import { callerOf, toWebRequest } from './web-request.js'
 
-const OPTIONS = { authInfo: aFunction, ...SESSION_AND_CLUSTER_OPTIONS, ...SERVER_OPTIONS }
+const OPTIONS = { authInfo: aFunction, ...SERVER_OPTIONS }
 
 /**
  * Serves a server of the official SDK on both eras.
@@ -29,7 +29,8 @@ export function sdkServer (factory: SdkFactory, options: SdkServerOptions = {}):
     // As the SDK's own transport does.
     takesBatchesInAnyRevision: true,
     needsAuthInfo: true,
-    announcesChanges: true,
+    isStateless: false,
+    methodBeforeListen: 'server/discover',
     async open (leg, caller, session) {
       const requestInfo = toWebRequest(caller)
       const built = await build(factory, leg, caller, requestInfo)

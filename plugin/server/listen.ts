@@ -80,13 +80,14 @@ export class ListenStreams {
   async serve (engine: Engine, leg: LegSettings, caller: HttpCaller): Promise<void> {
     const { sink } = caller
     const { id, params } = caller.sent.body as RpcRequest
-    const { notifications: filter, _meta } = objectOrEmpty(params)
+    const filter = params?.notifications
     if (!isFilter(filter)) {
       const cause = 'Invalid params: params/notifications must be an object of booleans, with ' +
         'resourceSubscriptions as a list of URIs.'
       return fail(sink, id, INVALID_PARAMS, cause)
     }
-    const { frame, result } = await discover(engine, leg, caller, { id, params: { _meta } })
+    const method = engine.methodBeforeListen as string
+    const { frame, result } = await askOnce(engine, leg, caller, { id, method, params })
     if (result === undefined) {
       sink.put(frame)
       return sink.put(END)
@@ -96,7 +97,9 @@ export class ListenStreams {
     }
     const serverInfo = objectOrEmpty(result._meta)[SERVER_INFO_KEY]
     const capabilities = objectOrEmpty(result.capabilities)
-    const stream = new ListenStream(id, filter, caller, capabilities, serverInfo)
+    const { resourceSubscriptions = filter.resourceSubscriptions } = result
+    const allowed = { ...filter, resourceSubscriptions }
+    const stream = new ListenStream(id, allowed, caller, capabilities, serverInfo)
     stream.acknowledge()
     if (Object.keys(stream.honoured).length === 0) stream.complete()
     else this.#keep(stream, sink)
@@ -124,12 +127,12 @@ export class ListenStreams {
 }
 
 /** Asks the caller's server what it announces, and lets that server go. */
-async function discover (
-  engine: Engine, leg: LegSettings, caller: HttpCaller, request: Omit<RpcRequest, 'method'>
+async function askOnce (
+  engine: Engine, leg: LegSettings, caller: HttpCaller, request: RpcRequest
 ): Promise<ServerResponse> {
   const connection = await engine.open(leg, caller)
   try {
-    return await ask(connection, leg, caller, { ...request, method: 'server/discover' })
+    return await ask(connection, leg, caller, request)
   } finally {
     connection.close()
   }

@@ -16,10 +16,7 @@ export const SERVER_OPTIONS: Record<string, Rule> = {
   shutdownGrace: aDuration,
   keepAlive: aDuration,
   tenant: aFunction,
-  exposeErrors: [(value) => typeof value === 'boolean', 'true or false']
-}
-
-export const SESSION_AND_CLUSTER_OPTIONS: Record<string, Rule> = {
+  exposeErrors: [(value) => typeof value === 'boolean', 'true or false'],
   sessions: [(value) => value === false || isObject(value), 'an object, or false'],
   cluster: [
     (value) => typeof objectOrEmpty(value).join === 'function', 'what redisCluster(client) returns'

@@ -40,7 +40,7 @@ export function serveWithoutSession (
 
   return (caller) => {
     const { body } = caller.sent
-    if (caller.sink.isStanding && engine.announcesChanges && isListenRequest(body)) {
+    if (caller.sink.isStanding && engine.methodBeforeListen && isListenRequest(body)) {
       return listenStreams.serve(engine, leg, caller)
     }
     const opening = engine.open(leg, caller)

@@ -28,6 +28,13 @@ const MODERN_STATUS = new Map([
 /** Only a caller that takes JSON gets this, since a JSON body cannot simply end. */
 const CANCELLED = -32800
 
+/** What a client has told its session, and a modern client says in each request. */
+export interface ClientSettings {
+  readonly revision: string
+  readonly capabilities: JsonObject
+  readonly logLevel: string | undefined
+}
+
 /**
  * One JSON-RPC request, from its arrival to its one response. An engine answers through it.
  * No method throws or rejects, and whatever comes after the end is dropped.
@@ -40,12 +47,21 @@ export class Call {
   onAbort: ((reason: string) => void) | undefined
   /** Runs between a result and its response. If it rejects, the call fails with that error. */
   beforeSuccess: (() => Promise<void>) | undefined
+  onEnd: (() => void) | undefined
+  /** Takes a result that says `input_required` in the client's place. The call stays open. */
+  onInputRequired: ((result: JsonObject) => void) | undefined
+  /** Set for a stateless engine, if the call belongs to a session. */
+  session: ClientSettings | undefined
+  /** Those of the message, and after `onInputRequired` also the client's answers. */
+  params: JsonObject
   /** What was really thrown, whatever the client is told. */
   error: unknown
   #result: JsonObject | undefined
   #controller: AbortController | undefined
 
-  constructor (readonly message: RpcRequest, readonly group: CallGroup) {}
+  constructor (readonly message: RpcRequest, readonly group: CallGroup) {
+    this.params = objectOrEmpty(message.params)
+  }
 
   get leg (): LegSettings {
     return this.group.leg
@@ -81,7 +97,11 @@ export class Call {
   succeed (result: string | undefined, value: unknown): void {
     if (this.isAborted) return
     if (result?.[0] !== '{') return this.fail(new Error('A result must be a JSON object.'))
-    this.#result = objectOrEmpty(value)
+    const fields = objectOrEmpty(value)
+    if (fields.resultType === 'input_required' && this.onInputRequired !== undefined) {
+      return this.onInputRequired(fields)
+    }
+    this.#result = fields
     const { id } = this.message
     const json = `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}`
     const frame = { type: 'message', id, json } as const
@@ -134,6 +154,7 @@ export class Call {
     if (frame !== undefined) this.group.sink.put(frame)
     const { id } = this.message
     this.caller.watcher?.report({ id, outcome: this.#outcome(frame), error: this.error })
+    this.onEnd?.()
     this.group.ended(this)
   }
 

@@ -2,6 +2,7 @@ import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
 import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import type { ResponseSink } from '../response/sink.js'
+import type { Line } from './cluster.js'
 import type { CallWatcher } from './watcher.js'
 
 export const SESSION_HEADER = 'mcp-session-id'
@@ -32,6 +33,8 @@ export interface Caller {
   /** Absent when another instance received the request. */
   readonly request?: FastifyRequest
   readonly watcher?: CallWatcher
+  /** To the instance that received the request, if that is another one and has asked for it. */
+  readonly line?: Line
 }
 
 export interface LocalCaller extends Caller {

@@ -41,8 +41,17 @@ export interface Engine {
   readonly takesBatchesInAnyRevision: boolean
   /** Whether its handlers are given the caller's token as `sent.authInfo`. */
   readonly needsAuthInfo: boolean
-  /** Whether `subscriptions/listen` is served for it. If not, it is a call like any other. */
-  readonly announcesChanges: boolean
+  /**
+   * Whether it keeps nothing between calls. Then `open` gives one connection for all, at once, and
+   * a session's calls run on the instance that received them.
+   */
+  readonly isStateless: boolean
+  /**
+   * What it is asked before a `subscriptions/listen` is served for it. The result has the
+   * `capabilities` that it honours, and may narrow `resourceSubscriptions`. With no such method,
+   * `subscriptions/listen` is a call like any other.
+   */
+  readonly methodBeforeListen: string | undefined
   /** Runs once for each endpoint that the server is registered on, before the app is ready. */
   attach? (leg: FastifyInstance): void
   /** Opens a connection for a session, or with no `session`, for the caller's request alone. */

@@ -1,22 +1,22 @@
 import type { SessionEndReason } from '../../types/server.js'
-import { PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { messagesOf, requestIds, type RpcRequest } from '../protocol/messages.js'
-import { knowsEmptyEvents } from '../response/event-stream.js'
 import { interrupted } from '../response/sink.js'
 import type { Activity } from './activity.js'
 import { ask, CallGroup, type ServerResponse } from './call-group.js'
 import type { Call } from './call.js'
 import type { Caller, LocalCaller } from './caller.js'
 import type { SessionAccess, StoredSession } from './cluster.js'
-import type { Engine, LegSettings, SessionPort } from './engine.js'
+import type { Connection, Engine, LegSettings, SessionPort } from './engine.js'
 import { listOf, type Notifier } from './notifier.js'
+import { PostResponse } from './post-response.js'
 import { SessionCalls } from './session-calls.js'
 import type { SessionState } from './state.js'
+import { StatelessSession } from './stateless-session.js'
 import { SessionStreams } from './streams.js'
 
 /** What all sessions of an endpoint share. */
@@ -85,7 +85,9 @@ export class Session implements StoredSession {
     caller: LocalCaller, request: RpcRequest, isRebuilt: boolean
   ): Promise<ServerResponse> {
     const { engine, leg, activity } = this.context
-    const connection = await engine.open(leg, caller, this.#port(isRebuilt))
+    const connection: Connection = engine.isStateless
+      ? new StatelessSession(await engine.open(leg, caller), this.state)
+      : await engine.open(leg, caller, this.#port(isRebuilt))
     this.#calls = new SessionCalls(connection, activity, (call) => this.#watchState(call))
     if (this.isClosed) {
       connection.close()
@@ -113,7 +115,7 @@ export class Session implements StoredSession {
   async serve (caller: Caller): Promise<void> {
     this.#readers++
     try {
-      await (caller.sent.method === 'GET' ? this.#openStreams().serve(caller) : this.#post(caller))
+      await (caller.sent.method === 'GET' ? this.openStreams().serve(caller) : this.#post(caller))
     } finally {
       this.#readers--
       this.#touch()
@@ -144,7 +146,8 @@ export class Session implements StoredSession {
       const cause = 'This session is initialized. To begin a new one, send no Mcp-Session-Id.'
       throw new Refused(refusal('invalid-message', cause))
     }
-    const response = await this.#calls.connection.admit?.(messages, caller)
+    const { connection } = this.#calls
+    const response = connection.admit && await connection.admit(messages, caller)
     if (response !== undefined) return sink.put(response)
     if (this.isClosed) return
     const ids = requestIds(sent.body)
@@ -153,20 +156,22 @@ export class Session implements StoredSession {
       return
     }
     this.#calls.checkRoom(ids.length)
+    await new Promise<void>((resolve) => {
+      this.#run(caller, messages, new PostResponse(caller, ids, this, resolve))
+    })
+  }
 
-    const streams = this.#openStreams()
-    const stream = streams.create(sent, ids)
-    const readerGone = stream.open(sink)
-    const group = new CallGroup(this.#calls, this.context.leg, caller, stream)
-    group.pause = () => {
-      // Only then has the client been given an event id to resume from.
-      if (knowsEmptyEvents(sent.headers[PROTOCOL_VERSION_HEADER])) stream.pause()
-    }
+  #run (caller: Caller, messages: unknown[], response: PostResponse): void {
+    const { engine, leg } = this.context
+    // An SDK server's sessions have always answered with a stream, and programs may rely on that.
+    if (!engine.isStateless || messages.length > 1) response.open()
+    const group = new CallGroup(this.#calls, leg, caller, response)
+    group.pause = () => response.pause()
     group.run(messages, () => {
-      streams.end(stream)
+      response.end()
       this.#touch()
     })
-    await readerGone
+    if (!group.isDone) response.openSoon()
   }
 
   /** A change to the state is answered only once a cluster has stored it. */
@@ -181,7 +186,7 @@ export class Session implements StoredSession {
     }
   }
 
-  #openStreams (): SessionStreams {
+  openStreams (): SessionStreams {
     return (this.#streams ??= new SessionStreams(this.context.notifier, this.tenant, (event) => {
       if (event.kind === 'resource_updated') return this.state.subscriptions.has(event.uri)
       return this.#announcedLists.includes(listOf(event))

@@ -15,10 +15,11 @@ import { parseEventId } from './event-id.js'
 import { HandOver } from './hand-over.js'
 import { sessionIsMoving, unknownSession } from './refusals.js'
 import { replay } from './replay.js'
+import { useOfLine } from './run-at-receiver.js'
 import { Session, type SessionContext } from './session.js'
 import { MAX_STATE, SessionState } from './state.js'
 import { SessionTable } from './table.js'
-import { reportOver, takeReports } from './watcher.js'
+import { reportOver } from './watcher.js'
 
 /** How often a request follows a session that has just changed its home. */
 const MAX_MOVES = 3
@@ -110,8 +111,7 @@ export class Sessions implements SessionHost {
         return this.#serveHere(this.#rebuild(id, access, location.storedState, caller), caller)
       }
       if (!location.canResume && parseEventId(caller.sent.resumeAfter)?.pending) return
-      const { watcher } = caller
-      if (await location.relay(caller, watcher && ((line) => takeReports(line, watcher)))) return
+      if (await location.relay(caller, useOfLine(caller, this.#context))) return
     }
     throw sessionIsMoving()
   }
@@ -124,7 +124,7 @@ export class Sessions implements SessionHost {
       return false
     }
     const watcher = line && reportOver(line, session.client)
-    await this.#serveHere(session, { sent, sink, watcher, log: this.#context.leg.log })
+    await this.#serveHere(session, { sent, sink, watcher, line, log: this.#context.leg.log })
     return true
   }
 

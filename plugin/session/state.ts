@@ -2,6 +2,7 @@ import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { RpcRequest } from '../protocol/messages.js'
+import type { ClientSettings } from './call.js'
 
 /** Characters of JSON that a client can make a session hold. */
 export const MAX_STATE = 128 * 1024
@@ -10,11 +11,19 @@ export const MAX_STATE = 128 * 1024
  * What a client has told its session, which is enough to build the session again. Its JSON is part
  * of the session record, whose format is in docs/cluster.md.
  */
-export class SessionState {
+export class SessionState implements ClientSettings {
   subscriptions = new Set<string>()
   logLevel: string | undefined
 
   constructor (readonly initialize: JsonObject) {}
+
+  get revision (): string {
+    return String(this.initialize.protocolVersion)
+  }
+
+  get capabilities (): JsonObject {
+    return objectOrEmpty(this.initialize.capabilities)
+  }
 
   /** Corrupt text gives a state whose `initialize` no server accepts. */
   static parse (text: string): SessionState {

@@ -3,16 +3,24 @@ import type { Era } from '../../types/classify.js'
 import type { TypedContext } from '../../types/typed.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { isRequestId } from '../protocol/messages.js'
-import { CAPABILITIES_KEY } from '../protocol/meta.js'
+import { CAPABILITIES_KEY, LOG_LEVEL_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION } from '../protocol/revisions.js'
 import type { Call } from '../session/call.js'
+import { LOG_LEVELS } from './log-levels.js'
+import { Questions } from './questions.js'
+import { readRetryState, type RetryState } from './retry-state.js'
 
-/** A call as its handler sees it. Its members are getters, so unused ones cost nothing. */
+/**
+ * One run of a handler. Its members are getters, so unused ones cost nothing, and a handler can
+ * destructure its functions.
+ */
 export class HandlerContext implements TypedContext {
   readonly params: JsonObject
+  #retry: RetryState | undefined
+  #questions: Questions | undefined
 
   constructor (readonly call: Call) {
-    this.params = objectOrEmpty(call.message.params)
+    this.params = call.params
   }
 
   get request (): FastifyRequest {
@@ -24,35 +32,82 @@ export class HandlerContext implements TypedContext {
   }
 
   get revision (): string {
-    return this.request.mcpVersion ?? ASSUMED_REVISION
+    return this.call.session?.revision ?? this.request.mcpVersion ?? ASSUMED_REVISION
   }
 
   get clientCapabilities (): JsonObject | undefined {
-    if (this.era === 'handshake') return undefined
+    if (this.era === 'handshake') return this.call.session?.capabilities
     return objectOrEmpty(objectOrEmpty(this.params._meta)[CAPABILITIES_KEY])
   }
 
   get inputResponses (): JsonObject | undefined {
-    return this.params.inputResponses as JsonObject | undefined
+    return this.#retry?.inputResponses
   }
 
   get requestState (): string | undefined {
-    return this.params.requestState as string | undefined
+    return this.#retry?.requestState
   }
 
   get signal (): AbortSignal {
     return this.call.signal
   }
 
-  /**
-   * It is a getter and not a method, so that a handler can destructure it.
-   * https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/progress
-   */
+  /** https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/progress */
   get progress (): TypedContext['progress'] {
     return async (progress, total, message) => {
       const { progressToken } = objectOrEmpty(this.params._meta)
       if (!isRequestId(progressToken)) return
       await this.call.notify('notifications/progress', { progressToken, progress, total, message })
     }
+  }
+
+  /** https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/logging */
+  get sendLog (): TypedContext['sendLog'] {
+    return async (level, data) => {
+      const { session } = this.call
+      const wanted = this.era === 'modern'
+        ? objectOrEmpty(this.params._meta)[LOG_LEVEL_KEY]
+        : session && (session.logLevel ?? 'debug')
+      const lowest = LOG_LEVELS.indexOf(wanted)
+      if (lowest === -1 || LOG_LEVELS.indexOf(level) < lowest) return
+      await this.call.notify('notifications/message', { level, data: data ?? null })
+    }
+  }
+
+  get elicit (): TypedContext['elicit'] {
+    const ask = async (message: string, schemaOrUrl: object | string): Promise<unknown> =>
+      this.#openQuestions().answerTo(message, schemaOrUrl)
+    return ((message: string, schemaOrUrl: object | string) => {
+      const answer = ask(message, schemaOrUrl)
+      // A handler may put two questions, and be stopped by the first before it awaits the second.
+      answer.catch(() => {})
+      return answer
+    }) as TypedContext['elicit']
+  }
+
+  /** Whether `elicit` has stopped this run. */
+  get isAsking (): boolean {
+    return this.#questions?.areOpen === true
+  }
+
+  /** Throws if the request is a retry whose fields are not sound. */
+  readRetry (): void {
+    const { inputResponses, requestState } = this.params
+    if (inputResponses === undefined && requestState === undefined) return
+    this.#retry = readRetryState(this.params)
+  }
+
+  /** What the client gets for what the handler returned, once `elicit` is accounted for. */
+  withQuestions (returned: unknown): unknown {
+    const questions = this.#questions
+    if (questions === undefined) return returned
+    if (questions.areOpen) return questions.toResult()
+    const result = objectOrEmpty(returned)
+    return result.resultType === 'input_required' ? questions.carriedBy(result) : returned
+  }
+
+  #openQuestions (): Questions {
+    const state = this.#retry ?? readRetryState({})
+    return (this.#questions ??= new Questions(this.call.message.method, this.params, state))
   }
 }

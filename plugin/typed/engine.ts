@@ -1,11 +1,11 @@
 import type { Era } from '../../types/classify.js'
 import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import type { Call } from '../session/call.js'
 import type { Connection, Engine } from '../session/engine.js'
 import { attempt } from './attempt.js'
 import type { Boot } from './boot.js'
 import { HandlerContext } from './context.js'
-import { checkRetry } from './input-required.js'
 import type { Registry } from './registry.js'
 import type { ResultEncoder } from './results.js'
 
@@ -19,25 +19,31 @@ const URL_ELICITATION_REQUIRED = -32042
 
 /** Answers calls from a registry. It keeps nothing between them, so one connection serves all. */
 export function typedEngine (registry: Registry, results: ResultEncoder, boot: Boot): Engine {
-  const connection: Connection = {
-    call (call) {
-      const context = new HandlerContext(call)
-      attempt(
-        () => {
-          checkRetry(context)
-          return registry.run(context)
-        },
-        (result) => call.succeed(results.encode(context, result), result),
-        (error) => call.fail(errorForEra(context.era, error))
-      )
-    },
-    receive () {},
-    close () {}
+  function answer (call: Call): void {
+    const context = new HandlerContext(call)
+    const succeed = (returned: unknown): void => {
+      const result = context.withQuestions(returned)
+      call.succeed(results.encode(context, result), result)
+    }
+    const fail = (error: unknown): void => call.fail(errorForEra(context.era, error))
+    attempt(
+      () => {
+        context.readRetry()
+        return registry.run(context)
+      },
+      succeed,
+      (error) => context.isAsking ? attempt(() => {}, succeed, fail) : fail(error)
+    )
   }
+
+  const connection: Connection = { call: answer, receive () {}, close () {} }
   return {
     takesBatchesInAnyRevision: false,
     needsAuthInfo: false,
-    announcesChanges: false,
+    isStateless: true,
+    get methodBeforeListen () {
+      return undefined
+    },
     attach: (leg) => boot.attach(leg),
     open: () => connection
   }

@@ -21,7 +21,7 @@ const OPTIONS: Record<string, Rule> = {
 }
 
 /**
- * A stateless server for both eras, with no SDK in it.
+ * A server for both eras, with no SDK in it.
  *
  * @example
  * const server = typedServer({ name: 'calc', version: '1.0.0' })
@@ -47,7 +47,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
       return server
     }
   }
-  const shared = createServer(engine, { ...options, sessions: false })
+  const shared = createServer(engine, { ...options, sessions: options.sessions ?? false })
   const server = Object.assign(shared, definers) as TypedServer
   return server
 }

@@ -1,22 +1,12 @@
 // A modern server asks its client for input by answering `input_required`, and the client retries.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
 
-import { INVALID_PARAMS, INVALID_REQUEST, MISSING_CAPABILITY } from '../protocol/codes.js'
+import { INVALID_REQUEST, MISSING_CAPABILITY } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { HandlerContext } from './context.js'
 
 const METHODS_THAT_MAY_ASK = ['tools/call', 'prompts/get', 'resources/read']
-
-/** Checks the fields of a retry, so that the context's types hold. */
-export function checkRetry ({ params: { inputResponses, requestState } }: HandlerContext): void {
-  if (inputResponses !== undefined && !isObject(inputResponses)) {
-    throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/inputResponses must be object')
-  }
-  if (requestState !== undefined && typeof requestState !== 'string') {
-    throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/requestState must be string')
-  }
-}
 
 /** Throws if this call cannot be answered with this `input_required` result. */
 export function checkInputRequired (result: JsonObject, context: HandlerContext): void {
@@ -32,11 +22,17 @@ export function checkInputRequired (result: JsonObject, context: HandlerContext)
     throw new JsonRpcError(INVALID_REQUEST, 'This request needs more input, which this server ' +
       'can ask for only in protocol revision 2026-07-28 and later.')
   }
-  checkCapabilities(requests, clientCapabilities)
+  const requiredCapabilities = missingCapabilities(requests, context)
+  const missing = Object.keys(requiredCapabilities).join(', ')
+  if (missing === '') return
+  const message = `The client lacks a capability that this request needs: ${missing}`
+  throw new JsonRpcError(MISSING_CAPABILITY, message, { requiredCapabilities })
 }
 
 /** A server may only ask for the kinds of input that the client has declared. */
-function checkCapabilities (requests: JsonObject[], clientCapabilities: JsonObject): void {
+export function missingCapabilities (
+  requests: JsonObject[], { clientCapabilities = {} }: HandlerContext
+): JsonObject {
   const requiredCapabilities: JsonObject = {}
   for (const { method, params } of requests) {
     const capability = String(method).split('/')[0] as string
@@ -48,10 +44,7 @@ function checkCapabilities (requests: JsonObject[], clientCapabilities: JsonObje
       requiredCapabilities[capability] ??= {}
     }
   }
-  const missing = Object.keys(requiredCapabilities).join(', ')
-  if (missing === '') return
-  const message = `The client lacks a capability that this request needs: ${missing}`
-  throw new JsonRpcError(MISSING_CAPABILITY, message, { requiredCapabilities })
+  return requiredCapabilities
 }
 
 /**

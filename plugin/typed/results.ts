@@ -32,7 +32,11 @@ export class ResultEncoder {
   encode (context: HandlerContext, returned: unknown = {}): string {
     const result = afterToJson(returned)
     if (!isObject(result)) throw new Error('A handler must return an object, or nothing.')
-    if (result.resultType === 'input_required') checkInputRequired(result, context)
+    if (result.resultType === 'input_required') {
+      checkInputRequired(result, context)
+      // It is the session that reads this, and not the client.
+      if (context.era === 'handshake') return JSON.stringify(result)
+    }
     const { method } = context.call.message
     if (context.era === 'modern') return this.#modern(result, method)
     return forHandshake(withKnownContent(result, method, context.revision), method)

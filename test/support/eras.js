@@ -8,7 +8,7 @@ import { KINDS, newProbe, serveLegs, shakeHands } from './servers.js'
 export function checkEveryLeg (t, checks) {
   for (const [kind, create] of Object.entries(KINDS)) {
     for (const era of ['modern', 'handshake']) {
-      if (era === 'modern' && kind === 'sdk, no sessions') continue
+      if (era === 'modern' && kind.includes('sessions')) continue
       for (const [name, check] of Object.entries(checks)) {
         t.test(`${kind}, ${era}: ${name}`, (t) => check(t, async ({ server: options, transport, ...endpoint } = {}) => {
           const probe = newProbe()

@@ -75,7 +75,8 @@ function typedFrom (probe, options) {
 export const KINDS = {
   sdk: (probe, options) => sdkServer(sdkFactory(probe), options),
   'sdk, no sessions': (probe, options) => sdkServer(sdkFactory(probe), { ...options, sessions: false }),
-  typed: typedFrom
+  typed: typedFrom,
+  'typed, sessions': (probe, options) => typedFrom(probe, { sessions: {}, ...options })
 }
 
 export async function serveLegs (t, server, { app = loggingApp(), ...options } = {}) {

@@ -24,7 +24,8 @@ const hasUniqueItems: SchemaValidateFunction = (isRequired: boolean, items: unkn
   return true
 }
 
-function sortKeys (_key: string, value: unknown): unknown {
+/** A replacer for `JSON.stringify`, with which equal values give equal text. */
+export function sortKeys (_key: string, value: unknown): unknown {
   if (!isObject(value)) return value
   return Object.fromEntries(Object.keys(value).sort().map((key) => [key, value[key]]))
 }
@@ -32,24 +33,34 @@ function sortKeys (_key: string, value: unknown): unknown {
 // Ajv checks the very schema that clients are shown, in the protocol's dialect. TypeBox's own
 // compiler takes no plain JSON Schema, and fails every `format` that is not registered with it.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic#json-schema-usage
-export const ajv = ajvFormats.default(new Ajv2020({
-  strict: false,
-  // `JSON.parse` reads 1e999 as Infinity, which is not a number in JSON.
-  strictNumbers: true,
-  logger: false,
-  ownProperties: true,
-  // An error then carries its schema and its value, which `describe.ts` reads.
-  verbose: true
-}))
-ajv.removeKeyword('uniqueItems').addKeyword({
-  keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: hasUniqueItems
-})
+function createAjv (isShortLived: boolean): Ajv2020 {
+  const created = ajvFormats.default(new Ajv2020({
+    strict: false,
+    // `JSON.parse` reads 1e999 as Infinity, which is not a number in JSON.
+    strictNumbers: true,
+    logger: false,
+    ownProperties: true,
+    // An error then carries its schema and its value, which `describe.ts` reads.
+    verbose: true,
+    // Compiling the meta-schema takes far longer than compiling a small schema.
+    meta: !isShortLived,
+    validateSchema: !isShortLived
+  }))
+  created.removeKeyword('uniqueItems').addKeyword({
+    keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: hasUniqueItems
+  })
+  return created as Ajv2020
+}
+
+export const ajv = createAjv(false)
 
 /** Gives the validator of a normalized schema, or of any schema inside it. */
 export type Validators = (part: JsonObject) => ValidateFunction
 
 /** Each part is compiled when it is first asked for, since only an error message needs most. */
-export function validatorsOf (root: JsonObject): Validators {
+export function validatorsOf (root: JsonObject, isShortLived = false): Validators {
+  // An Ajv keeps all that it has compiled, so a schema that is made for one call gets its own.
+  const compiler = isShortLived ? createAjv(true) : ajv
   const pointers = new Map<JsonObject, string>()
   const visit = (schema: JsonObject, pointer: string): void => {
     pointers.set(schema, pointer)
@@ -62,8 +73,8 @@ export function validatorsOf (root: JsonObject): Validators {
     let validate = compiled.get(part)
     if (validate === undefined) {
       // One Ajv serves all schemas, so it has to forget the one that had this name before.
-      ajv.removeSchema().addSchema(root, 'root')
-      validate = ajv.getSchema(`root${pointers.get(part)}`) as ValidateFunction
+      compiler.removeSchema().addSchema(root, 'root')
+      validate = compiler.getSchema(`root${pointers.get(part)}`) as ValidateFunction
       compiled.set(part, validate)
     }
     return validate

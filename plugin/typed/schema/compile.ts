@@ -21,6 +21,8 @@ export interface CompileOptions {
   shared: SharedSchemas
   /** Refuses a schema that takes anything but objects, and has its root say `type: 'object'`. */
   mustBeObject?: boolean
+  /** For a schema that is made while a call runs. */
+  isShortLived?: boolean
 }
 
 /** Throws `InvalidDefinition`, with the error behind it as its `cause`. */
@@ -31,7 +33,7 @@ export function compile (schema: object, options: CompileOptions): CompiledSchem
     if (mustBeObject && !takesOnlyObjects(json)) throw new Error('its type must be "object"')
     // TypeBox 0.34 gives an intersection of objects its type, and 1.x does not.
     if ((mustBeObject || 'allOf' in json) && takesOnlyObjects(json)) json.type = 'object'
-    const validators = validatorsOf(json)
+    const validators = validatorsOf(json, options.isShortLived)
     const validate = validators(json)
     const check: CompiledSchema['check'] = (value) => validate(value)
       ? null

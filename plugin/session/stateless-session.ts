@@ -1,0 +1,52 @@
+import { INTERNAL_ERROR } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { Call } from './call.js'
+import { ClientRequests } from './client-requests.js'
+import type { Connection } from './engine.js'
+import { runAtReceiver } from './run-at-receiver.js'
+import type { SessionState } from './state.js'
+
+/** A handler that still wants input after so many answers is in a loop. */
+const MAX_ROUNDS = 25
+
+/**
+ * Gives a session to an engine that keeps nothing between calls. It does for the handshake era what
+ * a modern client does by itself: it answers `input_required`, and sends the request again.
+ */
+export class StatelessSession implements Connection {
+  #requests: ClientRequests | undefined
+
+  constructor (private readonly engine: Connection, private readonly state: SessionState) {}
+
+  call (call: Call): void {
+    let rounds = 0
+    call.session = this.state
+    call.onInputRequired = (result) => {
+      this.#retry(call, result, ++rounds).catch((error: unknown) => call.fail(error))
+    }
+    this.#run(call)
+  }
+
+  receive (message: JsonObject): void {
+    if (message.method === undefined) this.#requests?.receive(message)
+  }
+
+  close (): void {}
+
+  #run (call: Call): void {
+    if (call.caller.request === undefined) runAtReceiver(call)
+    else this.engine.call(call)
+  }
+
+  async #retry (call: Call, result: JsonObject, round: number): Promise<void> {
+    if (round > MAX_ROUNDS) {
+      throw new JsonRpcError(INTERNAL_ERROR, `The call asked for input ${MAX_ROUNDS} times.`)
+    }
+    this.#requests ??= new ClientRequests()
+    const inputResponses = await this.#requests.gather(call, objectOrEmpty(result.inputRequests))
+    if (call.isAborted || call.isOver) return
+    call.params = { ...call.params, inputResponses, requestState: result.requestState }
+    this.#run(call)
+  }
+}

@@ -1,0 +1,14 @@
+// https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/logging#log-levels
+
+import { INVALID_PARAMS } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+
+/** From the least severe to the most. */
+export const LOG_LEVELS: readonly unknown[] =
+  ['debug', 'info', 'notice', 'warning', 'error', 'critical', 'alert', 'emergency']
+
+export function checkLogLevel (level: unknown, field: string): void {
+  if (LOG_LEVELS.includes(level)) return
+  const message = `Invalid params: ${field} must be one of ${LOG_LEVELS.join(', ')}`
+  throw new JsonRpcError(INVALID_PARAMS, message)
+}
