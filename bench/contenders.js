@@ -51,6 +51,12 @@ export const CONTENDERS = {
     if (jwk === undefined) app.register(mcpEra, server.legs)
     else app.register(async (app) => app.register(mcpEra, { ...server.legs, auth: oauth(await serveKey(jwk)) }))
   },
+  /** The templates begin and end alike, and the one that is read was added last. */
+  templates (app, { templates }) {
+    const server = typedServer(info)
+    for (let index = templates - 1; index >= 0; index--) server.resource(`repo://{owner}/kind_${index}/{id}`, {}, ({ id }) => id)
+    app.register(mcpEra, server.legs)
+  },
   sdk (app, { tools, sessions, redisPort }) {
     const cluster = redisPort && redisCluster(new Redis({ host: '127.0.0.1', port: redisPort, lazyConnect: true }))
     app.register(mcpEra, sdkServer(factory(tools), { sessions, cluster }).legs)

@@ -53,6 +53,13 @@ export const SCENARIOS = [
     ratios: [['with two hooks', 'without hooks', 0.95, 1]]
   },
   {
+    name: 'resource read',
+    request: modern('resources/read', { uri: 'repo://octo/kind_0/5' }),
+    expect: sum,
+    contenders: { '5 templates': { kind: 'templates', templates: 5 }, '500 templates': { kind: 'templates', templates: 500 } },
+    ratios: [['500 templates', '5 templates', 0.5, 1]]
+  },
+  {
     name: 'another route',
     path: '/health',
     request: { method: 'GET' },

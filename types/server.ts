@@ -66,6 +66,8 @@ export interface CallInfo {
   /** The name of the tool or prompt, or the URI of the resource. It may be an unknown one. */
   readonly name: string | undefined
   readonly params: Record<string, unknown>
+  /** On a typed server, the `config` of the tool, prompt or resource, even of a hidden one. */
+  readonly config?: Readonly<Record<string, unknown>> | undefined
   readonly client: ClientInfo | undefined
   /** As the client sent it. In `preCall` the session has not been checked yet. */
   readonly sessionId: string | undefined

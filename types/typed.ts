@@ -1,4 +1,5 @@
 import type { FastifyRequest } from 'fastify'
+import type { Access, CatalogMethods, CatalogOptions } from './catalog.js'
 import type { Era } from './classify.js'
 import type { Infer, TypeBox1Schema, TypeBoxSchema } from './schema.js'
 import type { Server, ServerOptions } from './server.js'
@@ -28,7 +29,7 @@ export interface ServerInfo {
   icons?: Icon[]
 }
 
-export interface TypedServerOptions extends ServerOptions {
+export interface TypedServerOptions extends ServerOptions, CatalogOptions {
   instructions?: string
   /** Added to those that follow from what is registered, as for `extensions`. */
   capabilities?: Json
@@ -55,7 +56,8 @@ export interface TypedContext {
   readonly requestState: string | undefined
 }
 
-type ResourceContents = { uri: string, mimeType?: string } & ({ text: string } | { blob: string })
+export type ResourceContents =
+  { uri: string, mimeType?: string } & ({ text: string } | { blob: string })
 
 export type Content = { annotations?: Json, _meta?: Json } & (
   | { type: 'text', text: string }
@@ -96,9 +98,9 @@ export type ToolResult<Output = undefined> = InputRequired | ({ _meta?: Json } &
   Output extends undefined
     ? { content: Content[], isError?: boolean, structuredContent?: Json }
     : StructuredResult<Output>
-))
+)) | (Output extends undefined ? string : never)
 
-export interface ToolDefinition<Input, Output> {
+export interface ToolDefinition<Input, Output> extends Access {
   title?: string
   description?: string
   /** Default: any object. */
@@ -126,7 +128,7 @@ export interface MethodDefinition<Params> {
 export type Handler<Input, Result> =
   (input: Input, context: TypedContext) => Result | Promise<Result>
 
-export interface TypedServer extends Server {
+export interface TypedServer extends Server, CatalogMethods {
   /**
    * @example
    * server.tool('add', { input: Type.Object({ a: Type.Number(), b: Type.Number() }) },

@@ -1,8 +1,8 @@
 import type { FastifyRequest } from 'fastify'
 import type { OAuthOptions } from '../../types/oauth.js'
-import { aFunction, checkOptions, type Rule } from '../options/check.js'
+import { aFunction, checkOptions, type Rule, someScopes } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
-import { isResourceUrl, isScope, Resource } from './resource.js'
+import { isResourceUrl, Resource } from './resource.js'
 import { isHttpUrl, isSecureUrl } from './urls.js'
 
 export interface OAuthSettings extends Pick<OAuthOptions, 'issuer' | 'jwksUri' | 'verify'> {
@@ -22,10 +22,7 @@ const OPTION_RULES: Record<string, Rule> = {
     (value) => isSecureUrl(value) && !/[?#]/.test(value),
     'an https URL, or an http URL on loopback, with no query or fragment'
   ],
-  scopes: [
-    (value) => Array.isArray(value) && value.every(isScope),
-    'a list of scopes such as "files:read", each with no space or quote'
-  ],
+  scopes: someScopes,
   jwksUri: [isHttpUrl, 'an http or https URL'],
   verify: aFunction
 }

@@ -2,13 +2,12 @@ import type { Refusal } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
 import { trimTrailingSlash } from '../endpoint/options.js'
 import type { ProtectedResource } from '../endpoint/request-state.js'
+import { NOT_IN_SCOPE } from '../protocol/scope.js'
 
 export const WELL_KNOWN_PATH = '/.well-known/oauth-protected-resource'
 
 const RESOURCE_URL = /^https?:\/\/[\w.:[\]-]+(?:\/[^?#\\\s\p{Cc}]*)?$/iu
 const DOT_SEGMENT = /\/(?:\.|%2e){1,2}(?:\/|$)/i
-// https://www.rfc-editor.org/rfc/rfc6749#section-3.3
-const NOT_IN_SCOPE = /[^\x21\x23-\x5b\x5d-\x7e]/g
 
 /**
  * A resource may be built from the client's Host and path, so this is stricter than `URL`. That
@@ -19,10 +18,6 @@ const NOT_IN_SCOPE = /[^\x21\x23-\x5b\x5d-\x7e]/g
 export function isResourceUrl (value: unknown): value is string {
   if (typeof value !== 'string') return false
   return RESOURCE_URL.test(value) && !DOT_SEGMENT.test(value) && URL.canParse(value)
-}
-
-export function isScope (value: unknown): boolean {
-  return typeof value === 'string' && value !== '' && value.search(NOT_IN_SCOPE) === -1
 }
 
 export function invalidResource (): Refusal {

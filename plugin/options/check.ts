@@ -1,4 +1,5 @@
 import { isObject } from '../protocol/json.js'
+import { isScope } from '../protocol/scope.js'
 import { InvalidOption } from './errors.js'
 
 /** A test of an option's value, and the words that complete "must be …" when the test fails. */
@@ -13,8 +14,14 @@ function isCount (value: unknown): value is number {
 
 export const aFunction: Rule = [(value) => typeof value === 'function', 'a function']
 export const aString: Rule = [(value) => typeof value === 'string', 'a string']
+export const aBoolean: Rule = [(value) => typeof value === 'boolean', 'true or false']
+export const aList: Rule = [Array.isArray, 'a list']
 export const anObject: Rule = [isObject, 'an object']
 export const aCount: Rule = [isCount, 'a whole number above 0']
+export const someScopes: Rule = [
+  (value) => Array.isArray(value) && value.every(isScope),
+  'a list of scopes such as "files:read", each with no space or quote'
+]
 export const aDuration: Rule = [
   (value) => isCount(value) && value <= MAX_TIMER_DELAY,
   `whole milliseconds, from 1 to ${MAX_TIMER_DELAY}`

@@ -11,5 +11,11 @@ export const HEADER_MISMATCH = -32020
 export const MISSING_CAPABILITY = -32021
 export const UNSUPPORTED_VERSION = -32022
 
+/**
+ * The handshake era's code for an unknown resource. The modern era forbids it, and uses -32602.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic#error-codes
+ */
+export const RESOURCE_NOT_FOUND = -32002
+
 /** Sent in place of an unexpected error's own message, which may hold secrets. */
 export const INTERNAL_MESSAGE = 'Internal error.'

@@ -7,7 +7,7 @@ import type { MessageFrame, ResponseFrame } from '../response/sink.js'
 import type { ResponseObserver } from '../response/writer.js'
 import type { ServerResponse } from '../session/call-group.js'
 import { SESSION_HEADER } from '../session/caller.js'
-import type { LegSettings } from '../session/engine.js'
+import type { Engine, LegSettings } from '../session/engine.js'
 import { type CallReport, type CallWatcher, outcomeOfResult } from '../session/watcher.js'
 import type { HttpCaller } from './handler.js'
 import { type Hooks, runObservers } from './hooks.js'
@@ -29,11 +29,12 @@ export class CallWatch implements CallWatcher, ResponseObserver {
   /** The response itself is the first to hold it. */
   #holds = 1
 
-  constructor (readonly caller: HttpCaller, readonly leg: LegSettings, private hooks: Hooks) {
+  constructor (
+    readonly caller: HttpCaller, readonly leg: LegSettings, private hooks: Hooks, engine: Engine
+  ) {
     const { body } = caller.sent
-    this.calls = Array.isArray(body)
-      ? body.filter(isRequest).map((message) => new WatchedCall(message, this))
-      : [new WatchedCall(body as RpcRequest, this)]
+    const requests = Array.isArray(body) ? body.filter(isRequest) : [body as RpcRequest]
+    this.calls = requests.map((it) => new WatchedCall(it, this, engine.configOf?.(it)))
     for (const call of this.calls) hooks.tracer?.start(call)
   }
 

@@ -12,7 +12,8 @@ import { accessOf, authInfoOfToken, nameOf, ownerOf } from './identity.js'
 import { asksForStandingStream, checkMessages } from './messages.js'
 import type { OpenResponses } from './open-responses.js'
 import type { LayerOptions } from './options.js'
-import { serveAfterPreCall } from './pre-call.js'
+import { serveAfterPreCall, withoutRefusedCalls } from './pre-call.js'
+import { screened } from './screen.js'
 
 /** A caller whose response this instance writes. */
 export interface HttpCaller extends LocalCaller {
@@ -45,15 +46,17 @@ export function createHandler (
   const asksUser = authInfo !== undefined || tenant !== undefined ||
     (sessions !== undefined && (options.sessions as SessionOptions).owner !== undefined)
 
+  const screenAndServe = screened(engine, leg, withoutRefusedCalls(serve))
+
   const runHooksAndServe: Serve = (caller) => {
     const { watcher } = caller
-    if (watcher === undefined) return serve(caller)
+    if (watcher === undefined) return screenAndServe(caller)
     if (sessions !== undefined) {
       const id = headerValue(caller.request.headers[SESSION_HEADER]) ?? ''
       if (isSessionId(id)) watcher.sessionId = id
       watcher.sessionClient = sessions.clientOf(id, accessOf(caller))
     }
-    return serveAfterPreCall(watcher, hooks, serve)
+    return serveAfterPreCall(watcher, hooks, screenAndServe)
   }
 
   const identifyAndServe: Serve = async (caller) => {
@@ -81,7 +84,7 @@ export function createHandler (
       if (request.method === 'POST') checkMessages(request, leg, engine)
       if (owner !== '' && engine.needsAuthInfo) sent.authInfo = authInfoOfToken(request)
       if (hooks.watchesCalls && request.method === 'POST' && sink.pending.length > 0) {
-        caller.watcher = sink.observer = new CallWatch(caller, leg, hooks)
+        caller.watcher = sink.observer = new CallWatch(caller, leg, hooks, engine)
       }
       const work = (asksUser || sink.isStanding ? identifyAndServe : runHooksAndServe)(caller)
       work?.catch((error: unknown) => fail(caller, error))

@@ -1,6 +1,6 @@
 import type { FastifyRequest } from 'fastify'
 import type { Cluster, ServerOptions, SessionOptions } from '../../types/server.js'
-import { aCount, aDuration, aFunction, checkOptions, type Rule } from '../options/check.js'
+import { aBoolean, aCount, aDuration, aFunction, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
 
@@ -16,7 +16,7 @@ export const SERVER_OPTIONS: Record<string, Rule> = {
   shutdownGrace: aDuration,
   keepAlive: aDuration,
   tenant: aFunction,
-  exposeErrors: [(value) => typeof value === 'boolean', 'true or false']
+  exposeErrors: aBoolean
 }
 
 export const SESSION_AND_CLUSTER_OPTIONS: Record<string, Rule> = {

@@ -17,7 +17,7 @@ const REASON_BY_STATUS = new Map<unknown, Reason>([
   [401, 'call-unauthorized'], [403, 'call-forbidden'], [429, 'call-rate-limited']
 ])
 
-/** Runs the `preCall` hooks for every call of a POST, and then serves those that passed. */
+/** Runs the `preCall` hooks for every call of a POST, and then `serve`. */
 export function serveAfterPreCall (
   watch: CallWatch, hooks: Hooks, serve: Serve, from = 0
 ): Promise<void> | undefined {
@@ -35,11 +35,22 @@ export function serveAfterPreCall (
       refuseCall(watch, call, error)
     }
   }
-  if (watch.refusals !== undefined) sendRefusals(caller, watch.refusals)
   if (caller.sink.isOpen) return serve(caller)
 }
 
-/** The other members of a batch go on without those that were refused. */
+/**
+ * The other members of a batch go on without those that were refused. This comes last, since a
+ * response that holds an error can no longer be a scope challenge.
+ */
+export function withoutRefusedCalls (serve: Serve): Serve {
+  return (caller) => {
+    const refusals = caller.watcher?.refusals
+    if (refusals === undefined) return serve(caller)
+    sendRefusals(caller, refusals)
+    if (caller.sink.isOpen) return serve(caller)
+  }
+}
+
 function sendRefusals ({ sink, sent }: HttpCaller, refusals: Map<unknown, MessageFrame>): void {
   for (const frame of refusals.values()) sink.put(frame)
   const others = messagesOf(sent.body).filter((member) => !refusals.has(member))

@@ -18,7 +18,7 @@ export class WatchedCall implements CallInfo {
   /** It leads to the request's headers, so a logger that is given the call must not find it. */
   readonly #watch: CallWatch
 
-  constructor (readonly message: RpcRequest, watch: CallWatch) {
+  constructor (readonly message: RpcRequest, watch: CallWatch, readonly config?: JsonObject) {
     this.#watch = watch
   }
 

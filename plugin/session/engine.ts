@@ -1,7 +1,7 @@
 // What `sdkServer` and `typedServer` each implement. Everything else about a call is the same for
 // both, and lives in this folder and in `server/`.
 
-import type { FastifyBaseLogger, FastifyInstance } from 'fastify'
+import type { FastifyBaseLogger, FastifyInstance, FastifyRequest } from 'fastify'
 import type { Era } from '../../types/classify.js'
 import type { JsonObject } from '../protocol/json.js'
 import type { RpcRequest } from '../protocol/messages.js'
@@ -45,6 +45,15 @@ export interface Engine {
   readonly announcesChanges: boolean
   /** Runs once for each endpoint that the server is registered on, before the app is ready. */
   attach? (leg: FastifyInstance): void
+  /**
+   * Runs after `preCall` and before any of `messages`, on the instance that received them. If their
+   * caller lacks a scope, it resolves to all that they need. It makes a promise only if it must.
+   */
+  readonly screen?: (
+    messages: unknown[], caller: { request: FastifyRequest, era: Era }
+  ) => Promise<readonly string[] | undefined> | undefined
+  /** What hooks see as `call.config`. */
+  configOf? (request: RpcRequest): JsonObject | undefined
   /** Opens a connection for a session, or with no `session`, for the caller's request alone. */
   open (
     leg: LegSettings, caller: LocalCaller, session?: SessionPort

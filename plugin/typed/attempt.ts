@@ -24,3 +24,10 @@ async function finish<Result> (
     return onError(error)
   }
 }
+
+/** Like `then`, with no promise in between unless `value` is one. */
+export function andThen<Value, Result> (
+  value: Value | PromiseLike<Value>, next: (value: Value) => Result | Promise<Result>
+): Result | Promise<Result> {
+  return isThenable(value) ? Promise.resolve(value as PromiseLike<Value>).then(next) : next(value)
+}

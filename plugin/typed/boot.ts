@@ -11,6 +11,10 @@ export class Boot {
   /** One of the legs whose app has booted, if there is any. */
   #readyLeg: FastifyInstance | undefined
 
+  get isReady (): boolean {
+    return this.#readyLeg !== undefined
+  }
+
   attach (leg: FastifyInstance): void {
     this.#legs.add(leg)
     leg.addHook('onReady', async () => {

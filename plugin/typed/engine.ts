@@ -1,5 +1,5 @@
 import type { Era } from '../../types/classify.js'
-import { INVALID_PARAMS } from '../protocol/codes.js'
+import { INVALID_PARAMS, RESOURCE_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { Connection, Engine } from '../session/engine.js'
 import { attempt } from './attempt.js'
@@ -9,11 +9,6 @@ import { checkRetry } from './input-required.js'
 import type { Registry } from './registry.js'
 import type { ResultEncoder } from './results.js'
 
-/**
- * The handshake era's code for an unknown resource. The modern era forbids it, and uses -32602.
- * https://modelcontextprotocol.io/specification/2026-07-28/basic#error-codes
- */
-const RESOURCE_NOT_FOUND = -32002
 /** Only 2025-11-25 has this code. The modern era forbids it, and has `input_required` instead. */
 const URL_ELICITATION_REQUIRED = -32042
 
@@ -39,6 +34,8 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
     needsAuthInfo: false,
     announcesChanges: false,
     attach: (leg) => boot.attach(leg),
+    screen: (messages, viewer) => registry.catalog.screen(messages, viewer),
+    configOf: (request) => registry.catalog.configOf(request),
     open: () => connection
   }
 }

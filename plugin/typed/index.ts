@@ -1,10 +1,11 @@
 import type { ServerInfo, TypedServer, TypedServerOptions } from '../../types/typed.js'
-import { anObject, aString, checkOptions, type Rule } from '../options/check.js'
+import { aBoolean, aCount, anObject, aString, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import { SERVER_OPTIONS } from '../server/options.js'
 import { createServer } from '../server/server.js'
 import { Boot } from './boot.js'
+import { catalogMethods } from './catalog/methods.js'
 import { typedEngine } from './engine.js'
 import { Registry } from './registry.js'
 import { ResultEncoder } from './results.js'
@@ -17,6 +18,9 @@ const OPTIONS: Record<string, Rule> = {
     (value) => Number.isSafeInteger(value) && Number(value) >= 0, 'whole milliseconds, 0 or more'
   ],
   cacheScope: [(value) => value === 'public' || value === 'private', '"public" or "private"'],
+  pageSize: aCount,
+  fillDefaults: aBoolean,
+  stripOutput: aBoolean,
   ...SERVER_OPTIONS
 }
 
@@ -39,7 +43,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
   const engine = typedEngine(registry, new ResultEncoder(info, options), boot)
   const definers: Pick<TypedServer, 'tool' | 'method'> = {
     tool (name, definition, handler) {
-      registry.addTool(name, definition as AnyToolDefinition, handler as AnyHandler)
+      registry.catalog.addTool(name, definition as AnyToolDefinition, handler as AnyHandler)
       return server
     },
     method (name, definition, handler) {
@@ -48,10 +52,13 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
     }
   }
   const shared = createServer(engine, { ...options, sessions: false })
-  const server = Object.assign(shared, definers) as TypedServer
+  const server = Object.assign(catalogMethods(shared, registry.catalog), definers) as TypedServer
   return server
 }
 
+export type {
+  Completer, ListedResource, PromptResult, ResourceResult, UriVariables, Viewer
+} from '../../types/catalog.js'
 export type { CallInfo, EndedCall, SessionInfo } from '../../types/server.js'
 export { JsonRpcError } from '../protocol/json-rpc-error.js'
 export type {

@@ -1,3 +1,4 @@
+import type { Viewer } from '../../types/catalog.js'
 import type { Era } from '../../types/classify.js'
 import type {
   MethodDefinition, ObjectSchema, ServerInfo, TypedServerOptions
@@ -7,15 +8,17 @@ import { InvalidDefinition } from '../options/errors.js'
 import { INVALID_PARAMS, METHOD_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, quote } from '../protocol/json.js'
+import { andThen } from './attempt.js'
 import type { Boot } from './boot.js'
+import { firstVisible, holdsScopes } from './catalog/access.js'
+import { Catalog, checkEntry } from './catalog/catalog.js'
+import { callTool, completeArgument, getPrompt, readResource } from './catalog/requests.js'
 import type { HandlerContext } from './context.js'
 import { compile } from './schema/compile.js'
-import { type AnyHandler, type AnyToolDefinition, Tool } from './tool.js'
+import type { AnyHandler } from './tool.js'
 
 const ERAS = ['modern', 'handshake'] as const
 const BUILT_IN = ['server/discover', 'initialize', 'ping', 'tools/list', 'tools/call']
-/** https://modelcontextprotocol.io/specification/2026-07-28/server/tools#tool-names */
-const TOOL_NAME = /^[\w.-]{1,128}$/
 const METHOD_RULES: Record<string, Rule> = {
   params: anObject,
   era: [(value) => ERAS.includes(value as Era), '"modern" or "handshake"']
@@ -28,33 +31,43 @@ const CAPABILITY_OF = new Map([
   ['completion', 'completions'],
   ['logging', 'logging']
 ])
-/** A client that sees a capability asks for its lists. Each is empty unless it is registered. */
-const EMPTY_LISTS = new Map([
-  ['resources/list', { resources: [] }],
-  ['resources/templates/list', { resourceTemplates: [] }],
-  ['prompts/list', { prompts: [] }]
+/** A client that sees a capability asks for its lists, so they are served even if empty. */
+const LISTS = new Map<string, (catalog: Catalog, context: HandlerContext) => unknown>([
+  ['resources/list', ({ resources }, context) => resources.page(context)],
+  ['resources/templates/list', ({ resources }, context) => resources.templates.page(context)],
+  ['prompts/list', ({ prompts }, context) => prompts.page(context)]
 ])
 
 type Methods = Map<string, (context: HandlerContext) => unknown>
 
-/** What a typed server serves: the built-in methods, its tools and its own methods. */
+/** What a typed server serves: the built-in methods, its catalog and its own methods. */
 export class Registry {
-  readonly #tools = new Map<string, () => Tool>()
+  readonly catalog: Catalog
   readonly #methods: Record<Era, Methods> = { modern: new Map(), handshake: new Map() }
 
   constructor (
     private readonly info: ServerInfo,
     private readonly options: TypedServerOptions,
     private readonly boot: Boot
-  ) {}
+  ) {
+    this.catalog = new Catalog(options, boot)
+  }
 
-  addTool (name: string, definition: AnyToolDefinition, handler: AnyHandler): void {
-    checkEntry('tool', name, handler, this.#tools.has(name))
-    const tool = this.boot.withSchemas((shared) => new Tool(name, definition, handler, shared))
-    this.#tools.set(name, tool)
-    if (TOOL_NAME.test(name)) return
-    this.boot.warn(`The MCP tool name ${quote(name)} can make a host reject the whole tool list. ` +
-      'Use 1 to 128 of the characters A-Z, a-z, 0-9, "_", "-" and ".".')
+  /** Whether `resource()` or `prompt()` has ever been called. */
+  get usesCatalog (): boolean {
+    return this.catalog.resources.wasUsed || this.catalog.prompts.wasUsed
+  }
+
+  /** Whether `method()` has defined it. */
+  hasMethod (era: Era, name: string): boolean {
+    return this.#methods[era].has(name)
+  }
+
+  /** Whether a read of `uri` would reach a handler. It never throws or rejects. */
+  mayRead (uri: string, viewer: Viewer): boolean | Promise<boolean> {
+    return andThen(firstVisible(this.catalog.resources.match(uri), viewer), (found) => found
+      ? holdsScopes(found.entry, viewer.request)
+      : this.hasMethod(viewer.era, 'resources/read'))
   }
 
   addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: AnyHandler): void {
@@ -83,34 +96,28 @@ export class Registry {
   /** Returns the result or its promise. */
   run (context: HandlerContext): unknown {
     const { leg: { era, revisions }, message: { method } } = context.call
-    if (this.#tools.size > 0 || this.options.capabilities?.tools !== undefined) {
-      if (method === 'tools/call') return this.#toolFor(context).call(context)
-      if (method === 'tools/list') {
-        checkNoCursor(context)
-        return { tools: Array.from(this.#tools.values(), (tool) => tool().listings[era]) }
-      }
+    const { catalog } = this
+    if (catalog.tools.wasUsed || this.options.capabilities?.tools !== undefined) {
+      if (method === 'tools/call') return callTool(catalog, context)
+      if (method === 'tools/list') return catalog.tools.page(context)
     }
     const own = this.#methods[era].get(method)
+    if (method === 'resources/read' && catalog.resources.wasUsed) {
+      return readResource(catalog, context, own)
+    }
+    if (method === 'prompts/get' && catalog.prompts.wasUsed) return getPrompt(catalog, context, own)
+    if (method === 'completion/complete' && catalog.completes) {
+      return completeArgument(catalog, context, own)
+    }
     if (own !== undefined) return own(context)
     if (era === 'modern' && method === 'server/discover') {
       return { supportedVersions: revisions, ...this.#description(era) }
     }
     if (era === 'handshake' && method === 'initialize') return this.#initialize(context, revisions)
     if (era === 'handshake' && method === 'ping') return {}
-    if (EMPTY_LISTS.has(method) && familyOf(method) in this.#description(era).capabilities) {
-      checkNoCursor(context)
-      return EMPTY_LISTS.get(method)
-    }
+    const list = LISTS.get(method)
+    if (list && familyOf(method) in this.#capabilities(era)) return list(catalog, context)
     throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
-  }
-
-  #toolFor ({ params: { name } }: HandlerContext): Tool {
-    const tool = this.#tools.get(name as string)
-    if (tool !== undefined) return tool()
-    if (typeof name !== 'string') {
-      throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/name must be string')
-    }
-    throw new JsonRpcError(INVALID_PARAMS, `Unknown tool: ${quote(name)}`)
   }
 
   /**
@@ -128,34 +135,23 @@ export class Registry {
   }
 
   #description (era: Era): { capabilities: JsonObject, instructions: string | undefined } {
-    const capabilities: JsonObject = this.#tools.size > 0 ? { tools: {} } : {}
+    return { capabilities: this.#capabilities(era), instructions: this.options.instructions }
+  }
+
+  #capabilities (era: Era): JsonObject {
+    const capabilities: JsonObject = {}
+    for (const list of ['tools', 'prompts', 'resources'] as const) {
+      if (this.catalog[list].wasUsed) capabilities[list] = {}
+    }
+    if (this.catalog.completes) capabilities.completions = {}
     for (const method of this.#methods[era].keys()) {
       const capability = CAPABILITY_OF.get(familyOf(method))
       if (capability !== undefined) capabilities[capability] = {}
     }
-    return {
-      capabilities: { ...capabilities, ...this.options.capabilities },
-      instructions: this.options.instructions
-    }
+    return { ...capabilities, ...this.options.capabilities }
   }
-}
-
-/**
- * The built-in lists have one page, so no cursor is one that this server has issued.
- * https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/pagination#error-handling
- */
-function checkNoCursor ({ params: { cursor } }: HandlerContext): void {
-  if (cursor === undefined || cursor === null) return
-  throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/cursor is not a known cursor')
 }
 
 function familyOf (method: string): string {
   return method.split('/')[0] as string
-}
-
-function checkEntry (kind: string, name: unknown, handler: unknown, isTaken: boolean): void {
-  if (typeof name !== 'string' || name === '' || typeof handler !== 'function') {
-    throw new InvalidDefinition(`${kind}() takes a name, a definition and a handler.`)
-  }
-  if (isTaken) throw new InvalidDefinition(`the ${kind} "${name}" exists already.`)
 }

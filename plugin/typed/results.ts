@@ -16,6 +16,13 @@ export function afterToJson (value: unknown): unknown {
   return isObject(value) && typeof value.toJSON === 'function' ? value.toJSON() : value
 }
 
+/** A result that is the same for all callers in one era, and so is serialized once. */
+export class FixedResult {
+  json: string | undefined
+
+  constructor (readonly value: JsonObject) {}
+}
+
 /** Writes results as JSON, in the shape of the call's era. */
 export class ResultEncoder {
   readonly #cacheFields: JsonObject
@@ -30,6 +37,9 @@ export class ResultEncoder {
   }
 
   encode (context: HandlerContext, returned: unknown = {}): string {
+    if (returned instanceof FixedResult) {
+      return (returned.json ??= this.encode(context, returned.value))
+    }
     const result = afterToJson(returned)
     if (!isObject(result)) throw new Error('A handler must return an object, or nothing.')
     if (result.resultType === 'input_required') checkInputRequired(result, context)

@@ -1,17 +1,17 @@
 import type { Era } from '../../types/classify.js'
 import type { Handler, ObjectSchema, Schema, ToolDefinition } from '../../types/typed.js'
-import { anObject, aString, checkOptions, type Rule } from '../options/check.js'
+import { aList, anObject, aString, checkOptions, type Rule } from '../options/check.js'
 import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject } from '../protocol/json.js'
 import { toolFailure } from '../session/explain-error.js'
 import { attempt } from './attempt.js'
+import { ACCESS_RULES } from './catalog/access.js'
 import type { HandlerContext } from './context.js'
 import { wrapOutputSchema } from './older-revisions.js'
 import { checkParamHeaders, findParamHeaders, type ParamHeader } from './param-headers.js'
 import { afterToJson } from './results.js'
-import { compile, type CompiledSchema } from './schema/compile.js'
-import type { SharedSchemas } from './schema/references.js'
+import { compile, type CompiledSchema, type SchemaSettings } from './schema/compile.js'
 
 // What a schema says of a handler's types matters only to the user's compiler.
 export type AnyHandler = Handler<unknown, unknown>
@@ -23,8 +23,9 @@ const DEFINITION_RULES: Record<string, Rule> = {
   input: anObject,
   output: anObject,
   annotations: anObject,
-  icons: [Array.isArray, 'a list'],
-  _meta: anObject
+  icons: aList,
+  _meta: anObject,
+  ...ACCESS_RULES
 }
 
 /** One tool: it checks a call's arguments, runs the handler, and checks the result. */
@@ -35,20 +36,27 @@ export class Tool {
   readonly #output: CompiledSchema | undefined
   /** Whether the handshake era gets the output schema and its values inside `{ result }`. */
   readonly #wrapsOutput: boolean
+  readonly #stripsOutput: boolean
   readonly #paramHeaders: ParamHeader[]
 
   constructor (
     name: string, definition: AnyToolDefinition, private readonly handler: AnyHandler,
-    shared: SharedSchemas
+    { shared, fillDefaults, stripOutput = false }: SchemaSettings
   ) {
     checkOptions(`tool "${name}"`, definition, DEFINITION_RULES)
-    const { input = { type: 'object', properties: {} }, output, ...rest } = definition
+    const { visible, scopes, config, ...listed } = definition
+    const { input = { type: 'object', properties: {} }, output, ...rest } = listed
     this.#input = compile(input, {
-      what: `the input of tool "${name}"`, valueName: 'arguments', shared, mustBeObject: true
+      what: `the input of tool "${name}"`,
+      valueName: 'arguments',
+      shared,
+      fillDefaults,
+      mustBeObject: true
     })
     this.#output = output && compile(output, {
       what: `the output of tool "${name}"`, valueName: 'structuredContent', shared
     })
+    this.#stripsOutput = stripOutput
     this.#paramHeaders = findParamHeaders(this.#input.json, name)
 
     const outputSchema = this.#output?.json
@@ -75,7 +83,7 @@ export class Tool {
     }
     return attempt(
       () => this.handler(args, context),
-      (result) => this.#complete(afterToJson(result), context.era),
+      (result) => this.#complete(result, context.era),
       (error) => {
         if (error instanceof JsonRpcError) throw error
         return toolFailure(context.call.explain(error))
@@ -83,8 +91,11 @@ export class Tool {
     )
   }
 
-  #complete (result: unknown, era: Era): JsonObject {
-    if (!isObject(result)) throw new Error('A tool must return an object.')
+  #complete (returned: unknown, era: Era): JsonObject {
+    const result = typeof returned === 'string'
+      ? { content: [{ type: 'text', text: returned }] }
+      : afterToJson(returned)
+    if (!isObject(result)) throw new Error('A tool must return an object or a string.')
     if (result.resultType === 'input_required') return result
     const schema = result.isError === true ? undefined : this.#output
     let { content, structuredContent } = result
@@ -93,6 +104,10 @@ export class Tool {
       // The client checks the JSON that it gets, where a Date is a string and NaN is null.
       json = toJson(structuredContent)
       structuredContent = JSON.parse(json)
+      if (this.#stripsOutput) {
+        structuredContent = schema.strip(structuredContent)
+        json = undefined
+      }
       const problem = schema.check(structuredContent)
       if (problem) throw new Error(`A tool's result does not fit its output schema: ${problem}`)
     }

@@ -32,18 +32,31 @@ function sortKeys (_key: string, value: unknown): unknown {
 // Ajv checks the very schema that clients are shown, in the protocol's dialect. TypeBox's own
 // compiler takes no plain JSON Schema, and fails every `format` that is not registered with it.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic#json-schema-usage
-export const ajv = ajvFormats.default(new Ajv2020({
-  strict: false,
-  // `JSON.parse` reads 1e999 as Infinity, which is not a number in JSON.
-  strictNumbers: true,
-  logger: false,
-  ownProperties: true,
-  // An error then carries its schema and its value, which `describe.ts` reads.
-  verbose: true
-}))
-ajv.removeKeyword('uniqueItems').addKeyword({
-  keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: hasUniqueItems
-})
+function createAjv (useDefaults: boolean): Ajv2020 {
+  const created = new Ajv2020({
+    strict: false,
+    // `JSON.parse` reads 1e999 as Infinity, which is not a number in JSON.
+    strictNumbers: true,
+    logger: false,
+    ownProperties: true,
+    // An error then carries its schema and its value, which `describe.ts` reads.
+    verbose: true,
+    useDefaults
+  })
+  ajvFormats.default(created).removeKeyword('uniqueItems').addKeyword({
+    keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: hasUniqueItems
+  })
+  return created
+}
+
+export const ajv = createAjv(false)
+let fillingAjv: Ajv2020 | undefined
+
+/** A validator that first writes the schema's defaults into the value. */
+export function fillingValidator (root: JsonObject): ValidateFunction {
+  fillingAjv ??= createAjv(true)
+  return fillingAjv.removeSchema().compile(root)
+}
 
 /** Gives the validator of a normalized schema, or of any schema inside it. */
 export type Validators = (part: JsonObject) => ValidateFunction
