@@ -30,7 +30,7 @@ test('only a template lists and completes, and only its own variables', () => {
 
 test('the arguments of a prompt are inferred', () => {
   const input = Type.Object({ id: Type.String(), tone: Type.Optional(Type.Literal('dry')) })
-  const chained = server.prompt('a', { input, complete: { tone: (prefix) => [prefix] } }, (args) => {
+  const chained = server.prompt('a', { input, complete: { tone: (typed) => [typed] } }, (args) => {
     expect(args).type.toBe<{ id: string, tone?: 'dry' }>()
     return { messages: [{ role: 'user', content: { type: 'text', text: args.id } }] }
   })

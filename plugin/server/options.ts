@@ -1,6 +1,8 @@
 import type { FastifyRequest } from 'fastify'
 import type { Cluster, ServerOptions, SessionOptions } from '../../types/server.js'
-import { aBoolean, aCount, aDuration, aFunction, checkOptions, type Rule } from '../options/check.js'
+import {
+  aBoolean, aCount, aDuration, aFunction, checkOptions, type Rule
+} from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
 

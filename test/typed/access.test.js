@@ -134,17 +134,17 @@ for (const setup of CLIENTS) {
     const authProvider = {
       redirectUrl: `${origin}/callback`,
       clientMetadata: { redirect_uris: [`${origin}/callback`] },
-      clientInformation: () => ({ client_id: 'app' }),
-      tokens: () => ({ access_token: token, token_type: 'Bearer' }),
+      clientInformation: () => ({ client_id: 'app', issuer: origin }),
+      tokens: () => ({ access_token: token, token_type: 'Bearer', issuer: origin }),
       saveCodeVerifier () {},
       validateResourceURL: async () => new URL(RESOURCE),
       redirectToAuthorization (url) { visit = url }
     }
     // Discovery is answered here, so that only the endpoint is reached.
-    const issuer = 'http://127.0.0.1'
+    const issuer = origin
     const discovery = { resource: RESOURCE, authorization_servers: [issuer], issuer, authorization_endpoint: `${issuer}/authorize`, token_endpoint: `${issuer}/token`, response_types_supported: ['code'], code_challenge_methods_supported: ['S256'] }
     const client = await connect(t, setup, ask.url, { authProvider, fetch: async (url, init) => String(url) === ask.url ? fetch(url, init) : Response.json(discovery) })
-    await t.rejects(callText(client, 'a'))
+    await t.rejects(callText(client, 'a'), /Unauthorized/)
     t.strictSame(visit.searchParams.get('scope'), 'mcp write')
     token = 'mcp+write'
     t.strictSame(await callText(client, 'a'), 'ok')

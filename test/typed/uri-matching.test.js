@@ -5,7 +5,7 @@ import { decodeCursor, encodeCursor } from '../../dist/plugin/typed/catalog/curs
 import { UriIndex } from '../../dist/plugin/typed/catalog/uri-index.js'
 import { UriTemplate } from '../../dist/plugin/typed/catalog/uri-template.js'
 
-const seeded = { seed: 6570, numRuns: 2000 }
+const seeded = { seed: 6570, numRuns: 3000 }
 const textOf = (characters, maxLength) => fc.string({ unit: fc.constantFrom(...characters), minLength: 1, maxLength })
 
 function indexOf (templates) {

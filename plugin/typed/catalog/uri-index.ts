@@ -1,5 +1,6 @@
-// The matchers on npm backtrack, so that a URI of a few kilobytes can block the process, or they
-// have had no release for years. This one reads a URI once, and follows all templates at a time.
+// This reads a URI once, and follows all templates at a time. Of the libraries, the SDK's,
+// uri-template-lite and uri-template-matcher backtrack, so one URI can block the process.
+// uri-template-router refuses templates that overlap, and uri-templates is no longer kept.
 
 import type { Part, Run, UriTemplate, Variables } from './uri-template.js'
 
