@@ -1,6 +1,8 @@
 import type { FastifyRequest } from 'fastify'
 import type { Cluster, ServerOptions, SessionOptions } from '../../types/server.js'
-import { aCount, aDuration, aFunction, checkOptions, type Rule } from '../options/check.js'
+import {
+  aBoolean, aCount, aDuration, aFunction, checkOptions, type Rule
+} from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
 
@@ -16,7 +18,7 @@ export const SERVER_OPTIONS: Record<string, Rule> = {
   shutdownGrace: aDuration,
   keepAlive: aDuration,
   tenant: aFunction,
-  exposeErrors: [(value) => typeof value === 'boolean', 'true or false'],
+  exposeErrors: aBoolean,
   sessions: [(value) => value === false || isObject(value), 'an object, or false'],
   cluster: [
     (value) => typeof objectOrEmpty(value).join === 'function', 'what redisCluster(client) returns'

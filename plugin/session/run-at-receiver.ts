@@ -3,7 +3,6 @@
 // events for resumption, hears of its cancellation, and asks the client for input.
 
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
-import type { JsonObject } from '../protocol/json.js'
 import { requestIds, type RpcRequest } from '../protocol/messages.js'
 import { interrupted, type MessageFrame } from '../response/sink.js'
 import { CallGroup, type CallSink, type ServerResponse } from './call-group.js'
@@ -20,7 +19,7 @@ const MAX_UNSENT = 8 * 2 ** 20
 const RECEIVER_LOST = interrupted('The instance that ran this call stopped, or cannot be reached.')
 
 /** The notes of one call have its request id in their type, which is unique within its POST. */
-function noteType (kind: 'frame' | 'abort', { id }: RpcRequest): string {
+function noteType (kind: 'sent' | 'abort', { id }: RpcRequest): string {
   return `${kind}:${JSON.stringify(id)}`
 }
 
@@ -38,11 +37,12 @@ export function runAtReceiver (call: Call): void {
     line.onClose(() => call.fail(new JsonRpcError(code, message)))
   }
   call.onAbort = () => line.send({ type: noteType('abort', message) })
-  line.on(noteType('frame', message), ({ frame }) => takeFrame(call, frame as MessageFrame))
+  line.on(noteType('sent', message), (note) => takeMessage(call, note.id, note.json as string))
   line.send({ type: 'run', message, session: { revision, capabilities, logLevel } })
 }
 
-function takeFrame (call: Call, { id, json }: MessageFrame): void {
+/** A response has an `id`. */
+function takeMessage (call: Call, id: unknown, json: string): void {
   if (id === undefined) {
     call.send(json)
     return
@@ -109,10 +109,12 @@ function sinkToHome (line: Line, caller: LocalCaller): (message: RpcRequest) => 
   let lastSend: Promise<void> | undefined
   return (message) => ({
     put (frame) {
-      const { id, json } = frame as MessageFrame
+      const { id, json } = frame.type === 'refusal'
+        ? { id: message.id, json: JSON.stringify(frame.refusal.body) }
+        : frame as MessageFrame
       if (id === undefined && unsent > MAX_UNSENT) return
       unsent += json.length
-      const note: JsonObject & { type: string } = { type: noteType('frame', message), frame }
+      const note = { type: noteType('sent', message), id, json }
       lastSend = line.send(note).then(() => { unsent -= json.length })
     },
     async drained () {

@@ -21,8 +21,11 @@ export class StatelessSession implements Connection {
 
   call (call: Call): void {
     let rounds = 0
+    // A handler may change its arguments, and its next run must get them as they were sent.
+    const sent = JSON.stringify(call.params)
     call.session = this.state
     call.onInputRequired = (result) => {
+      call.params = JSON.parse(sent) as JsonObject
       this.#retry(call, result, ++rounds).catch((error: unknown) => call.fail(error))
     }
     this.#run(call)

@@ -1,7 +1,6 @@
 // https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/logging#log-levels
 
-import { INVALID_PARAMS } from '../protocol/codes.js'
-import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { invalidParams } from './params.js'
 
 /** From the least severe to the most. */
 export const LOG_LEVELS: readonly unknown[] =
@@ -9,6 +8,5 @@ export const LOG_LEVELS: readonly unknown[] =
 
 export function checkLogLevel (level: unknown, field: string): void {
   if (LOG_LEVELS.includes(level)) return
-  const message = `Invalid params: ${field} must be one of ${LOG_LEVELS.join(', ')}`
-  throw new JsonRpcError(INVALID_PARAMS, message)
+  throw invalidParams(`${field} must be one of ${LOG_LEVELS.join(', ')}`)
 }

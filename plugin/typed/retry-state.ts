@@ -2,9 +2,8 @@
 // the handler returned. The client could have sent all of it anyway, so it is not signed.
 
 import secureJson from 'secure-json-parse'
-import { INVALID_PARAMS } from '../protocol/codes.js'
-import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { invalidParams } from './params.js'
 
 /** Starts the keys that `elicit` gives its questions, and its `requestState`. */
 export const ELICIT_PREFIX = 'mcp-era-elicit.'
@@ -25,10 +24,10 @@ export function writeRetryState (state: RetryState): string {
 /** Reads the fields of a retry, and throws if they are not as the context's types say. */
 export function readRetryState ({ inputResponses, requestState }: JsonObject): RetryState {
   if (inputResponses !== undefined && !isObject(inputResponses)) {
-    throw invalid('inputResponses must be object')
+    throw invalidParams('params/inputResponses must be object')
   }
   if (requestState !== undefined && typeof requestState !== 'string') {
-    throw invalid('requestState must be string')
+    throw invalidParams('params/requestState must be string')
   }
   const entries = Object.entries(inputResponses ?? {})
   const answers = entries.filter(([key]) => key.startsWith(ELICIT_PREFIX))
@@ -39,7 +38,7 @@ export function readRetryState ({ inputResponses, requestState }: JsonObject): R
   const state = decode(requestState)
   Object.assign(state.answers, Object.fromEntries(answers))
   if (!Object.values(state.answers).every(isAnswer)) {
-    throw invalid('inputResponses must hold an action of "accept", "decline" or "cancel"')
+    throw invalidParams('params/inputResponses must hold an action of "accept", "decline" or "cancel"')
   }
   const others = entries.filter(([key]) => !key.startsWith(ELICIT_PREFIX))
   if (others.length > 0) state.inputResponses = Object.fromEntries(others)
@@ -55,7 +54,7 @@ function decode (text = ''): RetryState {
   const isSound = text.startsWith(ELICIT_PREFIX) && isObject(answers) &&
     (inputResponses === undefined || isObject(inputResponses)) &&
     (requestState === undefined || typeof requestState === 'string')
-  if (!isSound) throw invalid('requestState must be repeated exactly as the server gave it')
+  if (!isSound) throw invalidParams('params/requestState must be repeated exactly as it was given')
   return { answers, inputResponses, requestState }
 }
 
@@ -66,8 +65,4 @@ function parseOrEmpty (text: string): JsonObject {
   } catch {
     return {}
   }
-}
-
-function invalid (problem: string): JsonRpcError {
-  return new JsonRpcError(INVALID_PARAMS, `Invalid params: params/${problem}`)
 }

@@ -43,6 +43,7 @@ export const TOOLS = {
     return text('Done')
   },
   test_missing_capability: asking({ sample }),
+  test_sampling: asking({ sample }),
   test_streaming_elicitation: asking({ name }),
   test_input_required_result_elicitation: asking({ user_name: name }),
   test_input_required_result_sampling: asking({ capital_question: sample }),
@@ -60,6 +61,34 @@ export const TOOLS = {
   },
   test_headers: () => text('The headers agree'),
   json_schema_2020_12_tool: () => text('Valid')
+}
+
+export const values = ['one', 'two', 'three']
+const titled = values.map((value) => ({ const: value, title: value.toUpperCase() }))
+
+/** What the tools of these names ask the user to fill in. */
+export const FORMS = {
+  test_elicitation: strings('username', 'email'),
+  test_elicitation_sep1034_defaults: {
+    type: 'object',
+    properties: {
+      name: { type: 'string', default: 'John Doe' },
+      age: { type: 'integer', default: 30 },
+      score: { type: 'number', default: 95.5 },
+      status: { type: 'string', enum: ['active', 'inactive', 'pending'], default: 'active' },
+      verified: { type: 'boolean', default: true }
+    }
+  },
+  test_elicitation_sep1330_enums: {
+    type: 'object',
+    properties: {
+      untitledSingle: { type: 'string', enum: values },
+      titledSingle: { type: 'string', oneOf: titled },
+      legacyEnum: { type: 'string', enum: values, enumNames: values },
+      untitledMulti: { type: 'array', items: { type: 'string', enum: values } },
+      titledMulti: { type: 'array', items: { anyOf: titled } }
+    }
+  }
 }
 
 export const INPUTS = {

@@ -14,15 +14,9 @@ if (parseInt(process.versions.node) < 22) {
   process.exit(1)
 }
 
-/** Why a scenario is not for these legs, if it is not. Every other one must pass, scored or not. */
-function outOfScope (legs, revision, scenario) {
+/** Why a scenario is left out, if it is. Every other one must pass, scored or not. */
+function outOfScope (scenario) {
   if (scenario.startsWith('tasks-')) return 'not scored; the fixture has no tasks extension'
-  if (legs === 'sdk') return undefined
-  if (/^(tools-call-sampling|tools-call-elicitation|elicitation-)/.test(scenario)) return 'needs a server-to-client request'
-  if (/^resources-(un)?subscribe$/.test(scenario)) return 'needs subscriptions'
-  if (scenario === 'tools-call-with-logging') return 'needs log notifications, whose level only a session remembers'
-  if (scenario === 'server-sse-multiple-streams' && revision === '2025-11-25') return 'checks nothing without a session'
-  if (/^server-(session-lifecycle|sse-polling)$/.test(scenario)) return 'not scored; needs sessions'
 }
 
 const ALSO_REQUIRED = { '2025-11-25': [], '2026-07-28': ['http-header-validation', 'http-custom-header-server-validation'] }
@@ -51,10 +45,10 @@ for (const [legs, fixture] of Object.entries({ sdk, typed })) {
   for (const [revision, required] of Object.entries(ALSO_REQUIRED)) {
     console.log(`${legs} legs, --requirements ${revision}`)
     const { exitCode, results } = await runSuite(url, revision)
-    if (results.size === 0 || (legs === 'sdk' && exitCode !== 0)) tell('failed', `the runner ended with ${exitCode} after ${results.size} scenarios`)
+    if (results.size === 0 || exitCode !== 0) tell('failed', `the runner ended with ${exitCode} after ${results.size} scenarios`)
     for (const scenario of required) if (!results.has(scenario)) tell('failed', `${scenario}: did not run`)
     for (const [scenario, checks] of results) {
-      const reason = outOfScope(legs, revision, scenario)
+      const reason = outOfScope(scenario)
       const having = (status) => checks.filter((check) => check.status === status)
       const notes = ['FAILURE', 'WARNING', 'SKIPPED'].flatMap(having).map(({ status, id, errorMessage = '' }) => `\n          ${status} ${id} ${errorMessage}`)
       if (reason) tell('skipped', `${scenario}: ${reason}`)

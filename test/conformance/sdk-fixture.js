@@ -2,7 +2,7 @@ import { fromJsonSchema, McpServer, ResourceTemplate } from '@modelcontextprotoc
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { sleep } from '../support/http.js'
 import { CAPABILITIES, text } from '../support/messages.js'
-import { form, fromTemplate, INPUTS, isSigned, PROMPTS, RESOURCES, sample, strings, TEMPLATE, TOOLS } from './content.js'
+import { form, FORMS, fromTemplate, INPUTS, isSigned, PROMPTS, RESOURCES, strings, TEMPLATE, TOOLS, values } from './content.js'
 
 const contextOf = ({ mcpReq }) => ({
   inputResponses: mcpReq.inputResponses,
@@ -14,10 +14,7 @@ const contextOf = ({ mcpReq }) => ({
   }
 })
 
-const values = ['one', 'two', 'three']
-const titled = values.map((value) => ({ const: value, title: value.toUpperCase() }))
 const sending = (request) => async ({ mcpReq }) => text(JSON.stringify(await mcpReq.send(request)))
-const eliciting = (properties) => sending(form({ type: 'object', properties }))
 const notifying = (change) => () => {
   fixture.notify[change]()
   return text('Sent')
@@ -32,22 +29,7 @@ const SDK_TOOLS = {
     }
     return text('Logged')
   },
-  test_sampling: sending(sample),
-  test_elicitation: sending(form(strings('username', 'email'))),
-  test_elicitation_sep1034_defaults: eliciting({
-    name: { type: 'string', default: 'John Doe' },
-    age: { type: 'integer', default: 30 },
-    score: { type: 'number', default: 95.5 },
-    status: { type: 'string', enum: ['active', 'inactive', 'pending'], default: 'active' },
-    verified: { type: 'boolean', default: true }
-  }),
-  test_elicitation_sep1330_enums: eliciting({
-    untitledSingle: { type: 'string', enum: values },
-    titledSingle: { type: 'string', oneOf: titled },
-    legacyEnum: { type: 'string', enum: values, enumNames: values },
-    untitledMulti: { type: 'array', items: { type: 'string', enum: values } },
-    titledMulti: { type: 'array', items: { anyOf: titled } }
-  }),
+  ...Object.fromEntries(Object.entries(FORMS).map(([name, schema]) => [name, sending(form(schema))])),
   test_reconnection: async ({ http }) => {
     http.closeSSE()
     await sleep(100)

@@ -1,27 +1,31 @@
 import { JsonRpcError, typedServer } from 'fastify-mcp-era/typed'
-import { fromTemplate, INPUTS, isSigned, PROMPTS, RESOURCES, strings, TEMPLATE, TOOLS } from './content.js'
+import { sleep } from '../support/http.js'
+import { FORMS, fromTemplate, INPUTS, isSigned, PROMPTS, RESOURCES, strings, TEMPLATE, TOOLS, values } from './content.js'
 
-export const fixture = typedServer({ name: 'typed-fixture', version: '1.0.0' })
+export const fixture = typedServer({ name: 'typed-fixture', version: '1.0.0' }, { sessions: {} })
+
+const tool = (name, handler) => fixture.tool(name, { description: name, input: INPUTS[name] }, (_args, context) => handler(context))
 
 for (const [name, handler] of Object.entries(TOOLS)) {
-  fixture.tool(name, { description: name, input: INPUTS[name] }, (_args, context) => {
+  tool(name, (context) => {
     if (context.requestState !== undefined && !isSigned(context.requestState)) throw new JsonRpcError(-32602, 'Bad signature')
     return handler(context)
   })
 }
+for (const [name, form] of Object.entries(FORMS)) tool(name, async ({ elicit }) => JSON.stringify(await elicit('Fill this in', form)))
+tool('test_tool_with_logging', async ({ sendLog }) => {
+  for (const step of values) {
+    await sendLog('info', step)
+    await sleep(50)
+  }
+  return 'Logged'
+})
+tool('test_reconnection', () => sleep(100, 'Reconnected'))
+tool('test_trigger_tool_change', () => fixture.notify.toolsChanged() ?? 'Sent')
+tool('test_trigger_prompt_change', () => fixture.notify.promptsChanged() ?? 'Sent')
 
-fixture
-  .method('prompts/list', {}, () => ({
-    prompts: Object.entries(PROMPTS).map(([name, { args }]) => ({ name, description: name, arguments: args.map((name) => ({ name, required: true })) }))
-  }))
-  .method('prompts/get', { params: strings('name') }, (params, context) => PROMPTS[params.name].get(params.arguments, context))
-  .method('resources/list', {}, () => ({ resources: Object.keys(RESOURCES).map((uri) => ({ uri, name: uri, description: uri })) }))
-  .method('resources/templates/list', {}, () => ({ resourceTemplates: [{ name: 'data', uriTemplate: TEMPLATE }] }))
-  .method('resources/read', { params: strings('uri') }, ({ uri }) => {
-    const id = /^test:\/\/template\/(\w+)\/data$/.exec(uri)?.[1]
-    if (id !== undefined) return fromTemplate(uri, id)
-    if (!Object.hasOwn(RESOURCES, uri)) throw new JsonRpcError(-32002, 'Resource not found', { uri })
-    return { contents: [{ uri, ...RESOURCES[uri] }] }
-  })
-  .method('completion/complete', {}, () => ({ completion: { values: ['one'] } }))
-  .method('logging/setLevel', { era: 'handshake', params: strings('level') }, () => {})
+for (const [name, { args, get }] of Object.entries(PROMPTS)) {
+  fixture.prompt(name, { description: name, input: strings(...args), complete: Object.fromEntries(args.map((arg) => [arg, () => values])) }, get)
+}
+for (const [uri, content] of Object.entries(RESOURCES)) fixture.resource(uri, { name: uri, description: uri }, () => ({ contents: [{ uri, ...content }] }))
+fixture.resource(TEMPLATE, { name: 'data' }, ({ id }) => fromTemplate(TEMPLATE.replace('{id}', id), id))

@@ -1,4 +1,4 @@
-import type { SchemaValidateFunction } from 'ajv'
+import type { Options, SchemaValidateFunction } from 'ajv'
 import { Ajv2020, type ValidateFunction } from 'ajv/dist/2020.js'
 import ajvFormats from 'ajv-formats'
 import { isObject, type JsonObject } from '../../protocol/json.js'
@@ -33,8 +33,8 @@ export function sortKeys (_key: string, value: unknown): unknown {
 // Ajv checks the very schema that clients are shown, in the protocol's dialect. TypeBox's own
 // compiler takes no plain JSON Schema, and fails every `format` that is not registered with it.
 // https://modelcontextprotocol.io/specification/2026-07-28/basic#json-schema-usage
-function createAjv (isShortLived: boolean): Ajv2020 {
-  const created = ajvFormats.default(new Ajv2020({
+function createAjv (options?: Options): Ajv2020 {
+  const created = new Ajv2020({
     strict: false,
     // `JSON.parse` reads 1e999 as Infinity, which is not a number in JSON.
     strictNumbers: true,
@@ -42,17 +42,22 @@ function createAjv (isShortLived: boolean): Ajv2020 {
     ownProperties: true,
     // An error then carries its schema and its value, which `describe.ts` reads.
     verbose: true,
-    // Compiling the meta-schema takes far longer than compiling a small schema.
-    meta: !isShortLived,
-    validateSchema: !isShortLived
-  }))
-  created.removeKeyword('uniqueItems').addKeyword({
+    ...options
+  })
+  ajvFormats.default(created).removeKeyword('uniqueItems').addKeyword({
     keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: hasUniqueItems
   })
-  return created as Ajv2020
+  return created
 }
 
-export const ajv = createAjv(false)
+export const ajv = createAjv()
+let fillingAjv: Ajv2020 | undefined
+
+/** A validator that first writes the schema's defaults into the value. */
+export function fillingValidator (root: JsonObject): ValidateFunction {
+  fillingAjv ??= createAjv({ useDefaults: true })
+  return fillingAjv.removeSchema().compile(root)
+}
 
 /** Gives the validator of a normalized schema, or of any schema inside it. */
 export type Validators = (part: JsonObject) => ValidateFunction
@@ -60,7 +65,8 @@ export type Validators = (part: JsonObject) => ValidateFunction
 /** Each part is compiled when it is first asked for, since only an error message needs most. */
 export function validatorsOf (root: JsonObject, isShortLived = false): Validators {
   // An Ajv keeps all that it has compiled, so a schema that is made for one call gets its own.
-  const compiler = isShortLived ? createAjv(true) : ajv
+  // That does without the meta-schema, which takes far longer to compile than a small schema.
+  const compiler = isShortLived ? createAjv({ meta: false, validateSchema: false }) : ajv
   const pointers = new Map<JsonObject, string>()
   const visit = (schema: JsonObject, pointer: string): void => {
     pointers.set(schema, pointer)

@@ -1,0 +1,45 @@
+// What a typed server tells clients besides results: changes to its lists and resources, and logs.
+
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { HandlerContext } from './context.js'
+import { unknownResource } from './catalog/resources.js'
+import { checkLogLevel } from './log-levels.js'
+import { stringAt } from './params.js'
+
+interface Resources {
+  mayRead (uri: string, context: HandlerContext): boolean | Promise<boolean>
+}
+type SessionMethod = (context: HandlerContext, resources: Resources) => unknown
+
+/** The requests that change a session's state. The session makes the change if they succeed. */
+export const SESSION_METHODS = new Map<string, SessionMethod>([
+  ['logging/setLevel', ({ params }) => checkLogLevel(params.level, 'params/level')],
+  ['resources/unsubscribe', ({ params }) => { stringAt('uri', params.uri) }],
+  ['resources/subscribe', async (context, resources) => {
+    const uri = stringAt('uri', context.params.uri)
+    if (!await resources.mayRead(uri, context)) throw unknownResource(uri)
+  }]
+])
+
+/** Adds logging, and what a client can be told about each list that the server has. */
+export function withNotifications (capabilities: JsonObject): JsonObject {
+  const extended: JsonObject = { logging: {}, ...capabilities }
+  for (const list of ['tools', 'prompts', 'resources']) {
+    if (!(list in capabilities)) continue
+    const subscribe = list === 'resources' ? true : undefined
+    extended[list] = { listChanged: true, subscribe, ...objectOrEmpty(capabilities[list]) }
+  }
+  return extended
+}
+
+/** Tells the layer what a `subscriptions/listen` may hear: only of URIs that its caller may read. */
+export async function vetListen (
+  context: HandlerContext, capabilities: JsonObject, resources: Resources
+): Promise<JsonObject> {
+  const asked = objectOrEmpty(context.params.notifications).resourceSubscriptions
+  const resourceSubscriptions: string[] = []
+  for (const uri of new Set(asked as string[] | undefined)) {
+    if (await resources.mayRead(uri, context)) resourceSubscriptions.push(uri)
+  }
+  return { capabilities: withNotifications(capabilities), resourceSubscriptions }
+}
