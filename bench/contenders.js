@@ -44,8 +44,8 @@ function addHooks (server) {
 export const CONTENDERS = {
   bare: (app) => route(app, '/mcp'),
   plain: (app) => app.register(mcpEra, { modern: async (leg) => route(leg, '/'), handshake: async (leg) => route(leg, '/') }),
-  typed (app, { tools, async, hooks, jwk }) {
-    const server = typedServer(info)
+  typed (app, { tools, async, hooks, jwk, sessions }) {
+    const server = typedServer(info, { sessions })
     if (hooks) addHooks(server)
     for (const name of names(tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
     if (jwk === undefined) app.register(mcpEra, server.legs)

@@ -79,8 +79,8 @@ export const SCENARIOS = [
     name: 'handshake call',
     request: handshake('tools/call', params()),
     expect: sum,
-    contenders: { ...everyone, [SDK]: { kind: 'sdk', session: true }, 'SDK legs, no sessions': { kind: 'sdk', sessions: false } },
-    ratios: [[PLAIN, BARE], [TYPED, BARE], [SDK, RECIPE, 2.5, 4], ['SDK legs, no sessions', RECIPE]]
+    contenders: { ...everyone, [SDK]: { kind: 'sdk', session: true }, 'SDK legs, no sessions': { kind: 'sdk', sessions: false }, 'typed, session': { kind: 'typed', sessions: {}, session: true } },
+    ratios: [[PLAIN, BARE], [TYPED, BARE], ['typed, session', BARE, 0.8, 0.95], [SDK, RECIPE, 2.5, 4], ['SDK legs, no sessions', RECIPE]]
   },
   {
     name: 'refused header',

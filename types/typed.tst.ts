@@ -40,3 +40,14 @@ test('a plain schema can be a reference, and an output need not be an object', (
   expect(server.tool)
     .type.not.toBeCallableWith('b', { input: { type: 'string' } }, () => ({ content: [] }))
 })
+
+server.tool('ask', {
+  input: Type.Object({ id: Type.Integer() }),
+  confirm: ({ id }) => `Close ${id.toFixed()}?`
+}, async (_args, { elicit, sendLog }) => {
+  const answer = await elicit('Why?', Type.Object({ reason: Type.String() }))
+  expect(answer.content).type.toBe<{ reason: string } | undefined>()
+  expect(await elicit('Sign in', 'https://example.com')).type.not.toHaveProperty('content')
+  expect(sendLog).type.not.toBeCallableWith('loud', 'text')
+  return answer.action === 'accept' ? answer.content.reason : 'Left open.'
+})

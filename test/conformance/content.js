@@ -64,7 +64,9 @@ export const TOOLS = {
 }
 
 export const values = ['one', 'two', 'three']
-const titled = values.map((value) => ({ const: value, title: value.toUpperCase() }))
+// The suite answers with these values, whatever a form offers.
+const options = ['option1', 'option2']
+const titled = ['value1', 'value2'].map((value) => ({ const: value, title: value.toUpperCase() }))
 
 /** What the tools of these names ask the user to fill in. */
 export const FORMS = {
@@ -82,10 +84,10 @@ export const FORMS = {
   test_elicitation_sep1330_enums: {
     type: 'object',
     properties: {
-      untitledSingle: { type: 'string', enum: values },
+      untitledSingle: { type: 'string', enum: options },
       titledSingle: { type: 'string', oneOf: titled },
-      legacyEnum: { type: 'string', enum: values, enumNames: values },
-      untitledMulti: { type: 'array', items: { type: 'string', enum: values } },
+      legacyEnum: { type: 'string', enum: ['opt1', 'opt2'], enumNames: options },
+      untitledMulti: { type: 'array', items: { type: 'string', enum: options } },
       titledMulti: { type: 'array', items: { anyOf: titled } }
     }
   }

@@ -26,6 +26,7 @@ async function startInstance (t, { port }, name, options) {
     .tool('ask', { confirm: 'Sure?' }, async (_args, { elicit }) => (await elicit('Name?', { type: 'object', properties: { name: { type: 'string' } } })).content.name)
     .tool('fail', {}, () => { throw secret })
     .tool('refuse', {}, () => { throw new JsonRpcError(4001, 'Not yours', { why: 1 }) })
+    .tool('guarded', { scopes: ['write'] }, () => 'ran')
     .tool('flood', {}, (_args, { progress }) => {
       for (let step = 0; step < 200; step++) progress(step, 200, 'x'.repeat(100_000))
       return 'flooded'
@@ -60,6 +61,8 @@ t.test('a call runs on the instance that received it, with what its session know
   await post(rpc('ping'))
   t.strictSame(await seen.ended(3), ['refuse error', 'fail tool-error', 'ping ok'])
   t.equal(seen.after[1].error, secret, 'the hook gets the very error')
+
+  t.equal((await post(callTool('guarded'))).status, 403)
 
   const flooded = await post(callTool('flood', 1, 'p'))
   t.strictSame(flooded.last.result, text('flooded'))

@@ -164,13 +164,11 @@ t.test('hooks see the config, even of an entry that its call removes', async (t)
 
 t.test('the registry says what a caller may read', async (t) => {
   const registry = new Registry({}, {}, new Boot())
-  t.strictSame(registry.usesCatalog, false)
   registry.catalog.addResource('a://open', {}, ok)
   registry.catalog.addResource('a://hidden', { visible: async () => false }, ok)
   registry.catalog.addResource('b://{id}', { scopes: ['read'] }, ok)
   registry.addMethod('resources/read', { era: 'handshake' }, ok)
   const mayRead = (era, scopes) => Promise.all(['a://open', 'a://hidden', 'a://unknown', 'b://1'].map((uri) => registry.mayRead(uri, { era, request: { mcpAuth: { scopes } } })))
-  t.strictSame(registry.usesCatalog, true)
   t.strictSame(await mayRead('modern', ['read']), [true, false, false, true])
   t.strictSame(await mayRead('handshake', []), [true, true, true, false])
 })

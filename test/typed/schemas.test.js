@@ -49,6 +49,8 @@ const CASES = {
   shared: [{ $ref: 'user#' }, { name: 'a', home: 1 }, { home: 'a' }],
   sharedParts: [{ oneOf: [{ $ref: 'user' }], properties: { a: { $ref: 'user#/properties/name' } } }, { a: 'a' }, { a: 1 }],
   booleans: [object({ a: true, b: false, c: { $ref: '#/$defs/no' } }, { $defs: { no: false }, $async: true }), { a: 1 }, { b: 1 }, { c: 1 }],
+  'a declared dialect': [object({ a: number }, { $schema: 'https://json-schema.org/draft/2020-12/schema' }), { a: 1 }, { a: 'a' }],
+  'an anchor in use': [object({ a: { $anchor: 'n', ...number }, b: { $ref: '#n' } }), { a: 1, b: 1 }, { b: 'a' }],
   anchor: [object({ a: { $ref: '#n' }, b: { $dynamicRef: '#n', allOf: [{ minimum: 1 }] } }, { $defs: { n: { $anchor: 'n', ...number } } }), { a: 1, b: 1 }, { a: 'a' }, { b: 'a' }, { b: 0 }],
   metaSchema: [object({ a: { $ref: 'https://json-schema.org/draft/2020-12/schema' } }), { a: { items: number } }, { a: { items: { type: 1 } } }]
 }
@@ -73,7 +75,7 @@ t.test('schemas as people write them serve as input and output, for every client
     }
   }
   for (const { name, inputSchema } of (await send(url, modern('tools/list'))).last.result.tools) {
-    t.notMatch(JSON.stringify(inputSchema), /"\$(id|schema)":"|"\$ref":"(?!#"|#\/\$defs\/)/, name)
+    t.notMatch(JSON.stringify(inputSchema), /"\$id":"|"\$schema":"(?!https:\/\/json-schema.org\/draft\/2020-12)|"\$ref":"(?!#"|#\/\$defs\/)/, name)
     for (const bad of CASES[name].slice(2)) {
       t.match((await send(url, modern('tools/call', { name, arguments: bad }))).last.result.content[0].text, /^Invalid arguments/, name)
     }

@@ -11,6 +11,7 @@ import { asSchemaObject, mapSubschemas, mapValues, targetOf } from './subschemas
 const LEFT_OUT = new Set([
   '$schema', '$vocabulary', '$id', '$anchor', '$dynamicAnchor', '$defs', 'definitions', '$async'
 ])
+const DIALECT = 'https://json-schema.org/draft/2020-12/schema'
 const ANNOTATIONS = new Set(['title', 'description', '$comment', 'examples', 'default'])
 
 /**
@@ -21,6 +22,7 @@ export function normalize (schema: object, shared: SharedSchemas = {}): JsonObje
   const references = new References(shared)
   const pointers = new Map<JsonObject, string>()
   const definitions = new Map<string, JsonObject>()
+  const anchors = new Set<unknown>([undefined])
 
   const pointerTo = (target: JsonObject, reference: string): string => {
     if (!pointers.has(target)) {
@@ -33,6 +35,8 @@ export function normalize (schema: object, shared: SharedSchemas = {}): JsonObje
   }
   const copy = (source: JsonObject): JsonObject => {
     const { $dynamicRef, ...result } = mapSubschemas(withoutLeftOut(source), copy)
+    // Nothing refers to it any more. It stays as its author wrote it, unless its name is taken.
+    if (!anchors.has(source.$anchor)) anchors.add(result.$anchor = source.$anchor)
     if (typeof source.$ref === 'string') {
       result.$ref = pointerTo(references.resolve(source.$ref, source), source.$ref)
     }
@@ -56,6 +60,8 @@ export function normalize (schema: object, shared: SharedSchemas = {}): JsonObje
   }
   pointers.set(root, '#')
   const json = { ...copy(root), ...annotations }
+  const { $schema } = schema as JsonObject
+  if ($schema === DIALECT) json.$schema = $schema
   if (definitions.size > 0) json.$defs = Object.fromEntries(definitions)
   // Before 2026-07-28, each of the root's properties has to be an object, so not `true`.
   // https://modelcontextprotocol.io/specification/2025-11-25/schema#tool
