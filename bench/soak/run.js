@@ -2,6 +2,7 @@
 import { startChild } from '../child.js'
 import { abandonedSessions, deafReaders, droppedStreams, IDLE_TIMEOUT } from './leftovers.js'
 import { cutOffUploads, limits } from './limits.js'
+import { manyTypedSessions } from './many-sessions.js'
 import { mixedRequests } from './mixed.js'
 import { heavySessions, listenStreamSize } from './small-heap.js'
 
@@ -14,6 +15,7 @@ const TRIALS = {
   limits,
   'cut-off uploads': cutOffUploads,
   'heavy sessions': heavySessions,
+  'many typed sessions': manyTypedSessions,
   'size of a listen stream': listenStreamSize
 }
 

@@ -5,6 +5,7 @@ import mcpEra from 'fastify-mcp-era'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { createServer } from '../../examples/calculator.js'
 import { KINDS, newProbe } from '../../test/support/servers.js'
+import { MANY } from './many-sessions.js'
 
 // Node lists only the timers that keep a process alive, and the plugin's do not.
 const timers = new Set()
@@ -32,6 +33,7 @@ const sdk = KINDS.sdk(newProbe())
 const ENDPOINTS = {
   '/plain': { modern: echo, handshake: echo },
   '/typed': KINDS.typed(newProbe()).legs,
+  '/many': KINDS.typed(newProbe(), { sessions: { max: MANY } }).legs,
   '/sdk': sdk.legs,
   '/sessions': sdkServer(createServer, { sessions: JSON.parse(process.argv[2]) }).legs
 }
