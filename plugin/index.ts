@@ -5,6 +5,7 @@ import fastifyPlugin from 'fastify-plugin'
 import type { Era } from '../types/classify.js'
 import type { McpEraOptions, Versions } from '../types/endpoint.js'
 import { guardVersionHeader } from './endpoint/admit.js'
+import { protectedEndpoints } from './endpoint/auth.js'
 import { readBodies } from './endpoint/body.js'
 import { resolveOptions, type Settings } from './endpoint/options.js'
 import { refuseUnexpected } from './endpoint/refuse.js'
@@ -45,6 +46,7 @@ async function plugin (app: FastifyInstance, options: McpEraOptions): Promise<vo
 async function mount (endpoint: FastifyInstance, settings: Settings): Promise<void> {
   const { versions } = settings
   const authenticate = await settings.auth?.attach(endpoint, settings.routeOptions)
+  if (authenticate !== undefined) protectedEndpoints.add(versions)
   const routes = new Routes(endpoint, settings, authenticate)
   readBodies(endpoint)
   validateExactly(endpoint)

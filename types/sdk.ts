@@ -1,16 +1,28 @@
-import type { AuthInfo, McpRequestContext } from '@modelcontextprotocol/server'
 import type { FastifyRequest } from 'fastify'
 import type { Cluster, Server, ServerOptions, SessionOptions } from './server.js'
 
-export interface SdkFactoryContext extends McpRequestContext {
+/** The SDK's type of that name. It is repeated here, so that an app needs only the SDK it uses. */
+export interface AuthInfo {
+  token: string
+  clientId: string
+  scopes: string[]
+  expiresAt?: number
+  resource?: URL
+  resourceMetadataUrl?: string
+  extra?: Record<string, unknown>
+}
+
+export interface SdkFactoryContext {
+  era: 'legacy' | 'modern'
+  authInfo?: AuthInfo
+  requestInfo?: Request
   /** For a session, the request that began it, or that rebuilt it on this instance. */
   request: FastifyRequest
 }
 
-/** An `McpServer` or a `Server`, by shape, since `import` and `require` give different classes. */
+/** A server of SDK 2.x or 1.x, or of a copy that a package has bundled. */
 interface SdkProduct {
-  connect (transport: never): Promise<void>
-  close (): Promise<void>
+  connect (transport: never): unknown
 }
 
 /** Returns a new server each time: one for each modern request, and one for each session. */
@@ -22,6 +34,11 @@ export interface SdkServerOptions extends ServerOptions {
   /** `false` serves the handshake era with no sessions. */
   sessions?: SessionOptions | false
   cluster?: Cluster
+  /**
+   * Serves modern calls from one server for all callers, or from one for each owner. Default: a new
+   * server for each call.
+   */
+  shared?: boolean | 'owner'
 }
 
 export interface SdkServer extends Server {}

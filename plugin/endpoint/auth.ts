@@ -1,5 +1,5 @@
 import type { FastifyInstance, onRequestHookHandler, RouteShorthandOptions } from 'fastify'
-import type { Auth } from '../../types/endpoint.js'
+import type { Auth, Versions } from '../../types/endpoint.js'
 import type { Rule } from '../options/check.js'
 import { objectOrEmpty } from '../protocol/json.js'
 
@@ -15,3 +15,6 @@ export const anAuth: Rule = [
   (value) => typeof objectOrEmpty(value).attach === 'function',
   'what oauth() of "fastify-mcp-era/oauth" returns'
 ]
+
+/** The endpoints that have the `auth` option, by the `versions` object that their legs get. */
+export const protectedEndpoints = new WeakSet<Versions>()

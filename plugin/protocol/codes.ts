@@ -16,6 +16,8 @@ export const UNSUPPORTED_VERSION = -32022
  * https://modelcontextprotocol.io/specification/2026-07-28/basic#error-codes
  */
 export const RESOURCE_NOT_FOUND = -32002
+/** Only 2025-11-25 has this code. The modern era forbids it, and has `input_required` instead. */
+export const URL_ELICITATION_REQUIRED = -32042
 
 /** Sent in place of an unexpected error's own message, which may hold secrets. */
 export const INTERNAL_MESSAGE = 'Internal error.'

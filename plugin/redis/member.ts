@@ -105,9 +105,9 @@ export class RedisMember implements ClusterMember {
     }
   }
 
-  async create (session: StoredSession): Promise<void> {
+  async create (session: StoredSession): Promise<boolean> {
     this.#epochOrRefuse()
-    await this.#records.create(session)
+    return this.#records.create(session)
   }
 
   async update (session: StoredSession): Promise<void> {

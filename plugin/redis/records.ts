@@ -45,8 +45,8 @@ export class Records {
     return this.#run('locate', id, digest(access.owner), this.#ttl, ...flags, ...placeOf(access))
   }
 
-  async create (session: StoredSession): Promise<void> {
-    await this.#write(session, 'always')
+  async create (session: StoredSession): Promise<boolean> {
+    return await this.#write(session, 'always') === 'saved'
   }
 
   /** Resolves to false, and drops the copy here, if the session has ended or moved. */

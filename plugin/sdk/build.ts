@@ -1,58 +1,82 @@
-import { createRequire } from 'node:module'
-import * as imported from '@modelcontextprotocol/server'
-import type { McpServer, Server } from '@modelcontextprotocol/server'
-import type { SdkFactory } from '../../types/sdk.js'
-import type { LocalCaller } from '../session/caller.js'
-import type { LegSettings } from '../session/engine.js'
-import { CallGuard } from './guard.js'
-import { authInfoOf } from './web-request.js'
+import type { JSONRPCResponse, Transport } from '@modelcontextprotocol/server'
+import type { SdkFactory, SdkFactoryContext } from '../../types/sdk.js'
+import { objectOrEmpty } from '../protocol/json.js'
+import type { Call } from '../session/call.js'
+import type { Caller, LocalCaller } from '../session/caller.js'
+import type { Connection, LegSettings } from '../session/engine.js'
+import { ForeignGuard } from './foreign-guard.js'
+import { authInfoOf, toWebRequest } from './web-request.js'
 
-export type Sdk = typeof imported
+/** Stands between a server and its calls, so that nothing a handler does harms another caller. */
+export interface Guard {
+  /** Throws a refusal for a message that the server would never answer. */
+  check (message: unknown): void
+  /** `deliver` hands the call's message to the server. */
+  dispatch (call: Call, deliver: () => void): void
+  /** Ends a call with the server's response. */
+  respond (call: Call, response: JSONRPCResponse): void
+  onError (error: unknown): void
+}
 
 export interface BuiltServer {
   /** What the factory returned. */
-  product: McpServer | Server
+  product: { connect (transport: Transport): unknown }
   /** The low-level server that is the product, or is inside it. */
-  server: Server
-  /** The build of the SDK that it came from. */
-  sdk: Sdk
-  guard: CallGuard
+  server: object
+  guard: Guard
+  /** For a server that can do without handlers of its own for a session's subscriptions. */
+  acceptSubscriptions? (): void
+  /** For a server that speaks the modern era itself. One with no `request` serves many calls. */
+  openModern? (leg: LegSettings, request: Request | undefined): Connection | Promise<Connection>
 }
 
-const used = new WeakSet<Server>()
+const used = new WeakSet<object>()
+let loading: Promise<typeof import('./v2/index.js') | undefined> | undefined
+
+/** What serves a server of SDK 2.x, if the app has that package. */
+export function loadV2 (): NonNullable<typeof loading> {
+  return (loading ??= import('./v2/index.js').catch((error: unknown) => {
+    if (objectOrEmpty(error).code !== 'ERR_MODULE_NOT_FOUND') throw error
+    return undefined
+  }))
+}
+
+/** The factory's argument. A server for all callers must not be made from the first of them. */
+export function factoryContext (
+  { era }: LegSettings, caller: LocalCaller, isForAll: boolean
+): SdkFactoryContext {
+  if (isForAll) {
+    return {
+      era: 'modern',
+      get request (): never {
+        throw new Error('With "shared: true" the factory has no request. Use "shared: \'owner\'".')
+      }
+    }
+  }
+  return {
+    era: era === 'modern' ? 'modern' : 'legacy',
+    authInfo: authInfoOf(caller),
+    requestInfo: toWebRequest(caller),
+    request: caller.request
+  }
+}
 
 /** Gets a new server from the factory, and makes it safe to run calls on. */
 export async function build (
-  factory: SdkFactory, leg: LegSettings, caller: LocalCaller, requestInfo: Request
+  factory: SdkFactory, context: SdkFactoryContext, leg: LegSettings, log: Caller['log']
 ): Promise<BuiltServer> {
-  const { request } = caller
-  const era = leg.era === 'modern' ? 'modern' : 'legacy'
-  const context = { era, authInfo: authInfoOf(caller), requestInfo, request } as const
   const product = await factory(context) as BuiltServer['product']
-  const server = 'server' in product ? product.server : product
-  const sdk = sdkOf(server)
+  if (typeof objectOrEmpty(product).connect !== 'function') {
+    throw new Error('The factory must return a server that has connect(transport).')
+  }
+  const inner = objectOrEmpty(objectOrEmpty(product).server)
+  const server: object = typeof inner.connect === 'function' ? inner : product
   if (used.has(server)) {
     throw new Error('The factory must return a new server each time. A reused one shows one ' +
       'caller\'s data to the next.')
   }
   used.add(server)
-
-  // `notify.resourceUpdated` reaches only the clients of a server that takes subscriptions.
-  const { resources } = server.getCapabilities()
-  if (resources !== undefined && resources.subscribe === undefined) {
-    server.registerCapabilities({ resources: { subscribe: true } })
-  }
-  const guard = new CallGuard(product, server, { exposeErrors: leg.exposeErrors, log: caller.log })
-  return { product, server, sdk, guard }
-}
-
-let required: Sdk | undefined
-
-/** The SDK has a build for `import` and one for `require`. Each serves only its own servers. */
-function sdkOf (server: unknown): Sdk {
-  if (server instanceof imported.Server) return imported
-  required ??= createRequire(import.meta.url)('@modelcontextprotocol/server') as Sdk
-  if (server instanceof required.Server) return required
-  throw new Error('The factory must return a server of @modelcontextprotocol/server 2.x, from ' +
-    'the copy that this package resolves.')
+  const settings = { exposeErrors: leg.exposeErrors, log }
+  return (await loadV2())?.adopt(product, server, settings) ??
+    { product, server, guard: new ForeignGuard(server, settings) }
 }

@@ -1,24 +1,31 @@
 import { randomUUID } from 'node:crypto'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type {
-  JSONRPCMessage, MessageExtraInfo, ScopeChallengeHandler, Transport, TransportSendOptions
+  JSONRPCMessage, JSONRPCRequest, MessageExtraInfo, ScopeChallengeHandler, Transport,
+  TransportSendOptions
 } from '@modelcontextprotocol/server'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isRequest } from '../protocol/messages.js'
+import type { WholeFrame } from '../response/sink.js'
 import type { Call } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
 import type { SessionPort } from '../session/engine.js'
-import type { CallGuard } from './guard.js'
-import { authInfoOf, lazyWebRequest } from './web-request.js'
+import type { Guard } from './build.js'
+import { challengeFrame } from './scope-challenge.js'
+import { authInfoOf, lazyWebRequest, RequestInfo } from './web-request.js'
 
-/** What an SDK server is connected to in the handshake era: messages in, messages out. */
+/** A session, or whatever else takes the messages that belong to no call. */
+export type TransportPort = Pick<SessionPort, 'send' | 'end'> & Partial<SessionPort>
+
+/** What an SDK server is connected to: messages in, messages out. */
 export class CallTransport implements Transport {
   readonly sessionId: string | undefined
   onmessage: Transport['onmessage']
   onclose: Transport['onclose']
   onerror: Transport['onerror']
-  /** The revisions that the connected server speaks. */
-  revisions: readonly string[] = []
-  findScopeChallenge: ScopeChallengeHandler | undefined
+  /** The revisions that the connected server speaks, if it says. */
+  revisions: readonly string[] | undefined
+  #findScopeChallenge: ScopeChallengeHandler | undefined
   /**
    * By ids of our own, which are never used twice. Clients repeat theirs, and the SDK would then
    * give one call the result or the late messages of another.
@@ -32,13 +39,24 @@ export class CallTransport implements Transport {
   readonly #requestPrefix: string | undefined
   #isClosed = false
 
-  constructor (private readonly guard: CallGuard, private readonly session?: SessionPort) {
+  constructor (private readonly guard: Guard, private readonly session?: TransportPort) {
     this.sessionId = session?.id
     if (session?.isRebuilt) this.#requestPrefix = `${randomUUID().slice(0, 8)}:`
   }
 
+  /** Throws a refusal, or resolves to the server's challenge for a scope that the caller lacks. */
+  async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
+    for (const message of messages) this.guard.check(message)
+    const authInfo = authInfoOf(caller)
+    for (const request of messages.filter(isRequest) as JSONRPCRequest[]) {
+      const challenge = await this.#findScopeChallenge?.({ request, authInfo })
+      if (challenge !== undefined) return challengeFrame(challenge, authInfo)
+    }
+  }
+
   /** Hands the server a request, with `params` in place of its own. */
   deliverCall (call: Call, params: JsonObject | undefined): void {
+    if (this.#isClosed) return call.abort()
     const id = ++this.#lastId
     this.#calls.set(id, call)
     call.onAbort = (reason) => {
@@ -65,7 +83,7 @@ export class CallTransport implements Transport {
   }
 
   setScopeChallengeResolver (resolver: ScopeChallengeHandler): void {
-    this.findScopeChallenge = resolver
+    this.#findScopeChallenge = resolver
   }
 
   async send (message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
@@ -87,6 +105,10 @@ export class CallTransport implements Transport {
     this.onclose?.()
   }
 
+  closeSoon (): void {
+    this.close().catch((error: unknown) => this.guard.onError(error))
+  }
+
   #respond (response: Exclude<JSONRPCMessage, { method: string }>): void {
     const call = this.#calls.get(response.id)
     this.#calls.delete(response.id)
@@ -95,9 +117,10 @@ export class CallTransport implements Transport {
     this.guard.respond(call, isSessionless ? withoutAnnouncements(response) : response)
   }
 
-  #extraFor (caller: Caller): MessageExtraInfo {
+  #extraFor (caller: Caller): MessageExtraInfo & { requestInfo: RequestInfo } {
     return {
       request: lazyWebRequest(caller),
+      requestInfo: new RequestInfo(caller),
       authInfo: authInfoOf(caller),
       closeStandaloneSSEStream: this.session?.pauseStream
     }

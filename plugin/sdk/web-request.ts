@@ -1,6 +1,6 @@
 // The SDK shows handlers their HTTP request as a web `Request`, in `context.http.req`.
 
-import type { AuthInfo } from '@modelcontextprotocol/server'
+import type { AuthInfo } from '../../types/sdk.js'
 import type { WholeFrame } from '../response/sink.js'
 import type { Caller } from '../session/caller.js'
 
@@ -10,8 +10,29 @@ const kReal = Symbol('mcp.request')
 
 type Tagged = Request & { [kCaller]?: Caller, [kReal]?: Request }
 
-export function callerOf (request: Tagged | undefined): Caller | undefined {
-  return request?.[kCaller]
+/** What SDK 1.x shows its handlers in place of a `Request`. */
+export class RequestInfo {
+  readonly #caller: Caller
+
+  constructor (caller: Caller) {
+    this.#caller = caller
+  }
+
+  get [kCaller] (): Caller {
+    return this.#caller
+  }
+
+  get headers (): Record<string, string> {
+    return this.#caller.sent.headers
+  }
+
+  get url (): URL {
+    return new URL(toWebRequest(this.#caller).url)
+  }
+}
+
+export function callerOf (request: object | undefined): Caller | undefined {
+  return (request as Tagged | undefined)?.[kCaller]
 }
 
 /** It has no body, since the SDK is handed the body already parsed. */

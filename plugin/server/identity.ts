@@ -4,6 +4,7 @@
 import type { FastifyRequest } from 'fastify'
 import { stateOf } from '../endpoint/request-state.js'
 import { objectOrEmpty } from '../protocol/json.js'
+import type { Caller } from '../session/caller.js'
 import type { SessionAccess } from '../session/cluster.js'
 import type { HttpCaller } from './handler.js'
 import type { LayerOptions } from './options.js'
@@ -29,6 +30,13 @@ export function accessOf ({ request, owner, tenant }: HttpCaller): SessionAccess
   // With a path such as `/t/:tenant/mcp`, each value of the parameter is an endpoint of its own.
   const values = Object.values(objectOrEmpty(request.params))
   return { owner, tenant, pathParams: values.length === 0 ? '' : JSON.stringify(values) }
+}
+
+/** A modern call has needed no owner so far. */
+export async function modernAccessOf (caller: Caller, options: LayerOptions): Promise<SessionAccess> {
+  if (caller.access !== undefined) return caller.access
+  const local = caller as HttpCaller
+  return { ...accessOf(local), owner: await ownerOf(local.request, options) }
 }
 
 /** An accepted token in the shape of the SDK's `AuthInfo`, which is also how it is relayed. */

@@ -6,31 +6,33 @@ import { errorResponse, type RpcRequest } from '../protocol/messages.js'
 import { SERVER_INFO_KEY, SUBSCRIPTION_ID_KEY } from '../protocol/meta.js'
 import { HEAP_FULL, heapUse } from '../response/memory.js'
 import { END, type ResponseSink } from '../response/sink.js'
-import { ask, type ServerResponse } from '../session/call-group.js'
-import type { Engine, LegSettings } from '../session/engine.js'
+import { ask } from '../session/call-group.js'
+import type { Caller } from '../session/caller.js'
+import type { Connection, LegSettings, Watch, Watcher } from '../session/engine.js'
 import {
-  type ListName, listOf, type Notification, type Notifier, type ServerEvent, type Subscriber
+  type ListName, listOf, type Notification, type Notifier, type ServerEvent
 } from '../session/notifier.js'
-import type { HttpCaller } from './handler.js'
 
 const MAX_STREAMS = 10_000
 /** A stream keeps its request. So few streams, with so small a request, do not fill a heap. */
 const ALWAYS_AFFORDABLE = { streams: 100, requestBytes: 16 * 1024 }
 const LISTS: ListName[] = ['tools', 'prompts', 'resources']
 
-/** One client's `subscriptions/listen`. It holds nothing of the server that it asked. */
-class ListenStream implements Subscriber {
+/** One client's `subscriptions/listen`. */
+class ListenStream implements Watcher {
   /** The part of the client's filter that the server can honour. */
   readonly honoured: JsonObject = {}
   readonly tenant: string | undefined
   private readonly sink: ResponseSink
-  readonly #uris: Set<unknown>
+  #uris: Set<string>
+  /** Runs once, however the stream ends. */
+  onEnd: (() => void) | undefined
   readonly #meta: string
 
   constructor (
     private readonly id: RequestId,
     filter: JsonObject,
-    { sink, tenant }: HttpCaller,
+    { sink, tenant }: Caller,
     capabilities: JsonObject,
     private readonly serverInfo: unknown
   ) {
@@ -42,11 +44,16 @@ class ListenStream implements Subscriber {
     }
     const takesSubscriptions = objectOrEmpty(capabilities.resources).subscribe === true
     this.#uris = new Set(takesSubscriptions ? filter.resourceSubscriptions as string[] : [])
-    if (this.#uris.size > 0) this.honoured.resourceSubscriptions = [...this.#uris]
     this.#meta = JSON.stringify({ [SUBSCRIPTION_ID_KEY]: id })
   }
 
-  acknowledge (): void {
+  get uris (): string[] {
+    return [...this.#uris]
+  }
+
+  acknowledge (uris: string[]): void {
+    this.#uris = new Set(uris)
+    if (uris.length > 0) this.honoured.resourceSubscriptions = uris
     const method = 'notifications/subscriptions/acknowledged'
     const params = { notifications: this.honoured, _meta: { [SUBSCRIPTION_ID_KEY]: this.id } }
     this.sink.put({ type: 'message', json: JSON.stringify({ jsonrpc: '2.0', method, params }) })
@@ -58,6 +65,8 @@ class ListenStream implements Subscriber {
   }
 
   deliver (notification: Notification): void {
+    // The acknowledgement must come first, and the stream is kept right after it.
+    if (this.onEnd === undefined) return
     this.sink.put({ type: 'message', json: notification.withMeta(this.#meta) })
   }
 
@@ -68,6 +77,13 @@ class ListenStream implements Subscriber {
     const json = JSON.stringify({ jsonrpc: '2.0', id, result: { resultType: 'complete', _meta } })
     this.sink.put({ type: 'message', id, json })
     this.sink.put(END)
+    this.end()
+  }
+
+  end (): void {
+    const { onEnd } = this
+    this.onEnd = undefined
+    onEnd?.()
   }
 }
 
@@ -77,7 +93,28 @@ export class ListenStreams {
 
   constructor (private readonly notifier: Notifier) {}
 
-  async serve (engine: Engine, leg: LegSettings, caller: HttpCaller): Promise<void> {
+  /** `method` asks the server what it announces. */
+  async serve (
+    opening: Connection | Promise<Connection>, method: string, leg: LegSettings, caller: Caller
+  ): Promise<void> {
+    const connection = await opening
+    let isKept = false
+    try {
+      const stream = await this.#create(connection, method, leg, caller)
+      if (stream === undefined) return
+      const watch = await connection.watch?.(stream, caller)
+      stream.acknowledge(watch?.uris ?? stream.uris)
+      isKept = watch !== undefined
+      this.#keep(stream, caller.sink, watch && closer(watch, connection))
+    } finally {
+      // A stream holds nothing of a server that has nothing to announce by itself.
+      if (!isKept) connection.close()
+    }
+  }
+
+  async #create (
+    connection: Connection, method: string, leg: LegSettings, caller: Caller
+  ): Promise<ListenStream | undefined> {
     const { sink } = caller
     const { id, params } = caller.sent.body as RpcRequest
     const filter = params?.notifications
@@ -86,54 +123,49 @@ export class ListenStreams {
         'resourceSubscriptions as a list of URIs.'
       return fail(sink, id, INVALID_PARAMS, cause)
     }
-    const method = engine.methodBeforeListen as string
-    const { frame, result } = await askOnce(engine, leg, caller, { id, method, params })
+    const { frame, result } = await ask(connection, leg, caller, { id, method, params })
     if (result === undefined) {
       sink.put(frame)
-      return sink.put(END)
+      sink.put(END)
+      return undefined
     }
-    if (!this.#hasRoom(caller.request.mcpRawBody as Buffer)) {
+    if (!this.#hasRoom(JSON.stringify(params).length)) {
       return fail(sink, id, INTERNAL_ERROR, 'Subscription limit reached')
     }
     const serverInfo = objectOrEmpty(result._meta)[SERVER_INFO_KEY]
     const capabilities = objectOrEmpty(result.capabilities)
     const { resourceSubscriptions = filter.resourceSubscriptions } = result
     const allowed = { ...filter, resourceSubscriptions }
-    const stream = new ListenStream(id, allowed, caller, capabilities, serverInfo)
-    stream.acknowledge()
-    if (Object.keys(stream.honoured).length === 0) stream.complete()
-    else this.#keep(stream, sink)
+    return new ListenStream(id, allowed, caller, capabilities, serverInfo)
   }
 
   close (): void {
     for (const stream of this.#open) stream.complete()
   }
 
-  #hasRoom (body: Buffer): boolean {
+  #hasRoom (length: number): boolean {
     const { size } = this.#open
     const { streams, requestBytes } = ALWAYS_AFFORDABLE
-    if (size < streams && body.length <= requestBytes) return true
+    if (size < streams && length <= requestBytes) return true
     return size < MAX_STREAMS && heapUse() < HEAP_FULL
   }
 
-  #keep (stream: ListenStream, sink: ResponseSink): void {
+  #keep (stream: ListenStream, sink: ResponseSink, closeServer: (() => void) | undefined): void {
     this.#open.add(stream)
     this.notifier.subscribe(stream)
-    sink.onDrop(() => {
+    stream.onEnd = () => {
       this.#open.delete(stream)
       this.notifier.unsubscribe(stream)
-    })
+      closeServer?.()
+    }
+    sink.onDrop(() => stream.end())
+    if (Object.keys(stream.honoured).length === 0) stream.complete()
   }
 }
 
-/** Asks the caller's server what it announces, and lets that server go. */
-async function askOnce (
-  engine: Engine, leg: LegSettings, caller: HttpCaller, request: RpcRequest
-): Promise<ServerResponse> {
-  const connection = await engine.open(leg, caller)
-  try {
-    return await ask(connection, leg, caller, request)
-  } finally {
+function closer (watch: Watch, connection: Connection): () => void {
+  return () => {
+    watch.stop()
     connection.close()
   }
 }
@@ -145,7 +177,7 @@ function isFilter (filter: unknown): filter is JsonObject {
     Array.isArray(uris) && uris.every((uri) => typeof uri === 'string')
 }
 
-function fail (sink: ResponseSink, id: RequestId, code: number, message: string): void {
+function fail (sink: ResponseSink, id: RequestId, code: number, message: string): undefined {
   sink.put({ type: 'message', id, json: JSON.stringify(errorResponse(id, code, message)) })
   sink.put(END)
 }

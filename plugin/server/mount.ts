@@ -6,11 +6,14 @@ import { Activity } from '../session/activity.js'
 import type { ClusterMember, JoinableCluster, OwnerFilter } from '../session/cluster.js'
 import type { Engine, LegSettings } from '../session/engine.js'
 import { Notifier } from '../session/notifier.js'
+import { Residents } from '../session/residents.js'
 import type { Session } from '../session/session.js'
 import { type SessionListener, Sessions } from '../session/sessions.js'
-import { createHandler } from './handler.js'
+import { createHandler, type Serve } from './handler.js'
 import { type Hooks, runObservers } from './hooks.js'
+import { modernAccessOf } from './identity.js'
 import { ListenStreams } from './listen.js'
+import { ModernServers } from './modern-servers.js'
 import { OpenResponses } from './open-responses.js'
 import type { LayerOptions } from './options.js'
 import { onShutdown, resolveGrace } from './shutdown.js'
@@ -28,6 +31,9 @@ export class Mount {
   readonly #cluster: ClusterMember | undefined
   readonly #running = { calls: 0 }
   #sessions: Sessions | undefined
+  /** These two are set for the modern leg of an engine that keeps state in its servers. */
+  #residents!: Residents
+  #modernServers: ModernServers | undefined
   #isServing = false
 
   constructor (
@@ -62,12 +68,12 @@ export class Mount {
       exposeErrors: options.exposeErrors === true,
       log: context.log,
       running: this.#running,
-      hooks
+      hooks,
+      accessOf: (caller) => modernAccessOf(caller, options),
+      hold: async (connection, caller) => this.#residents.hold(connection, await leg.accessOf(caller))
     }
     const sessions = era === 'handshake' ? this.#createSessions(leg) : undefined
-    const serve = sessions === undefined
-      ? serveWithoutSession(engine, leg, this.#listenStreams)
-      : serveWithSession(sessions)
+    const serve = sessions ? serveWithSession(sessions) : this.#serveWithoutSession(leg, context)
     const parts = { engine, options, hooks, sessions, responses: this.#responses }
     const handler = createHandler(leg, parts, serve)
     context.post('/', handler)
@@ -88,7 +94,23 @@ export class Mount {
     await this.#cluster?.endSessions(whose)
   }
 
+  #serveWithoutSession (leg: LegSettings, { prefix }: FastifyInstance): Serve {
+    const { engine, options } = this
+    const serve = serveWithoutSession(engine, leg, this.#listenStreams)
+    if (leg.era === 'handshake' || engine.isStateless) {
+      return (caller) => serve(engine.open(leg, caller), caller)
+    }
+    const ignore = (): void => {}
+    // A name of its own keeps these records and relays from those of sessions, and from release 0.1.
+    const join = (): ClusterMember | undefined => (options.cluster as JoinableCluster | undefined)
+      ?.join(`${prefix}#modern`, leg.log, { onEvent: ignore, onEndSessions: ignore })
+    this.#residents = new Residents({ leg, options: options.sessions || {}, join, serve })
+    this.#modernServers = new ModernServers(engine, leg, this.#residents, serve)
+    return this.#modernServers.serve
+  }
+
   #endSessionsHere (whose: OwnerFilter): void {
+    this.#residents?.endAllOf(whose)
     this.#sessions?.endAllOf(whose)
     this.#responses.endStreamsOf(whose)
   }
@@ -123,7 +145,7 @@ export class Mount {
     this.#responses.interruptCalls()
     this.#sessions?.evictAwaited()
     this.notifier.flush()
-    await this.#cluster?.leave()
+    await Promise.all([this.#cluster?.leave(), this.#modernServers?.close()])
     this.#sessions?.close()
     this.#listenStreams.close()
     await this.#responses.close()

@@ -1,6 +1,8 @@
 import type { Era } from '../../types/classify.js'
 import type { Leg } from '../../types/endpoint.js'
 import type { Server } from '../../types/server.js'
+import { protectedEndpoints } from '../endpoint/auth.js'
+import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import type { Engine } from '../session/engine.js'
 import type { ServerEvent } from '../session/notifier.js'
@@ -28,6 +30,10 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
     return mount
   })
   const legOf = (era: Era): Leg => async (leg, { versions }) => {
+    const hasOwners = protectedEndpoints.has(versions) || (options.sessions && options.sessions.owner)
+    if (era === 'modern' && engine.shared === 'owner' && !hasOwners) {
+      throw new InvalidOption('"shared: \'owner\'" needs "sessions.owner", or "auth" on the endpoint.')
+    }
     mountOf(leg, versions).route(leg, era, versions[era])
   }
   const publish = (event: ServerEvent, audience: unknown): void => {

@@ -1,18 +1,22 @@
 import { isRequest, messagesOf } from '../protocol/messages.js'
 import { END } from '../response/sink.js'
 import { CallGroup } from '../session/call-group.js'
+import type { Caller } from '../session/caller.js'
 import type { Connection, Engine, LegSettings } from '../session/engine.js'
-import type { HttpCaller, Serve } from './handler.js'
 import type { ListenStreams } from './listen.js'
 
+/** Serves one POST on a connection, and closes that when the POST has no more use for it. */
+export type ServeOn =
+  (opening: Connection | Promise<Connection>, caller: Caller) => Promise<void> | undefined
+
 /**
- * Serves each POST on a connection of its own. Nothing else can cancel its calls, so a disconnect
- * does. An engine that answers at once costs no promise.
+ * With no session, nothing else can cancel a POST's calls, so a disconnect does. An engine that
+ * answers at once costs no promise.
  */
 export function serveWithoutSession (
   engine: Engine, leg: LegSettings, listenStreams: ListenStreams
-): Serve {
-  function run (connection: Connection, caller: HttpCaller): undefined {
+): ServeOn {
+  function run (connection: Connection, caller: Caller): undefined {
     const { sink, sent } = caller
     const group = new CallGroup(connection, leg, caller, sink)
     group.run(messagesOf(sent.body), () => {
@@ -22,33 +26,32 @@ export function serveWithoutSession (
     if (!group.isDone) sink.onDrop(() => group.abort())
   }
 
-  async function admitAndRun (
-    opening: Connection | Promise<Connection>, caller: HttpCaller
-  ): Promise<void> {
+  const admitAndRun: ServeOn = async (opening, caller) => {
     const connection = await opening
     const { sink, sent } = caller
+    let isWanted = true
+    sink.onDrop(() => { isWanted = false })
     try {
       const response = await connection.admit?.(messagesOf(sent.body), caller)
       if (response !== undefined) sink.put(response)
+      isWanted &&= response === undefined
     } catch (error) {
       connection.close()
       throw error
     }
-    if (sink.isOpen) run(connection, caller)
+    if (isWanted) run(connection, caller)
     else connection.close()
   }
 
-  return (caller) => {
-    const { body } = caller.sent
-    if (caller.sink.isStanding && engine.methodBeforeListen && isListenRequest(body)) {
-      return listenStreams.serve(engine, leg, caller)
+  return (opening, caller) => {
+    if (leg.era === 'modern' && isListenRequest(caller.sent.body) && engine.methodBeforeListen) {
+      return listenStreams.serve(opening, engine.methodBeforeListen, leg, caller)
     }
-    const opening = engine.open(leg, caller)
     if (opening instanceof Promise || opening.admit) return admitAndRun(opening, caller)
     return run(opening, caller)
   }
 }
 
 function isListenRequest (body: unknown): boolean {
-  return isRequest(body) && body.method === 'subscriptions/listen'
+  return (body as { method?: unknown }).method === 'subscriptions/listen' && isRequest(body)
 }

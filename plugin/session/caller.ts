@@ -2,7 +2,7 @@ import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
 import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import type { ResponseSink } from '../response/sink.js'
-import type { Line } from './cluster.js'
+import type { Line, SessionAccess } from './cluster.js'
 import type { CallWatcher } from './watcher.js'
 
 export const SESSION_HEADER = 'mcp-session-id'
@@ -35,6 +35,9 @@ export interface Caller {
   readonly watcher?: CallWatcher
   /** To the instance that received the request, if that is another one and has asked for it. */
   readonly line?: Line
+  /** Who sent a modern request that another instance received. */
+  readonly access?: SessionAccess
+  readonly tenant?: string
 }
 
 export interface LocalCaller extends Caller {

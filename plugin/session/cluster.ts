@@ -97,7 +97,8 @@ export interface ClusterMember {
   locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation>
   /** Runs a look-up that can wait, in its turn, so that a flood of them holds up nothing else. */
   paced<Result> (lookUp: () => Promise<Result>): Promise<Result>
-  create (session: StoredSession): Promise<void>
+  /** Resolves to false if another instance has a record with that id. */
+  create (session: StoredSession): Promise<boolean>
   update (session: StoredSession): Promise<void>
   remove (id: string): Promise<void>
   /** For a session that has already ended here: tries until it works. */

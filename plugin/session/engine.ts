@@ -8,6 +8,8 @@ import type { RpcRequest } from '../protocol/messages.js'
 import type { WholeFrame } from '../response/sink.js'
 import type { Call } from './call.js'
 import type { Caller, LocalCaller } from './caller.js'
+import type { SessionAccess } from './cluster.js'
+import type { Subscriber } from './notifier.js'
 
 /** Wraps the start of a call. It must call `run` before it returns. */
 export type AroundCall = (request: RpcRequest, run: () => void) => void
@@ -22,6 +24,29 @@ export interface LegSettings {
   /** Counts the calls that this instance is running. */
   readonly running: { calls: number }
   readonly hooks: { readonly tracer: { around: AroundCall } | undefined }
+  /** Names a modern caller, which most modern calls have no need for. */
+  accessOf (caller: Caller): Promise<SessionAccess>
+  /** Keeps a modern call for its caller's retries, which reach `connection` from any instance. */
+  hold (connection: Connection, caller: Caller): Promise<HeldCall>
+}
+
+export interface HeldCall {
+  /** What the `requestState` of each retry must start with. */
+  readonly statePrefix: string
+  release (): void
+}
+
+/** A `subscriptions/listen`, as the server that it listens to sees it. */
+export interface Watcher extends Subscriber {
+  readonly uris: string[]
+  /** Ends its stream, because the server has closed. */
+  complete (): void
+}
+
+export interface Watch {
+  /** Those of the watcher's URIs that the server has agreed to. */
+  uris: string[]
+  stop (): void
 }
 
 /** What a connection can ask of the session that it serves. */
@@ -52,6 +77,8 @@ export interface Engine {
    * `subscriptions/listen` is a call like any other.
    */
   readonly methodBeforeListen: string | undefined
+  /** Whether a modern connection serves all callers, or all requests of one owner. */
+  readonly shared?: boolean | 'owner'
   /** Runs once for each endpoint that the server is registered on, before the app is ready. */
   attach? (leg: FastifyInstance): void
   /**
@@ -79,5 +106,9 @@ export interface Connection {
   call (call: Call): void
   /** Takes a notification, or the client's response to a request of the server. */
   receive (message: JsonObject, caller: Caller): void
+  /** For a server that announces changes by itself. It then stays open while a client listens. */
+  watch? (watcher: Watcher, caller: Caller): Promise<Watch>
+  /** A shared connection calls this when it has closed, which its server's own code can cause. */
+  onClose?: () => void
   close (): void
 }

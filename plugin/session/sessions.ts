@@ -22,7 +22,8 @@ import { SessionTable } from './table.js'
 import { reportOver } from './watcher.js'
 
 /** How often a request follows a session that has just changed its home. */
-const MAX_MOVES = 3
+export const MAX_MOVES = 3
+export const DEFAULT_IDLE_TIMEOUT = 30 * 60_000
 
 /** Hears of a session once as it begins and once as it ends, on its home at the time. */
 export interface SessionListener {
@@ -35,7 +36,7 @@ export class Sessions implements SessionHost {
   readonly idleTimeout: number
   /** Set once the instance closes. */
   #handOver: HandOver | undefined
-  readonly #table: SessionTable
+  readonly #table: SessionTable<Session>
   readonly #context: SessionContext
 
   constructor (
@@ -44,7 +45,7 @@ export class Sessions implements SessionHost {
     private readonly cluster: ClusterMember | undefined,
     private readonly listener: SessionListener
   ) {
-    this.idleTimeout = options.idleTimeout ?? 30 * 60_000
+    this.idleTimeout = options.idleTimeout ?? DEFAULT_IDLE_TIMEOUT
     this.#table = new SessionTable(options, shared.leg.log)
     this.#context = {
       ...shared,

@@ -4,7 +4,6 @@ import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { HEAP_FULL, heapUse } from '../response/memory.js'
 import { belongsTo, type OwnerFilter } from './cluster.js'
-import type { Session } from './session.js'
 
 /** From this share of the heap on, each new session takes the place of an idle one. */
 const HEAP_NEARLY_FULL = HEAP_FULL * 0.8
@@ -13,10 +12,19 @@ const GIVING_WAY_WHEN_FULL = 4
 /** So few sessions are not what fills a heap. An app that fills it itself can still have them. */
 const ALWAYS_AFFORDABLE = 16
 
-const NONE: ReadonlySet<Session> = new Set()
+const NONE: ReadonlySet<never> = new Set()
+
+/** A session, or what takes a session's place in the modern era. */
+interface Occupant extends OwnerFilter {
+  readonly id: string
+  readonly isEstablished: boolean
+  readonly isBusy: boolean
+  readonly isCalling: boolean
+  readonly lastUsed: number
+}
 
 /** The sessions whose home is this instance, and which of them give way when room runs out. */
-export class SessionTable {
+export class SessionTable<Session extends Occupant> {
   readonly #byId = new Map<string, Session>()
   readonly #byOwner = new Map<string, Set<Session>>()
   /**
@@ -138,7 +146,7 @@ function keyOf ({ owner, tenant }: OwnerFilter): string {
   return tenant === undefined ? owner : JSON.stringify([tenant, owner])
 }
 
-function hasIdle (sessions: Iterable<Session>, needed: number): boolean {
+function hasIdle (sessions: Iterable<Occupant>, needed: number): boolean {
   let found = 0
   for (const { isBusy } of sessions) {
     if (found >= needed) break
@@ -148,7 +156,7 @@ function hasIdle (sessions: Iterable<Session>, needed: number): boolean {
 }
 
 /** Sessions with no call running come first, then those of `owner`, then the longest idle. */
-function longestIdle (
+function longestIdle<Session extends Occupant> (
   sessions: Iterable<Session>, owner: OwnerFilter, except: Session[]
 ): Session | undefined {
   const rankOf = (session: Session): number =>

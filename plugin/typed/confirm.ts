@@ -1,8 +1,8 @@
 import type { Handler } from '../../types/typed.js'
+import { missingCapability } from '../protocol/input-requests.js'
 import type { JsonObject } from '../protocol/json.js'
 import { toolFailure } from '../session/explain-error.js'
 import type { HandlerContext } from './context.js'
-import { missingCapabilities } from './input-required.js'
 
 /** With no field to fill in, the client shows the message, and the user accepts or declines. */
 const NO_FIELDS = { type: 'object', properties: {} } as const
@@ -12,8 +12,7 @@ export function confirmed (
   question: string | Handler<JsonObject, string>, handler: Handler<unknown, unknown>
 ): (args: JsonObject, context: HandlerContext) => Promise<unknown> {
   return async (args, context) => {
-    const missing = missingCapabilities([{ method: 'elicitation/create' }], context)
-    if (Object.keys(missing).length > 0) {
+    if (missingCapability([{ method: 'elicitation/create' }], context.clientCapabilities ?? {})) {
       return toolFailure('Not run: the user must confirm this tool, and this client cannot ask.')
     }
     const message = typeof question === 'string' ? question : await question(args, context)

@@ -6,7 +6,7 @@ import { isRequestId } from '../protocol/messages.js'
 import { CAPABILITIES_KEY, LOG_LEVEL_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION } from '../protocol/revisions.js'
 import type { Call } from '../session/call.js'
-import { LOG_LEVELS } from './log-levels.js'
+import { wantsLevel } from '../protocol/log-levels.js'
 import { Questions } from './questions.js'
 import { readRetryState, type RetryState } from './retry-state.js'
 
@@ -68,8 +68,7 @@ export class HandlerContext implements TypedContext {
       const wanted = this.era === 'modern'
         ? objectOrEmpty(this.params._meta)[LOG_LEVEL_KEY]
         : session && (session.logLevel ?? 'debug')
-      const lowest = LOG_LEVELS.indexOf(wanted)
-      if (lowest === -1 || LOG_LEVELS.indexOf(level) < lowest) return
+      if (!wantsLevel(wanted, level)) return
       await this.call.notify('notifications/message', { level, data: data ?? null })
     }
   }

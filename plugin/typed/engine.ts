@@ -1,5 +1,5 @@
 import type { Era } from '../../types/classify.js'
-import { INVALID_PARAMS, RESOURCE_NOT_FOUND } from '../protocol/codes.js'
+import { INVALID_PARAMS, RESOURCE_NOT_FOUND, URL_ELICITATION_REQUIRED } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { Call } from '../session/call.js'
 import type { Connection, Engine } from '../session/engine.js'
@@ -8,9 +8,6 @@ import type { Boot } from './boot.js'
 import { HandlerContext } from './context.js'
 import type { Registry } from './registry.js'
 import type { ResultEncoder } from './results.js'
-
-/** Only 2025-11-25 has this code. The modern era forbids it, and has `input_required` instead. */
-const URL_ELICITATION_REQUIRED = -32042
 
 /** Answers calls from a registry. It keeps nothing between them, so one connection serves all. */
 export function typedEngine (registry: Registry, results: ResultEncoder, boot: Boot): Engine {

@@ -1,12 +1,8 @@
-// A modern server asks its client for input by answering `input_required`, and the client retries.
-// https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/mrtr
-
-import { INVALID_REQUEST, MISSING_CAPABILITY } from '../protocol/codes.js'
+import { INVALID_REQUEST } from '../protocol/codes.js'
+import { METHODS_THAT_MAY_ASK, missingCapability } from '../protocol/input-requests.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
-import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { HandlerContext } from './context.js'
-
-const METHODS_THAT_MAY_ASK = ['tools/call', 'prompts/get', 'resources/read']
 
 /** Throws if this call cannot be answered with this `input_required` result. */
 export function checkInputRequired (result: JsonObject, context: HandlerContext): void {
@@ -22,43 +18,6 @@ export function checkInputRequired (result: JsonObject, context: HandlerContext)
     throw new JsonRpcError(INVALID_REQUEST, 'This request needs more input, which this server ' +
       'can ask for only in protocol revision 2026-07-28 and later.')
   }
-  const requiredCapabilities = missingCapabilities(requests, context)
-  const missing = Object.keys(requiredCapabilities).join(', ')
-  if (missing === '') return
-  const message = `The client lacks a capability that this request needs: ${missing}`
-  throw new JsonRpcError(MISSING_CAPABILITY, message, { requiredCapabilities })
-}
-
-/** A server may only ask for the kinds of input that the client has declared. */
-export function missingCapabilities (
-  requests: JsonObject[], { clientCapabilities = {} }: HandlerContext
-): JsonObject {
-  const requiredCapabilities: JsonObject = {}
-  for (const { method, params } of requests) {
-    const capability = String(method).split('/')[0] as string
-    const declared = clientCapabilities[capability]
-    const feature = featureOf(capability, objectOrEmpty(params), objectOrEmpty(declared))
-    if (feature !== undefined && objectOrEmpty(declared)[feature] === undefined) {
-      requiredCapabilities[capability] = { [feature]: {} }
-    } else if (!isObject(declared)) {
-      requiredCapabilities[capability] ??= {}
-    }
-  }
-  return requiredCapabilities
-}
-
-/**
- * The part of a capability that a request needs, if any. A client that declares `elicitation` and
- * names no mode supports forms.
- * https://modelcontextprotocol.io/specification/2026-07-28/client/elicitation#capabilities
- */
-function featureOf (
-  capability: string, params: JsonObject, declared: JsonObject
-): string | undefined {
-  if (capability === 'sampling') {
-    // https://modelcontextprotocol.io/specification/2026-07-28/client/sampling#tools-in-sampling
-    return params.tools === undefined && params.toolChoice === undefined ? undefined : 'tools'
-  }
-  if (params.mode === 'url') return 'url'
-  return declared.url === undefined ? undefined : 'form'
+  const missing = missingCapability(requests, clientCapabilities)
+  if (missing !== undefined) throw missing
 }

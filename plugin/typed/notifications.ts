@@ -3,8 +3,8 @@
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { HandlerContext } from './context.js'
 import { unknownResource } from './catalog/resources.js'
-import { checkLogLevel } from './log-levels.js'
-import { stringAt } from './params.js'
+import { checkLogLevel } from '../protocol/log-levels.js'
+import { stringAt } from '../protocol/params.js'
 
 interface Resources {
   mayRead (uri: string, context: HandlerContext): boolean | Promise<boolean>

@@ -1,15 +1,10 @@
 import type { ServerInfo, TypedServerOptions } from '../../types/typed.js'
-import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isObject, type JsonObject } from '../protocol/json.js'
 import { SERVER_INFO_KEY } from '../protocol/meta.js'
+import { CACHEABLE, toModernResult } from '../protocol/results.js'
 import type { HandlerContext } from './context.js'
 import { checkInputRequired } from './input-required.js'
 import { withKnownContent } from './older-revisions.js'
-
-/** https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/caching */
-const CACHEABLE = new Set([
-  'server/discover', 'tools/list', 'prompts/list',
-  'resources/list', 'resources/templates/list', 'resources/read'
-])
 
 /** What `JSON.stringify` would write in a value's place. A copy made by spreading would lose it. */
 export function afterToJson (value: unknown): unknown {
@@ -25,13 +20,10 @@ export class FixedResult {
 
 /** Writes results as JSON, in the shape of the call's era. */
 export class ResultEncoder {
-  readonly #cacheFields: JsonObject
   /** The end of an ordinary modern result, serialized once. */
   readonly #modernEnd: string
 
-  constructor (private readonly info: ServerInfo, options: TypedServerOptions) {
-    const { ttlMs = 0, cacheScope = 'private' } = options
-    this.#cacheFields = { ttlMs, cacheScope }
+  constructor (private readonly info: ServerInfo, private readonly options: TypedServerOptions) {
     const fields = { resultType: 'complete', _meta: { [SERVER_INFO_KEY]: info } }
     this.#modernEnd = JSON.stringify(fields).slice(1)
   }
@@ -53,15 +45,8 @@ export class ResultEncoder {
   }
 
   #modern (result: JsonObject, method: string): string {
-    const { resultType = 'complete', _meta: ownMeta } = result
-    const isCacheable = resultType === 'complete' && CACHEABLE.has(method)
-    if (isCacheable || 'resultType' in result || ownMeta !== undefined) {
-      const _meta = { ...objectOrEmpty(ownMeta), [SERVER_INFO_KEY]: this.info }
-      const cacheFields = isCacheable && {
-        ttlMs: result.ttlMs ?? this.#cacheFields.ttlMs,
-        cacheScope: result.cacheScope ?? this.#cacheFields.cacheScope
-      }
-      return JSON.stringify({ ...result, ...cacheFields, resultType, _meta })
+    if (CACHEABLE.has(method) || 'resultType' in result || result._meta !== undefined) {
+      return JSON.stringify(toModernResult(result, method, this.info, this.options))
     }
     // Joining the two texts saves copying the result and serializing the same end for each call.
     const own = JSON.stringify(result)

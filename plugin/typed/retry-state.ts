@@ -3,7 +3,7 @@
 
 import secureJson from 'secure-json-parse'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { invalidParams } from './params.js'
+import { invalidParams } from '../protocol/params.js'
 
 /** Starts the keys that `elicit` gives its questions, and its `requestState`. */
 export const ELICIT_PREFIX = 'mcp-era-elicit.'

@@ -10,7 +10,7 @@ import { ACCESS_RULES } from './catalog/access.js'
 import { confirmed } from './confirm.js'
 import type { HandlerContext } from './context.js'
 import { wrapOutputSchema } from './older-revisions.js'
-import { checkParamHeaders, findParamHeaders, type ParamHeader } from './param-headers.js'
+import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../server/param-headers.js'
 import { afterToJson } from './results.js'
 import { compile, type CompiledSchema, type SchemaSettings } from './schema/compile.js'
 

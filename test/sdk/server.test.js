@@ -1,6 +1,5 @@
 import { createRequire } from 'node:module'
 import { promisify } from 'node:util'
-import { McpServer as McpServer1 } from '@modelcontextprotocol/sdk/server/mcp.js'
 import { fromJsonSchema, McpServer, ProtocolError, Server } from '@modelcontextprotocol/server'
 import { ElicitRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import t from 'tap'
@@ -116,7 +115,7 @@ t.test('a header that no web Request can hold fails only a call that needs one',
   t.strictSame((await send(url, { headers: { ...headers, 'x-user': '1' }, body: rpc('ping') })).last.result, {})
 })
 
-t.test('a server from the SDK\'s CommonJS build works, and one from 1.x is named as the fault', async (t) => {
+t.test('a server from the SDK\'s CommonJS build works, and what is no server is named as the fault', async (t) => {
   const required = createRequire(import.meta.url)('@modelcontextprotocol/server')
   const { url } = await serveLegs(t, sdkServer(() => {
     const server = new required.McpServer(info)
@@ -130,10 +129,10 @@ t.test('a server from the SDK\'s CommonJS build works, and one from 1.x is named
     t.strictSame([await callText(client, 'a'), await callText(client, 'b')], ['required', 'deliberate'], setup.name)
     t.equal(await callText(client, 'c'), 'Internal error.')
   }
-  const old = await serveLegs(t, sdkServer(() => new McpServer1(info)))
+  const old = await serveLegs(t, sdkServer(() => ({ server: info })))
   for (const request of [modern('tools/list'), { body: initialize() }]) {
     t.equal((await send(old.url, request)).status, 500)
-    t.match(old.app.lines.splice(0).find(({ err }) => err).err.message, /must return a server of @modelcontextprotocol\/server 2/)
+    t.match(old.app.lines.splice(0).find(({ err }) => err).err.message, /must return a server that has connect/)
   }
 })
 

@@ -19,3 +19,7 @@ export async function connectAnswering (t, setup, url, answer, options) {
   }
   return Object.assign(await connect(t, setup, url, { capabilities: CAN_ASK, prepare, ...options }), { asked })
 }
+
+/** The fields with which a modern client retries, having given `answer` to every question. */
+export const answering = ({ result: { inputRequests, requestState } }, answer) =>
+  ({ requestState, inputResponses: Object.fromEntries(Object.keys(inputRequests).map((key) => [key, answer])) })

@@ -2,7 +2,7 @@ import { Type } from '@sinclair/typebox'
 import fc from 'fast-check'
 import t from 'tap'
 import { typedServer } from 'fastify-mcp-era/typed'
-import { accept, CAN_ASK, connectAnswering } from '../support/asking.js'
+import { accept, answering, CAN_ASK, connectAnswering } from '../support/asking.js'
 import { callText, CLIENTS, connect, DEFAULT } from '../support/clients.js'
 import { open, send, until } from '../support/http.js'
 import { handshake, modern, notification, rpc, text } from '../support/messages.js'
@@ -23,10 +23,6 @@ async function start (t, handler = () => {}, options = { sessions: {} }) {
   const call = async (name, params, capabilities = CAN_ASK) => (await send(url, modern('tools/call', { name, ...params }, { capabilities }))).last
   return { url, app, server, closed, call }
 }
-
-/** The fields with which a modern client retries, having given `answer` to every question. */
-const answering = ({ result: { inputRequests, requestState } }, answer) =>
-  ({ requestState, inputResponses: Object.fromEntries(Object.keys(inputRequests).map((key) => [key, answer])) })
 
 for (const setup of CLIENTS) {
   t.test(`${setup.name}: a handler asks several times, by form and by URL`, async (t) => {

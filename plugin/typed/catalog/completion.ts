@@ -5,7 +5,7 @@ import type { Rule } from '../../options/check.js'
 import { InvalidDefinition } from '../../options/errors.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import type { HandlerContext } from '../context.js'
-import { invalidParams, stringAt, stringsAt } from '../params.js'
+import { invalidParams, stringAt, stringsAt } from '../../protocol/params.js'
 
 const MAX_VALUES = 100
 

@@ -2,7 +2,7 @@
 // continue from it, even after that entry is gone. A forged one only picks another start.
 // https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/pagination
 
-import { invalidParams } from '../params.js'
+import { invalidParams } from '../../protocol/params.js'
 
 export function encodeCursor (list: string, lastKey: string): string {
   return Buffer.from(JSON.stringify([list, lastKey])).toString('base64url')

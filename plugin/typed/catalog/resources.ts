@@ -1,5 +1,5 @@
 import type { HandlerContext } from '../context.js'
-import { invalidParams } from '../params.js'
+import { invalidParams } from '../../protocol/params.js'
 import { type Entry, holdsScopes, isVisible } from './access.js'
 import { Listing } from './listing.js'
 import { notFound, type Resource } from '../resource.js'

@@ -3,8 +3,8 @@
 // in pieces, with the tool's own schema, and refused as soon as the problems are too many.
 
 import type { McpServer, RegisteredTool, Server } from '@modelcontextprotocol/server'
-import { clip, objectOrEmpty } from '../protocol/json.js'
-import { LASTING_LIMIT } from '../response/memory.js'
+import { clip, objectOrEmpty } from '../../protocol/json.js'
+import { LASTING_LIMIT } from '../../response/memory.js'
 
 /** Values in a piece. Arguments that fit in one go straight to the SDK. */
 const PIECE = 2000

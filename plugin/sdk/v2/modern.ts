@@ -1,11 +1,11 @@
 import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/server'
-import { JsonRpcError } from '../protocol/json-rpc-error.js'
-import type { JsonObject } from '../protocol/json.js'
-import type { Call } from '../session/call.js'
-import type { Caller } from '../session/caller.js'
-import type { Connection } from '../session/engine.js'
-import type { BuiltServer } from './build.js'
-import { authInfoOf, toFrame } from './web-request.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
+import type { JsonObject } from '../../protocol/json.js'
+import type { Call } from '../../session/call.js'
+import type { Caller } from '../../session/caller.js'
+import type { Connection } from '../../session/engine.js'
+import { authInfoOf, toFrame } from '../web-request.js'
+import type { V2Server } from './index.js'
 
 /**
  * One modern request on a server of its own. Only the SDK's HTTP handler can put a server into the
@@ -13,7 +13,7 @@ import { authInfoOf, toFrame } from './web-request.js'
  * handler's transport, before it would be written into a response.
  */
 export class ModernConnection implements Connection {
-  constructor (private readonly built: BuiltServer, private readonly request: Request) {}
+  constructor (private readonly built: V2Server, private readonly request: Request) {}
 
   call (call: Call): void {
     const { server } = this.built

@@ -1,27 +1,32 @@
-import { setImmediate as nextTurn } from 'node:timers/promises'
-import { ProtocolError } from '@modelcontextprotocol/server'
+import { isInitializeRequest, parseJSONRPCMessage, ProtocolError } from '@modelcontextprotocol/server'
 import type {
   JSONRPCErrorResponse, JSONRPCResultResponse, McpServer, Server, ServerContext
 } from '@modelcontextprotocol/server'
-import { logError } from '../endpoint/log-error.js'
-import { INTERNAL_ERROR } from '../protocol/codes.js'
-import { JsonRpcError } from '../protocol/json-rpc-error.js'
-import type { Call } from '../session/call.js'
-import type { LegSettings } from '../session/engine.js'
-import { explainError, toolFailure } from '../session/explain-error.js'
+import { refusal } from '../../classify/refusal.js'
+import { NOT_A_MESSAGE } from '../../endpoint/gates.js'
+import { Refused } from '../../endpoint/refuse.js'
+import { INTERNAL_ERROR } from '../../protocol/codes.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
+import { objectOrEmpty } from '../../protocol/json.js'
+import { isRequest } from '../../protocol/messages.js'
+import type { Call } from '../../session/call.js'
+import type { LegSettings } from '../../session/engine.js'
+import { explainError, toolFailure } from '../../session/explain-error.js'
+import type { Guard } from '../build.js'
+import { incompleteInitialize, logServerError, succeed } from '../foreign-guard.js'
+import { neverRejecting } from '../never-rejecting.js'
+import { realRequest } from '../web-request.js'
 import { findLargeArgumentProblem } from './large-arguments.js'
 import { maskHandlerErrors, maskToolErrors } from './mask-errors.js'
-import { realRequest } from './web-request.js'
 
 type Middleware = Parameters<Server['use']>[1]
-type Send<Args extends unknown[]> = (...args: Args) => Promise<void>
 
 const kCall = Symbol('mcp.call')
 
 type GuardedContext = ServerContext & { [kCall]?: Call }
 
 /** Runs calls on one SDK server, so that nothing a handler does leaks or ends the process. */
-export class CallGuard {
+export class CallGuard implements Guard {
   /** The call that the SDK is being handed right now. */
   #dispatching: Call | undefined
   /** Calls whose error has been looked at, and may go to the client. */
@@ -34,11 +39,10 @@ export class CallGuard {
   ) {
     const { onerror } = server
     server.onerror = (error) => {
-      // Most of what the SDK reports here is a client's doing, such as a late response.
-      settings.log.info({ err: error }, 'MCP SDK reported an error')
+      this.onError(error)
       onerror?.(error)
     }
-    server.notification = this.#neverRejecting(server.notification.bind(server))
+    server.notification = neverRejecting(server.notification.bind(server), server, settings.log)
     if (settings.exposeErrors) return
 
     maskHandlerErrors(server, () => {
@@ -50,7 +54,26 @@ export class CallGuard {
       this.#explain(error, context?.[kCall]))
   }
 
-  /** `deliver` hands the call's message to the SDK, which picks its handler before it returns. */
+  /** The SDK is stricter than JSON-RPC, and never answers a message that it cannot parse. */
+  check (message: unknown): void {
+    const { method } = objectOrEmpty(message)
+    // A cancellation does not reach the SDK as it is, so a `reason` of `null` does no harm.
+    if (method === 'notifications/cancelled' && !isRequest(message)) return
+    try {
+      parseJSONRPCMessage(message)
+    } catch {
+      throw new Refused(refusal('invalid-message', `${NOT_A_MESSAGE} It has no other keys.`))
+    }
+    if (method === 'initialize' && isRequest(message) && !isInitializeRequest(message)) {
+      throw incompleteInitialize()
+    }
+  }
+
+  onError (error: unknown): void {
+    logServerError(this.settings.log, error)
+  }
+
+  /** The SDK picks the call's handler before `deliver` returns. */
   dispatch (call: Call, deliver: () => void): void {
     const removeMiddleware = this.#useMiddleware(call)
     this.#dispatching = call
@@ -64,13 +87,7 @@ export class CallGuard {
 
   /** Ends a call with the SDK's response. */
   respond (call: Call, response: JSONRPCResultResponse | JSONRPCErrorResponse): void {
-    if ('result' in response) {
-      try {
-        return call.succeed(JSON.stringify(response.result), response.result)
-      } catch (error) {
-        return call.fail(error)
-      }
-    }
+    if ('result' in response) return succeed(call, response.result)
     const { code, message, data } = response.error
     const error = new JsonRpcError(code, message, data)
     // An error that comes before any handler has run is the SDK's own refusal of the request.
@@ -100,26 +117,14 @@ export class CallGuard {
 
   #guardContext (context: ServerContext, call: Call): GuardedContext {
     const { mcpReq, http } = context
-    const notify = this.#neverRejecting(mcpReq.notify)
-    const log = this.#neverRejecting(mcpReq.log)
+    const notify = neverRejecting(mcpReq.notify, this.server, this.settings.log)
+    const log = neverRejecting(mcpReq.log, this.server, this.settings.log)
     return {
       ...context,
       mcpReq: { ...mcpReq, notify, log },
       http: { ...http, get req () { return realRequest(http?.req) } },
       [kCall]: call
     }
-  }
-
-  /** Handlers send notifications without awaiting them, or from functions that nobody awaits. */
-  #neverRejecting<Args extends unknown[]> (send: Send<Args>): Send<Args> {
-    return (...args) => send(...args).catch((error: unknown) => {
-      // Once the server has closed, the notification has simply come too late.
-      if (this.server.transport !== undefined) {
-        logError(this.settings.log, error, 'MCP notification was not sent')
-      }
-      // A loop that awaits nothing else must not keep the event loop to itself.
-      return nextTurn()
-    })
   }
 
   /** Throws what the client may see of an error. Only a `ProtocolError` was meant for it. */

@@ -1,6 +1,6 @@
-import { INVALID_PARAMS } from '../protocol/codes.js'
-import { JsonRpcError } from '../protocol/json-rpc-error.js'
-import { clip, isObject } from '../protocol/json.js'
+import { INVALID_PARAMS } from './codes.js'
+import { JsonRpcError } from './json-rpc-error.js'
+import { clip, isObject } from './json.js'
 
 export function invalidParams (problem: string): JsonRpcError {
   return new JsonRpcError(INVALID_PARAMS, `Invalid params: ${problem}`)

@@ -5,7 +5,7 @@
 
 import { type McpServer, ProtocolError, ProtocolErrorCode } from '@modelcontextprotocol/server'
 import type { Server, ServerContext } from '@modelcontextprotocol/server'
-import { clip, objectOrEmpty } from '../protocol/json.js'
+import { clip, objectOrEmpty } from '../../protocol/json.js'
 
 type Method = (...args: unknown[]) => unknown
 

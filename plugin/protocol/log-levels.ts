@@ -3,10 +3,16 @@
 import { invalidParams } from './params.js'
 
 /** From the least severe to the most. */
-export const LOG_LEVELS: readonly unknown[] =
+const LOG_LEVELS: readonly unknown[] =
   ['debug', 'info', 'notice', 'warning', 'error', 'critical', 'alert', 'emergency']
 
 export function checkLogLevel (level: unknown, field: string): void {
   if (LOG_LEVELS.includes(level)) return
   throw invalidParams(`${field} must be one of ${LOG_LEVELS.join(', ')}`)
+}
+
+/** Whether a client that has asked for `wanted`, if for any level, gets a message of `level`. */
+export function wantsLevel (wanted: unknown, level: unknown): boolean {
+  const lowest = LOG_LEVELS.indexOf(wanted)
+  return lowest !== -1 && LOG_LEVELS.indexOf(level) >= lowest
 }

@@ -1,0 +1,23 @@
+import { type JsonObject, objectOrEmpty } from './json.js'
+import { SERVER_INFO_KEY } from './meta.js'
+
+/** https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/caching */
+export const CACHEABLE = new Set([
+  'server/discover', 'tools/list', 'prompts/list',
+  'resources/list', 'resources/templates/list', 'resources/read'
+])
+
+export interface CacheFields { ttlMs?: number, cacheScope?: string }
+
+/** Adds what a result has in the modern era. What it has set itself stays. */
+export function toModernResult (
+  result: JsonObject, method: string, serverInfo: unknown, defaults: CacheFields = {}
+): JsonObject {
+  const { resultType = 'complete' } = result
+  const cacheFields = resultType === 'complete' && CACHEABLE.has(method) && {
+    ttlMs: result.ttlMs ?? defaults.ttlMs ?? 0,
+    cacheScope: result.cacheScope ?? defaults.cacheScope ?? 'private'
+  }
+  const _meta = { ...objectOrEmpty(result._meta), [SERVER_INFO_KEY]: serverInfo }
+  return { ...result, ...cacheFields, resultType, _meta }
+}

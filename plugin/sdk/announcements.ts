@@ -1,0 +1,45 @@
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { Watcher } from '../session/engine.js'
+import { Notification, type ServerEvent } from '../session/notifier.js'
+import type { HeaderIndex } from './header-index.js'
+
+const LIST_CHANGED = /^notifications\/(tools|prompts|resources)\/list_changed$/
+
+/** Brings the changes that one server announces to the modern clients that listen to it. */
+export class Announcements {
+  readonly #watchers = new Set<Watcher>()
+
+  constructor (private readonly headers: HeaderIndex) {}
+
+  /** Returns the function that removes it again. */
+  add (watcher: Watcher): () => void {
+    this.#watchers.add(watcher)
+    return () => this.#watchers.delete(watcher)
+  }
+
+  isWatched (uri: string): boolean {
+    return [...this.#watchers].some((watcher) => watcher.wants({ kind: 'resource_updated', uri }))
+  }
+
+  /** Returns whether the message was an announcement. */
+  take (message: JsonObject): boolean {
+    const event = eventOf(message)
+    if (event === undefined) return false
+    if (event.kind === 'tools_list_changed') this.headers.clear()
+    const notification = new Notification(event)
+    for (const watcher of this.#watchers) if (watcher.wants(event)) watcher.deliver(notification)
+    return true
+  }
+
+  end (): void {
+    for (const watcher of this.#watchers) watcher.complete()
+  }
+}
+
+function eventOf ({ method, params }: JsonObject): ServerEvent | undefined {
+  if (method === 'notifications/resources/updated') {
+    return { kind: 'resource_updated', uri: String(objectOrEmpty(params).uri) }
+  }
+  const list = LIST_CHANGED.exec(String(method))?.[1]
+  return list === undefined ? undefined : { kind: `${list}_list_changed` } as ServerEvent
+}

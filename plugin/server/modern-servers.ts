@@ -1,0 +1,60 @@
+import { objectOrEmpty } from '../protocol/json.js'
+import { isRequest } from '../protocol/messages.js'
+import { END } from '../response/sink.js'
+import { errorFrame } from '../session/call.js'
+import type { Connection, Engine, LegSettings } from '../session/engine.js'
+import { borrow } from '../session/resident.js'
+import { heldCallIsGone, isHeldState, type Residents } from '../session/residents.js'
+import type { HttpCaller, Serve } from './handler.js'
+import type { ServeOn } from './without-session.js'
+
+/** Finds the server for each modern request of an engine that keeps state in its servers. */
+export class ModernServers {
+  #shared: Promise<Connection> | undefined
+
+  constructor (
+    private readonly engine: Engine,
+    private readonly leg: LegSettings,
+    private readonly residents: Residents,
+    private readonly serveOn: ServeOn
+  ) {}
+
+  readonly serve: Serve = (caller) => {
+    const { engine, leg } = this
+    const { body } = caller.sent
+    if (isRequest(body) && isHeldState(body.params?.requestState)) return this.#serveRetry(caller)
+    if (engine.shared === 'owner') return this.#serveOwner(caller)
+    return this.serveOn(engine.shared ? this.#borrowShared(caller) : engine.open(leg, caller), caller)
+  }
+
+  async close (): Promise<void> {
+    this.#shared?.then((connection) => connection.close(), () => {})
+    await this.residents.close()
+  }
+
+  async #serveRetry (caller: HttpCaller): Promise<void> {
+    const { id, params } = objectOrEmpty(caller.sent.body)
+    const state = objectOrEmpty(params).requestState as string
+    if (!await this.residents.serveRetry(state, await this.leg.accessOf(caller), caller)) {
+      caller.sink.put(errorFrame(id as string, heldCallIsGone(), 'modern'))
+    }
+    caller.sink.put(END)
+  }
+
+  async #serveOwner (caller: HttpCaller): Promise<void> {
+    const { engine, leg } = this
+    const access = await leg.accessOf(caller)
+    await this.residents.serveOwner(access, caller, async () => engine.open(leg, caller))
+    caller.sink.put(END)
+  }
+
+  /** A server that failed to open, or has closed itself, is made again for the next request. */
+  async #borrowShared (caller: HttpCaller): Promise<Connection> {
+    if (this.#shared === undefined) {
+      const forget = (): void => { this.#shared = undefined }
+      this.#shared = Promise.resolve(this.engine.open(this.leg, caller))
+      this.#shared.then((connection) => { connection.onClose = forget }, forget)
+    }
+    return borrow(await this.#shared, () => {})
+  }
+}

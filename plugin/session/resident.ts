@@ -1,0 +1,69 @@
+import type { SessionAccess, StoredSession } from './cluster.js'
+import type { Connection } from './engine.js'
+
+/** A view of a connection that outlives the request. Closing the view calls `onClose` instead. */
+export function borrow (connection: Connection, onClose: () => void): Connection {
+  return {
+    admit: connection.admit?.bind(connection),
+    watch: connection.watch?.bind(connection),
+    call: (call) => connection.call(call),
+    receive: (message, caller) => connection.receive(message, caller),
+    close: onClose
+  }
+}
+
+/** A modern connection that stays on this instance between requests, for one owner. */
+export class Resident implements StoredSession {
+  readonly owner: string
+  readonly tenant: string | undefined
+  readonly pathParams: string
+  /** Its record only says where it is. Nothing of it can be built again elsewhere. */
+  readonly storedState = ''
+  isEstablished = false
+  lastUsed = performance.now()
+  #users = 0
+  readonly #idleTimer: NodeJS.Timeout
+
+  constructor (
+    readonly id: string,
+    access: SessionAccess,
+    readonly connection: Promise<Connection>,
+    idleTimeout: number,
+    onIdle: () => void
+  ) {
+    this.owner = access.owner
+    this.tenant = access.tenant
+    this.pathParams = access.pathParams
+    // The last request to end starts the timer again.
+    this.#idleTimer = setTimeout(() => this.isBusy || onIdle(), idleTimeout).unref()
+  }
+
+  get isBusy (): boolean {
+    return !this.isEstablished || this.#users > 0
+  }
+
+  get isCalling (): boolean {
+    return this.isBusy
+  }
+
+  /** Lends the connection to `serve`, and resolves when that has closed it. */
+  async lend (serve: (connection: Connection) => Promise<void> | undefined): Promise<void> {
+    this.#users++
+    try {
+      const connection = await this.connection
+      await new Promise<void>((resolve, reject) => {
+        serve(borrow(connection, () => setImmediate(resolve)))?.catch(reject)
+      })
+    } finally {
+      this.#users--
+      this.lastUsed = performance.now()
+      this.#idleTimer.refresh()
+    }
+  }
+
+  close (): void {
+    clearTimeout(this.#idleTimer)
+    // One that failed to open has been reported to those who waited for it.
+    this.connection.then((connection) => connection.close(), () => {})
+  }
+}

@@ -1,0 +1,186 @@
+// The modern era is stateless, but some servers are not. What they need between two requests stays
+// on one instance, its home, as a session does: a call that waits for its retry, or an owner's
+// server. Other instances relay those requests there.
+
+import { createHash, randomUUID } from 'node:crypto'
+import type { SessionOptions } from '../../types/server.js'
+import type { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { invalidParams } from '../protocol/params.js'
+import { type Caller, isSessionId, type LocalCaller } from './caller.js'
+import {
+  belongsTo, type ClusterMember, grants, type OwnerFilter, type RelayedCaller, type SessionAccess,
+  type SessionHost, type SessionLocation
+} from './cluster.js'
+import type { Connection, HeldCall, LegSettings } from './engine.js'
+import { sessionIsMoving } from './refusals.js'
+import { Resident } from './resident.js'
+import { DEFAULT_IDLE_TIMEOUT, MAX_MOVES } from './sessions.js'
+import { SessionTable } from './table.js'
+import { reportOver, takeReports } from './watcher.js'
+
+/** How long a call waits for its retry, unless `sessions.idleTimeout` is shorter. */
+const HOLD_MS = 10 * 60_000
+const HELD_PREFIX = 'mcp-era-held.'
+
+export interface ResidentParts {
+  leg: LegSettings
+  options: SessionOptions
+  /** Joins the cluster, if there is one. Most endpoints never have a resident, and so never do. */
+  join: () => ClusterMember | undefined
+  /** Serves a request on a connection, and closes that when it is done. */
+  serve: (connection: Connection, caller: Caller) => Promise<void> | undefined
+}
+
+export function isHeldState (requestState: unknown): requestState is string {
+  return typeof requestState === 'string' && requestState.startsWith(HELD_PREFIX)
+}
+
+export function heldCallIsGone (): JsonRpcError {
+  return invalidParams('params/requestState names no call that is waiting. It has expired, was ' +
+    'answered already, or was lost with its instance. Send the request anew, with no requestState.')
+}
+
+/** The residents of one endpoint. Held calls have caps of their own, and push out no server. */
+export class Residents implements SessionHost {
+  readonly idleTimeout: number
+  readonly #held: SessionTable<Resident>
+  readonly #servers: SessionTable<Resident>
+  #joining: Promise<ClusterMember | undefined> | undefined
+  #cluster: ClusterMember | undefined
+
+  constructor (private readonly parts: ResidentParts) {
+    const { options, leg: { log } } = parts
+    this.idleTimeout = options.idleTimeout ?? DEFAULT_IDLE_TIMEOUT
+    this.#held = new SessionTable(options, log)
+    this.#servers = new SessionTable(options, log)
+  }
+
+  /** Keeps a call for the retries of its owner. Closing `connection` must end that call. */
+  async hold (connection: Connection, access: SessionAccess): Promise<HeldCall> {
+    const timeout = Math.min(HOLD_MS, this.idleTimeout)
+    const cluster = await this.#join()
+    const resident = this.#add(this.#held, randomUUID(), access, timeout, async () => connection)
+    await cluster?.create(resident).catch((error: unknown) => {
+      this.#held.delete(resident)
+      throw error
+    })
+    return { statePrefix: `${HELD_PREFIX}${resident.id}.`, release: () => this.#end(resident) }
+  }
+
+  /** Brings a retry to its call. Resolves to false if no call of this caller is waiting for it. */
+  async serveRetry (state: string, access: SessionAccess, caller: LocalCaller): Promise<boolean> {
+    const [id = ''] = state.slice(HELD_PREFIX.length).split('.', 1)
+    // This comes first, because the id becomes part of a key in the cluster's store.
+    if (!isSessionId(id)) return false
+    const resident = this.#held.get(id)
+    if (resident !== undefined) return grants(access, resident) && this.#serve(resident, caller)
+    const location = await (await this.#join())?.locate(id, access, false)
+    return location?.at === 'peer' && relay(location, caller)
+  }
+
+  /** Serves a request on its owner's server, wherever that is. `open` makes one if there is none. */
+  async serveOwner (
+    access: SessionAccess, caller: LocalCaller, open: () => Promise<Connection>
+  ): Promise<void> {
+    const { owner, tenant, pathParams } = access
+    const id = createHash('sha256').update(JSON.stringify([owner, tenant, pathParams])).digest('hex')
+    const cluster = await this.#join()
+    for (let moves = 0; moves <= MAX_MOVES; moves++) {
+      const location = await cluster?.locate(id, access, true)
+      if (location?.at === 'peer') {
+        this.evict(id)
+        if (await relay(location, caller)) return
+        continue
+      }
+      // Of two instances that find no record, only the first can write one.
+      const claim = { id, ...access, storedState: '', isBusy: true }
+      if (location?.at === 'nowhere' && !await cluster?.create(claim)) continue
+      if (location?.at === 'here' && location.isAdopted) this.evict(id)
+      const resident = this.#servers.get(id) ?? this.#addServer(id, access, open)
+      await this.#serve(resident, caller)
+      return
+    }
+    throw sessionIsMoving()
+  }
+
+  async serveRelayed (id: string, { sent, sink, line }: RelayedCaller): Promise<boolean> {
+    const resident = this.get(id)
+    if (resident === undefined) return false
+    const { leg: { log } } = this.parts
+    const watcher = line && reportOver(line, undefined)
+    return this.#serve(resident, { sent, sink, watcher, log, access: resident, tenant: resident.tenant })
+  }
+
+  get (id: string): Resident | undefined {
+    return this.#held.get(id) ?? this.#servers.get(id)
+  }
+
+  list (): Resident[] {
+    return [...this.#held.all(), ...this.#servers.all()]
+  }
+
+  evict (id: string): void {
+    const resident = this.get(id)
+    if (resident === undefined) return
+    this.#held.delete(resident)
+    this.#servers.delete(resident)
+    resident.close()
+  }
+
+  endAllOf (whose: OwnerFilter): void {
+    for (const resident of this.list()) if (belongsTo(resident, whose)) this.#end(resident)
+  }
+
+  async close (): Promise<void> {
+    // A record with no home would make the owner's next request wait for this instance's return.
+    for (const resident of this.list()) this.#end(resident)
+    await (await this.#joining)?.leave()
+  }
+
+  #join (): Promise<ClusterMember | undefined> {
+    const start = async (): Promise<ClusterMember | undefined> => {
+      this.#cluster = this.parts.join()
+      this.#cluster?.host(this)
+      await this.#cluster?.start()
+      return this.#cluster
+    }
+    return (this.#joining ??= start())
+  }
+
+  #addServer (id: string, access: SessionAccess, open: () => Promise<Connection>): Resident {
+    const resident = this.#add(this.#servers, id, access, this.idleTimeout, open)
+    const end = (): void => this.#end(resident)
+    resident.connection.then((connection) => { connection.onClose = end }, end)
+    return resident
+  }
+
+  #add (
+    table: SessionTable<Resident>, id: string, access: SessionAccess, timeout: number,
+    open: () => Promise<Connection>
+  ): Resident {
+    table.checkRoom(access)
+    const resident: Resident = new Resident(id, access, open(), timeout, () => this.#end(resident))
+    table.add(resident)
+    for (const displaced of table.displacedBy(resident)) this.#end(displaced)
+    resident.isEstablished = true
+    return resident
+  }
+
+  async #serve (resident: Resident, caller: Caller): Promise<true> {
+    await resident.lend((connection) => this.parts.serve(connection, caller))
+    return true
+  }
+
+  #end (resident: Resident): void {
+    if (this.get(resident.id) !== resident) return
+    this.evict(resident.id)
+    this.#cluster?.removeSoon(resident.id)
+  }
+}
+
+function relay (
+  location: Extract<SessionLocation, { at: 'peer' }>, caller: LocalCaller
+): Promise<boolean> {
+  const { watcher } = caller
+  return location.relay(caller, watcher && ((line) => takeReports(line, watcher)))
+}
