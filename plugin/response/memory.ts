@@ -77,3 +77,6 @@ export const unreadBudget = new Budget(Math.min(LASTING_LIMIT / 6, 256 * MIB))
 
 /** For the events that sessions keep, so that a broken stream can be resumed. */
 export const eventLogBudget = new Budget(Math.min(LASTING_LIMIT / 12, 128 * MIB))
+
+/** For the calls of sessions that wait for their client to answer a question. */
+export const waitingBudget = new Budget(LASTING_LIMIT / 6)

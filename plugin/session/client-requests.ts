@@ -2,32 +2,55 @@ import { randomUUID } from 'node:crypto'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { clip, isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { waitingBudget } from '../response/memory.js'
 import type { Call } from './call.js'
+
+const NO_ROOM = 'Too many calls are waiting for their clients to answer, so this one was given ' +
+  'up. Send it again.'
 
 /** What a session has asked its client, on behalf of results that say `input_required`. */
 export class ClientRequests {
   /** The ids are random, so that a late answer to an earlier home's question matches none. */
   readonly #waiting = new Map<unknown, (response: JsonObject) => void>()
 
-  /** Sends all of a result's `inputRequests`, and resolves to their `inputResponses`. */
-  async gather (call: Call, inputRequests: JsonObject): Promise<JsonObject> {
+  /**
+   * Sends all of a result's `inputRequests`, and resolves to their `inputResponses`. If the call
+   * ends first, it never settles. `size` is about how many bytes the call holds meanwhile.
+   */
+  async gather (call: Call, inputRequests: JsonObject, size: number): Promise<JsonObject> {
     const ids: string[] = []
+    const holder = {
+      // The largest go first, and among those of a like size, the oldest.
+      rank: -Math.floor(Math.log2(size)),
+      release () {
+        withdraw(NO_ROOM)
+        call.fail(new JsonRpcError(INTERNAL_ERROR, NO_ROOM))
+      }
+    }
     const withdraw = (reason: string): void => {
+      waitingBudget.set(holder, 0)
       for (const requestId of ids) {
         if (this.#waiting.delete(requestId)) {
           call.notify('notifications/cancelled', { requestId, reason })
         }
       }
     }
+    const { onEnd } = call
     call.onAbort = withdraw
+    call.onEnd = () => {
+      withdraw('The call has ended.')
+      onEnd?.()
+    }
     try {
       const answers = Object.entries(inputRequests).map(async ([key, request]) => {
         const id = randomUUID()
         ids.push(id)
         return [key, await this.#ask(call, id, objectOrEmpty(request))] as const
       })
+      waitingBudget.set(holder, size)
       return Object.fromEntries(await Promise.all(answers))
     } finally {
+      call.onEnd = onEnd
       withdraw('Another request of the same call has failed.')
     }
   }

@@ -9,6 +9,8 @@ import type { SessionState } from './state.js'
 
 /** A handler that still wants input after so many answers is in a loop. */
 const MAX_ROUNDS = 25
+/** Roughly what a waiting call holds in bytes beside its JSON, with its request and its stream. */
+const CALL_OVERHEAD = 16 * 1024
 
 /**
  * Gives a session to an engine that keeps nothing between calls. It does for the handshake era what
@@ -25,8 +27,7 @@ export class StatelessSession implements Connection {
     const sent = JSON.stringify(call.params)
     call.session = this.state
     call.onInputRequired = (result) => {
-      call.params = JSON.parse(sent) as JsonObject
-      this.#retry(call, result, ++rounds).catch((error: unknown) => call.fail(error))
+      this.#retry(call, sent, result, ++rounds).catch((error: unknown) => call.fail(error))
     }
     this.#run(call)
   }
@@ -42,14 +43,25 @@ export class StatelessSession implements Connection {
     else this.engine.call(call)
   }
 
-  async #retry (call: Call, result: JsonObject, round: number): Promise<void> {
+  async #retry (call: Call, sent: string, result: JsonObject, round: number): Promise<void> {
     if (round > MAX_ROUNDS) {
       throw new JsonRpcError(INTERNAL_ERROR, `The call asked for input ${MAX_ROUNDS} times.`)
     }
     this.#requests ??= new ClientRequests()
-    const inputResponses = await this.#requests.gather(call, objectOrEmpty(result.inputRequests))
+    // The last run's copy of the params need not stay while the user thinks.
+    call.params = objectOrEmpty(call.message.params)
+    const size = CALL_OVERHEAD + heldBytes(sent) + heldBytes(JSON.stringify(result))
+    const answers = await this.#requests.gather(call, objectOrEmpty(result.inputRequests), size)
     if (call.isAborted || call.isOver) return
-    call.params = { ...call.params, inputResponses, requestState: result.requestState }
+    // A modern client that was asked nothing sends no `inputResponses`.
+    const inputResponses = Object.keys(answers).length > 0 ? answers : undefined
+    call.params = { ...JSON.parse(sent), inputResponses, requestState: result.requestState }
     this.#run(call)
   }
+}
+
+/** For JSON kept both as text and parsed, where each small value takes far more than its text. */
+function heldBytes (json: string): number {
+  const values = json.length - json.replaceAll(/[{[,]/g, '').length
+  return 4 * json.length + 48 * values
 }

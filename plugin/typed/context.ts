@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { FastifyRequest } from 'fastify'
 import type { Era } from '../../types/classify.js'
 import type { TypedContext } from '../../types/typed.js'
@@ -9,6 +10,9 @@ import type { Call } from '../session/call.js'
 import { LOG_LEVELS } from './log-levels.js'
 import { Questions } from './questions.js'
 import { readRetryState, type RetryState } from './retry-state.js'
+
+/** The highest progress that a session's request has sent for each token, over all its runs. */
+const progressByRequest = new WeakMap<FastifyRequest, Map<unknown, number>>()
 
 /**
  * One run of a handler. Its members are getters, so unused ones cost nothing, and a handler can
@@ -57,6 +61,7 @@ export class HandlerContext implements TypedContext {
     return async (progress, total, message) => {
       const { progressToken } = objectOrEmpty(this.params._meta)
       if (!isRequestId(progressToken)) return
+      if (this.call.session && !this.#advances(progressToken, progress)) return nextTurn()
       await this.call.notify('notifications/progress', { progressToken, progress, total, message })
     }
   }
@@ -104,6 +109,14 @@ export class HandlerContext implements TypedContext {
     if (questions.areOpen) return questions.toResult()
     const result = objectOrEmpty(returned)
     return result.resultType === 'input_required' ? questions.carriedBy(result) : returned
+  }
+
+  /** Progress must grow, but the run after a question repeats its steps under one token. */
+  #advances (token: unknown, progress: number): boolean {
+    const highest = progressByRequest.get(this.request) ?? new Map<unknown, number>()
+    if (progress <= (highest.get(token) ?? -Infinity)) return false
+    progressByRequest.set(this.request, highest.set(token, progress))
+    return true
   }
 
   #openQuestions (): Questions {

@@ -38,7 +38,8 @@ export function readRetryState ({ inputResponses, requestState }: JsonObject): R
   const state = decode(requestState)
   Object.assign(state.answers, Object.fromEntries(answers))
   if (!Object.values(state.answers).every(isAnswer)) {
-    throw invalidParams('params/inputResponses must hold an action of "accept", "decline" or "cancel"')
+    const actions = '"accept", "decline" or "cancel"'
+    throw invalidParams(`params/inputResponses must hold an action of ${actions}`)
   }
   const others = entries.filter(([key]) => !key.startsWith(ELICIT_PREFIX))
   if (others.length > 0) state.inputResponses = Object.fromEntries(others)
