@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { RequestId } from '../../types/classify.js'
 import type { MessageFrame, ResponseFrame, ResponseSink } from '../response/sink.js'
 import type { CallSink } from './call-group.js'
@@ -70,7 +71,8 @@ export class ResumableStream implements CallSink {
   }
 
   async drained (): Promise<void> {
-    await this.#reader?.drained()
+    // With no reader to wait for, a loop of progress would keep the event loop to itself.
+    await (this.#reader?.drained() ?? nextTurn())
   }
 
   #record (frame: MessageFrame): void {
