@@ -11,7 +11,10 @@ export type MessageTarget = Pick<Connection, 'call' | 'receive'> & {
 }
 
 /** Where calls send their frames. Whether a disconnect ends them is not theirs to decide. */
-export type CallSink = Pick<ResponseSink, 'put' | 'drained'>
+export interface CallSink extends Pick<ResponseSink, 'put' | 'drained'> {
+  /** Keeps the wait for `until`, which never rejects, from turning the response into a stream. */
+  postponeStream? (until: Promise<unknown>): void
+}
 
 /** The messages of one POST, on their way through a server. */
 export class CallGroup {

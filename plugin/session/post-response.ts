@@ -14,6 +14,8 @@ import type { SessionStreams } from './streams.js'
 export class PostResponse implements CallSink {
   #stream: ResumableStream | undefined
   #opening: NodeJS.Immediate | undefined
+  #postponed: Promise<unknown> | undefined
+  #isEnded = false
 
   /** `onDone` runs when the reader has left, or has all that it will get. */
   constructor (
@@ -33,7 +35,16 @@ export class PostResponse implements CallSink {
 
   /** Opens it unless its calls end in this turn of the event loop, as most do. */
   openSoon (): void {
-    if (this.#stream === undefined) this.#opening = setImmediate(() => this.open())
+    if (this.#stream !== undefined) return
+    const schedule = (): void => {
+      if (!this.#isEnded) this.#opening = setImmediate(() => this.open())
+    }
+    if (this.#postponed === undefined) schedule()
+    else this.#postponed.then(schedule)
+  }
+
+  postponeStream (until: Promise<unknown>): void {
+    this.#postponed = until
   }
 
   /** Closes the client's connection, if the client has been given an event id to resume from. */
@@ -52,6 +63,7 @@ export class PostResponse implements CallSink {
   }
 
   end (): void {
+    this.#isEnded = true
     if (this.#opening !== undefined) clearImmediate(this.#opening)
     if (this.#stream === undefined) this.onDone()
     else this.session.openStreams().end(this.#stream)

@@ -2,6 +2,7 @@
 
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { HandlerContext } from './context.js'
+import { withoutStream } from './catalog/access.js'
 import { unknownResource } from './catalog/resources.js'
 import { checkLogLevel } from './log-levels.js'
 import { stringAt } from './params.js'
@@ -17,7 +18,7 @@ export const SESSION_METHODS = new Map<string, SessionMethod>([
   ['resources/unsubscribe', ({ params }) => { stringAt('uri', params.uri) }],
   ['resources/subscribe', async (context, resources) => {
     const uri = stringAt('uri', context.params.uri)
-    if (!await resources.mayRead(uri, context)) throw unknownResource(uri)
+    if (!await withoutStream(resources.mayRead(uri, context), context)) throw unknownResource(uri)
   }]
 ])
 
@@ -32,7 +33,7 @@ export function withNotifications (capabilities: JsonObject): JsonObject {
   return extended
 }
 
-/** Tells the layer what a `subscriptions/listen` may hear: only of URIs that its caller may read. */
+/** Tells the layer what a `subscriptions/listen` may hear: only of URIs its caller may read. */
 export async function vetListen (
   context: HandlerContext, capabilities: JsonObject, resources: Resources
 ): Promise<JsonObject> {

@@ -133,3 +133,58 @@ t.test('a batch on a session is answered as a whole', async (t) => {
   const { messages } = await send(url, { headers, body: [20, 0].map((ms) => rpc('tools/call', { name: 'run', arguments: { ms } }, ms)) })
   t.strictSame(messages.map(({ id }) => id), [0, 20])
 })
+
+t.test('a hidden name is answered as an unknown one, however long visible takes', async (t) => {
+  const { server, url } = await start(t, { sessions: {} })
+  const visible = ({ request }) => sleep(5, request.headers['x-role'] === 'admin')
+  server.tool('secret', { visible }, () => sleep(5, 'ran')).prompt('secret', { visible, complete: {} }, () => '').resource('secret://1', { visible }, () => '')
+  const headers = await shakeHands(url)
+  for (const request of [
+    (name) => rpc('tools/call', { name }),
+    (name) => rpc('prompts/get', { name }),
+    (name) => rpc('completion/complete', { ref: { type: 'ref/prompt', name }, argument: { name: 'a', value: '' } }),
+    (name) => rpc('resources/read', { uri: `${name}://1` }),
+    (name) => rpc('resources/subscribe', { uri: `${name}://1` })
+  ]) {
+    const answerTo = async (name) => {
+      const answer = await send(url, { headers, body: request(name) })
+      return [answer.status, { ...answer.headers, date: '' }, answer.text.replaceAll(name, '')]
+    }
+    t.strictSame(await answerTo('secret'), await answerTo('absent'))
+  }
+  const shown = await send(url, { headers: { ...headers, 'x-role': 'admin' }, body: rpc('tools/call', { name: 'secret' }) })
+  t.ok(eventIds(shown).length > 0, 'a slow handler behind it can still be resumed')
+})
+
+t.test('visible runs once for all URIs of a listen request, and once for a page', async (t) => {
+  const { server, url } = await start(t, {})
+  let runs = 0
+  const visible = async () => ++runs > 0
+  server.resource('note://{id}', { visible, list: () => [] }, () => '').resource('note://all', { visible }, () => '')
+  const listening = await open(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: ['note://1', 'note://2'] } }))
+  await until(() => listening.last)
+  await send(url, modern('resources/list'))
+  t.equal(runs, 2)
+})
+
+t.test('a loop of progress whose reader has left lets the event loop turn', async (t) => {
+  let turned
+  const { url } = await start(t, { sessions: {} }, async (_args, { progress, request }) => {
+    await progress(0)
+    await until(() => request.socket.closed)
+    let hasTurned = false
+    setImmediate(() => { hasTurned = true })
+    for (const step of [1, 2]) await progress(step)
+    turned = { hasTurned }
+    return ''
+  })
+  const dropped = await open(url, { headers: await shakeHands(url), body: rpc('tools/call', { name: 'run', _meta: { progressToken: 1 } }) })
+  dropped.drop()
+  t.strictSame(await until(() => turned), { hasTurned: true })
+})
+
+t.test('an initialize with no revision, and arguments that are no object, get -32602', async (t) => {
+  const { url } = await start(t, { sessions: {} })
+  t.match((await send(url, handshake('initialize', {}))).last.error, { code: -32602, message: 'protocolVersion must be string' })
+  t.match((await send(url, modern('tools/call', { name: 'run', arguments: [] }))).last.error, { code: -32602, message: 'arguments must be object' })
+})

@@ -3,6 +3,7 @@ import type { Access, Viewer } from '../../../types/catalog.js'
 import { logError } from '../../endpoint/log-error.js'
 import { aFunction, anObject, type Rule, someScopes } from '../../options/check.js'
 import { andThen, attempt } from '../attempt.js'
+import type { HandlerContext } from '../context.js'
 
 export const ACCESS_RULES: Record<string, Rule> = {
   visible: aFunction,
@@ -30,15 +31,26 @@ export function isGuarded ({ visible, scopes }: Entry<unknown>): boolean {
   return visible !== undefined || scopes.length > 0
 }
 
-/** A `visible` that throws hides its entry, since an error would show that the name exists. */
+/** A caller for the time of one request, with what each `visible` has said of it. */
+export interface KnownViewer extends Viewer {
+  visibility?: Map<unknown, boolean | Promise<boolean>>
+}
+
+/** Many entries and URIs share one function, such as `isAdmin`, which may ask a database. */
 export function isVisible (
-  { visible, key }: Entry<unknown>, { request, era }: Viewer
+  { visible, key }: Entry<unknown>, viewer: KnownViewer
 ): boolean | Promise<boolean> {
   if (visible === undefined) return true
-  return attempt(() => visible({ request, era }), (answer) => answer === true, (error) => {
-    logError(request.log, error, 'MCP visible() failed', { mcp: { name: key } })
-    return false
-  })
+  const { request, era } = viewer
+  const known = viewer.visibility ??= new Map()
+  const isShown = known.get(visible) ??
+    attempt(() => visible({ request, era }), (answer) => answer === true, (error) => {
+      // It hides its entry, since an error would show that the name exists.
+      logError(request.log, error, 'MCP visible() failed', { mcp: { name: key } })
+      return false
+    })
+  known.set(visible, isShown)
+  return isShown
 }
 
 /** Hidden entries are passed over as if they did not exist. */
@@ -49,6 +61,12 @@ export function firstVisible<Found extends { entry: Entry<unknown> }> (
   if (candidate === undefined) return undefined
   return andThen(isVisible(candidate.entry, viewer), (isShown) =>
     isShown ? candidate : firstVisible(candidates, viewer, from + 1))
+}
+
+/** However long `visible` takes, a hidden name must get JSON where an unknown one does. */
+export function withoutStream<Value> (lookUp: Value, { call }: HandlerContext): Value {
+  if (lookUp instanceof Promise) call.group.sink.postponeStream?.(lookUp)
+  return lookUp
 }
 
 /** A request with no token holds no scope. */

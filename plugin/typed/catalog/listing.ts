@@ -75,17 +75,11 @@ export class Listing<Item extends Listed> {
 
   /** https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/caching */
   async #privatePage (rows: Rows, start: number, viewer: Viewer): Promise<JsonObject> {
-    // Many entries share one function, such as `isAdmin`, which may ask a database.
-    const answers = new Map<unknown, boolean | Promise<boolean>>()
-    const ask = (row: Entry<Listed>): boolean | Promise<boolean> | undefined => {
-      if (!answers.has(row.visible)) answers.set(row.visible, isVisible(row, viewer))
-      return answers.get(row.visible)
-    }
     let shown: Rows = []
     const wanted = this.pageSize + 1
     for (let from = start; from < rows.length && shown.length < wanted; from += wanted) {
       const some = rows.slice(from, from + wanted)
-      const isShown = await Promise.all(some.map(ask))
+      const isShown = await Promise.all(some.map((row) => isVisible(row, viewer)))
       shown = shown.concat(some.filter((_, index) => isShown[index]))
     }
     return { ...this.#result(shown, viewer), cacheScope: 'private' }

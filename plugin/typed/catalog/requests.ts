@@ -8,7 +8,7 @@ import { insufficientScope } from '../../server/screen.js'
 import { andThen } from '../attempt.js'
 import type { HandlerContext } from '../context.js'
 import { stringAt } from '../params.js'
-import { type Entry, firstVisible, holdsScopes, isGuarded } from './access.js'
+import { type Entry, firstVisible, holdsScopes, isGuarded, withoutStream } from './access.js'
 import { type Catalog, only } from './catalog.js'
 import { complete, readCompletionRequest } from './completion.js'
 import { unknownResource } from './resources.js'
@@ -66,7 +66,7 @@ function use<Found extends { entry: Entry<unknown> }> (
   candidates: Found[], context: HandlerContext,
   onFound: (found: Found) => unknown, onUnknown: () => unknown
 ): unknown {
-  return andThen(firstVisible(candidates, context), (found) => {
+  return andThen(withoutStream(firstVisible(candidates, context), context), (found) => {
     // The client may have left while `visible` was waiting.
     if (context.call.isAborted) return undefined
     if (found === undefined) return onUnknown()
