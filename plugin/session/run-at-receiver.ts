@@ -2,6 +2,8 @@
 // to the instance that received it, where its Fastify request is. The home still keeps the call's
 // events for resumption, hears of its cancellation, and asks the client for input.
 
+import type { RequestId } from '../../types/classify.js'
+import { Refused } from '../endpoint/refuse.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { requestIds, type RpcRequest } from '../protocol/messages.js'
 import { interrupted, type MessageFrame } from '../response/sink.js'
@@ -17,6 +19,7 @@ import { type CallWatcher, takeReports } from './watcher.js'
 const MAX_UNSENT = 8 * 2 ** 20
 
 const RECEIVER_LOST = interrupted('The instance that ran this call stopped, or cannot be reached.')
+const LINE_LOST = interrupted('This instance or the home of the session stopped, or was cut off.')
 
 /** The notes of one call have its request id in their type, which is unique within its POST. */
 function noteType (kind: 'sent' | 'abort', { id }: RpcRequest): string {
@@ -72,10 +75,19 @@ export function useOfLine (
 function runForHome (
   line: Line, caller: LocalCaller, { engine, leg, activity }: SessionContext
 ): CallWatcher | undefined {
-  const errors = new Map<unknown, unknown>()
-  const running = new Set<CallGroup>()
+  const { watcher } = caller
+  const errors = new Map<RequestId, unknown>()
+  /** The latest run of each call. */
+  const runs = new Map<RequestId, CallGroup>()
   const sink = sinkToHome(line, caller)
-  line.onClose(() => running.forEach((group) => group.abort()))
+  line.onClose(() => {
+    for (const [id, group] of runs) {
+      group.abort()
+      // This counts only for a call whose end the home has not reported.
+      watcher?.report({ id, outcome: 'error', error: new Refused(LINE_LOST) })
+      activity.end()
+    }
+  })
   line.on('run', (note) => {
     const message = note.message as RpcRequest
     const connection = engine.open(leg, caller) as Connection
@@ -89,14 +101,11 @@ function runForHome (
     }
     const group = new CallGroup(target, leg, { ...caller, watcher: undefined }, sink(message))
     line.on(noteType('abort', message), () => group.abort())
-    running.add(group)
-    activity.begin()
-    group.run([message], () => {
-      running.delete(group)
-      activity.end()
-    })
+    // A call lasts beyond a run: while the client is asked, and until the home has its result.
+    if (!runs.has(message.id)) activity.begin()
+    runs.set(message.id, group)
+    group.run([message], () => {})
   })
-  const { watcher } = caller
   return watcher && {
     retain: () => watcher.retain(),
     release: () => watcher.release(),

@@ -132,3 +132,42 @@ t.test('an instance with an SDK server cannot run a typed call', redisNeeded, as
   t.equal(last.error.code, -32603)
   t.match(home.app.lines.find(({ level }) => level === 50).err.message, 'another kind of server')
 })
+
+for (const [closing, tool, outcome] of [['receiver', 'wait', 'ok'], ['receiver', 'ask', 'error'], ['home', 'ask', 'error'], ['home', 'wait', 'error']]) {
+  t.test(`the ${closing} closes during a resumed "${tool}", and hooks see what the client gets`, redisNeeded, async (t) => {
+    const redis = await startRedis(t)
+    const options = { shutdownGrace: outcome === 'ok' ? 5000 : 50 }
+    const [home, receiver] = [await startInstance(t, redis, 'home', options), await startInstance(t, redis, 'receiver', options)]
+    const [leaving, staying] = closing === 'home' ? [home, receiver] : [receiver, home]
+    const headers = await shakeHands(home.url, { capabilities: CAN_ASK })
+    const seen = record(receiver.server)
+    const dropped = await open(receiver.url, { headers, body: callTool(tool, 1, 'p') })
+    await until(() => dropped.last && (tool === 'ask' || receiver.probe.waiting === 1))
+    dropped.drop()
+    const resumed = await resume(staying.url, headers, eventIds(dropped).at(-1))
+    const closed = leaving.app.close()
+    await until(() => !leaving.server.stats().ready)
+    if (outcome === 'ok') receiver.release()
+    await Promise.all([closed, resumed.ended])
+    t.equal(resumed.last.error ? 'error' : 'ok', outcome)
+    t.strictSame(await seen.ended(), [`${tool} ${outcome}`])
+  })
+}
+
+t.test('a relayed call is refused if its tool needs a scope by the time of the answer', redisNeeded, async (t) => {
+  const { receiver, headers, post } = await startPair(t)
+  const asked = await open(receiver.url, { headers, body: callTool('ask') })
+  const { id } = await until(() => asked.last)
+  receiver.server.removeTool('ask')
+  receiver.server.tool('ask', { scopes: ['write'] }, () => 'ran')
+  await post({ jsonrpc: '2.0', id, result: accept({}) })
+  await asked.ended
+  t.match(asked.last.error.message, 'needs the scopes: write')
+})
+
+t.test('hooks of an SDK server hear of a relayed call, which runs at its home', redisNeeded, async (t) => {
+  const [home, receiver] = await startInstances(t, await startRedis(t), 2)
+  const seen = record(receiver.server)
+  await send(receiver.url, { headers: await shakeHands(home.url), body: rpc('ping') })
+  t.strictSame(await seen.ended(), ['ping ok'])
+})
