@@ -10,8 +10,6 @@ const CLOSE_OBJECT = 0x7d
  * loop for over a second on 4 MiB of brackets.
  */
 export function nestsDeeper (text: string, limit: number): boolean {
-  // Each level takes two brackets, so valid JSON that is this short cannot be too deep.
-  if (text.length <= 2 * limit) return false
   let depth = 0
   for (let at = 0; at < text.length; at++) {
     const character = text.charCodeAt(at)

@@ -5,20 +5,13 @@ import { utf8 } from '../classify/utf8.js'
 import { isObject, type JsonObject, quote } from '../protocol/json.js'
 import { idOf } from '../protocol/messages.js'
 import { nestsDeeper } from './depth.js'
+import { inspect, SUSPECT_KEY, TOO_DEEP } from './inspect.js'
 import { Refused } from './refuse.js'
 
 const MAX_DEPTH = 128
 const MAX_BATCH = 100
-/**
- * A body below this length parses quickly however deep it is. It is parsed even when it is too
- * deep, so that its refusal can carry its id.
- */
-const CHEAP_TO_PARSE_LENGTH = 32 * 1024
-/**
- * Finds text that may hold a prototype-poisoning key, spelled out or with an escaped letter. Any
- * other body is spared the walk over all its objects.
- */
-const MAY_POISON = /__proto__|constructor|\\u00[5-7]/
+/** A body below this length parses quickly however deep it is. A longer one is scanned first. */
+const CHEAP_TO_PARSE_LENGTH = 256 * 1024
 
 const PROTO_KEY_FOUND = 'The body has a "__proto__" key. See Fastify\'s onProtoPoisoning option.'
 const CONSTRUCTOR_KEY_FOUND = 'The body has a "constructor" key that holds "prototype". ' +
@@ -30,14 +23,13 @@ type PoisoningOptions =
 /** Turns a POST's bytes into one message or a batch within the limits, or throws `Refused`. */
 export function parseBody (bytes: Buffer, poisoning: PoisoningOptions): JsonObject | unknown[] {
   const text = decode(bytes)
-  const isTooDeep = nestsDeeper(text, MAX_DEPTH)
-  if (isTooDeep && text.length >= CHEAP_TO_PARSE_LENGTH) throw tooDeep(undefined)
+  if (text.length >= CHEAP_TO_PARSE_LENGTH && nestsDeeper(text, MAX_DEPTH)) throw tooDeep(undefined)
 
   const json = parseJson(text)
   assertMessageOrBatch(json)
-  if (isTooDeep) throw tooDeep(json)
-
-  if (MAY_POISON.test(text)) {
+  const finding = inspect(json, MAX_DEPTH)
+  if (finding === TOO_DEEP) throw tooDeep(json)
+  if (finding === SUSPECT_KEY) {
     // One scan for each key, because secure-json-parse does not say which of them it found.
     const { onProtoPoisoning: protoAction, onConstructorPoisoning: constructorAction } = poisoning
     scanKeys(json, { protoAction, constructorAction: 'ignore' }, PROTO_KEY_FOUND)

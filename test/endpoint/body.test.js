@@ -17,7 +17,7 @@ t.test('each limit lets the last allowed body in, and refuses the next', async (
   for (const body of [nested(128), Array(100).fill(rpc('ping')), sized(4 * 2 ** 20)]) t.equal((await inject(app, { body })).statusCode, 200)
   refused(t, await inject(app, { body: nested(129) }), 400, -32600, /more than 128 levels/)
   t.equal((await inject(app, { body: nested(1000) })).json().id, 1)
-  const long = (levels) => nested(levels).padEnd(40_000)
+  const long = (levels) => nested(levels).padEnd(300_000)
   t.equal((await inject(app, { body: long(128) })).statusCode, 200)
   for (const body of [long(129), nested(2_000_000)]) refused(t, await inject(app, { body }), 400, -32600, /more than 128 levels/)
   refused(t, await inject(app, { body: `{"a":"${'['.repeat(40_000)}` }), 400, -32700, /not JSON/)
