@@ -13,6 +13,7 @@ const LAYERS = {
   server: upTo('session'),
   sdk: upTo('server'),
   typed: upTo('server'),
+  routes: [...upTo('server'), 'typed'],
   otel: upTo('server'),
   redis: upTo('server'),
   oauth: upTo('endpoint')

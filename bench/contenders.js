@@ -7,6 +7,7 @@ import { z } from 'zod'
 import mcpEra from 'fastify-mcp-era'
 import { oauth } from 'fastify-mcp-era/oauth'
 import { redisCluster } from 'fastify-mcp-era/redis'
+import { routeTools } from 'fastify-mcp-era/routes'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { typedServer } from 'fastify-mcp-era/typed'
 import { serveKey } from './token.js'
@@ -50,6 +51,16 @@ export const CONTENDERS = {
     for (const name of names(tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
     if (jwk === undefined) app.register(mcpEra, server.legs)
     else app.register(async (app) => app.register(mcpEra, { ...server.legs, auth: oauth(await serveKey(jwk)) }))
+  },
+  /** `/unmarked` is declared after the plugin, as an app's own routes are. */
+  routes (app, { withPlugin = true }) {
+    const server = typedServer(info)
+    app.register(mcpEra, server.legs)
+    if (withPlugin) app.register(routeTools, { server })
+    app.register(async (app) => {
+      app.get('/unmarked', () => ({ healthy: true }))
+      app.post('/sums', { schema: { body: input }, config: { mcp: { name: 'add' } } }, ({ body: { a, b } }) => String(a + b))
+    })
   },
   /** The templates begin and end alike, and the one that is read was added last. */
   templates (app, { templates }) {

@@ -68,6 +68,23 @@ export const SCENARIOS = [
     contenders: { 'without the plugin': { kind: 'bare' }, 'with the plugin': { kind: 'plain' } },
     ratios: [['with the plugin', 'without the plugin', 0.97, 1]]
   },
+  {
+    name: 'route tool',
+    request: call,
+    expect: sum,
+    processes: 2,
+    contenders: { [RECIPE]: { kind: 'recipe' }, [TYPED]: { kind: 'typed' }, 'route as a tool': { kind: 'routes' } },
+    ratios: [['route as a tool', RECIPE, 2.5, 5], ['route as a tool', TYPED]]
+  },
+  {
+    name: 'unmarked route',
+    path: '/unmarked',
+    request: { method: 'GET' },
+    expect: /healthy/,
+    processes: 4,
+    contenders: { 'without routeTools': { kind: 'routes', withPlugin: false }, 'with routeTools': { kind: 'routes' } },
+    ratios: [['with routeTools', 'without routeTools', 0.97, 1]]
+  },
   ...[50, 500].map((tools) => ({
     name: `${tools} tools`,
     request: call,

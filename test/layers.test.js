@@ -31,6 +31,7 @@ t.test('each folder of plugin/ imports only the folders below it', async (t) => 
     server: 'protocol options classify endpoint response session',
     sdk: belowEngines,
     typed: belowEngines,
+    routes: `${belowEngines} typed`,
     otel: belowEngines,
     redis: belowEngines,
     oauth: 'protocol options classify endpoint'

@@ -49,7 +49,9 @@ export function decorateRequests (app: FastifyInstance): void {
     if (app.hasRequestDecorator(name)) continue
     app.decorateRequest(name, {
       getter (this: RequestWithState) {
-        return this[kState]?.[name] ?? null
+        // A route that runs as a tool has the caller's token, and nothing else of its request.
+        const owner: RequestWithState = (name === 'mcpAuth' && this.mcpCall?.request) || this
+        return owner[kState]?.[name] ?? null
       }
     })
   }

@@ -7,6 +7,7 @@ import { classify } from 'fastify-mcp-era/classify'
 import { oauth } from 'fastify-mcp-era/oauth'
 import { instrument } from 'fastify-mcp-era/otel'
 import { redisCluster } from 'fastify-mcp-era/redis'
+import { routeTools } from 'fastify-mcp-era/routes'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { typedServer } from 'fastify-mcp-era/typed'
 import { Redis } from 'ioredis'
@@ -23,4 +24,6 @@ typed.tool('wrong', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ 
 Fastify()
   .register(mcpEra, { modern: typed.legs.modern, handshake: sdk.legs.handshake, auth: oauth({ resource: 'https://api.example/mcp', issuer: 'https://issuer.example' }) })
   .register(mcpEra, { path: '/plain', modern: async (leg) => { leg.post('/', { schema: { body: Type.Object({ n: Type.Number() }) } }, ({ body }) => body.n.toFixed()) } })
+  .register(routeTools, { server: typed })
+  .get('/era', { config: { mcp: { name: 'era' } } }, (request): Era | undefined => request.mcpCall?.era)
   .get('/', (request): Era | null => request.mcpEra ?? classify('GET', null).era)

@@ -8,6 +8,7 @@ async function main () {
   assert.equal((await import('fastify-mcp-era')).default, mcpEra)
   assert.equal(require('fastify-mcp-era/classify').classify('GET').era, 'handshake')
   assert.equal(typeof require('fastify-mcp-era/oauth').oauth, 'function')
+  assert.equal(typeof require('fastify-mcp-era/routes').routeTools, 'function')
   for (const peer of ['@modelcontextprotocol/server', '@opentelemetry/api', 'ioredis', 'jose']) assert.throws(() => require.resolve(peer))
   const app = Fastify().register(mcpEra, typedServer({ name: 'consumer', version: '1' }).legs)
   const response = await fetch(`${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`, {

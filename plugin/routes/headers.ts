@@ -1,0 +1,32 @@
+import type { FastifyRequest } from 'fastify'
+
+export type Headers = Record<string, string | string[] | undefined>
+
+/** With these and the socket's address, Fastify finds the same `ip` and `protocol` again. */
+const OF_THE_CALLER = ['x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto', 'user-agent']
+/** These speak of the MCP message or its response, and would be false of the route's. */
+const OF_THE_MESSAGE = /^(content-.*|transfer-encoding|accept|accept-encoding|connection|upgrade)$/i
+
+export function isForwardable (name: unknown): boolean {
+  return typeof name === 'string' && /^[\w!#$%&'+.^`|~-]+$/.test(name) && !OF_THE_MESSAGE.test(name)
+}
+
+/** The names of the headers that a route can get from the MCP request. */
+export function carriedHeaders (forwardHeaders: readonly string[]): string[] {
+  return [...OF_THE_CALLER, 'host', ...forwardHeaders]
+}
+
+export function headersFrom (caller: FastifyRequest, names: readonly string[]): Headers {
+  const { headers: given } = caller
+  const headers: Headers = {
+    accept: 'application/json, */*;q=0.8',
+    // Unless it is named, `inject` makes one up.
+    'user-agent': undefined,
+    // HTTP/2 has this in place of `host`.
+    host: given[':authority'] ?? 'localhost'
+  }
+  for (const name of names) {
+    if (given[name] !== undefined) headers[name] = given[name]
+  }
+  return headers
+}

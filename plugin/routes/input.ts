@@ -1,0 +1,132 @@
+// Lays the properties of `params`, `querystring` and `body` side by side, as a tool's arguments.
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { SharedSchemas } from '../typed/schema/references.js'
+import { asSchemaObject, mapSubschemas } from '../typed/schema/subschemas.js'
+import type { Parameter } from './path.js'
+import { conjuncts, moveTo, readIfPossible, readSchema } from './schemas.js'
+
+type Part = 'params' | 'query' | 'body'
+
+/** Where an argument goes. With no `key`, it is the whole body. */
+export interface Place { part: Part, key: string | undefined }
+
+export interface Input {
+  schema: JsonObject
+  places: Map<string, Place>
+  /** Whether the body is an object made of arguments. It is sent even if it is empty. */
+  hasBodyFields: boolean
+  /** Whether arguments that `places` does not name go into that object. */
+  isOpen: boolean
+}
+
+export interface RouteInput extends Record<Part, unknown> {
+  parameters: Parameter[]
+  takesBody: boolean
+}
+
+interface Field { schema: JsonObject, isRequired: boolean }
+interface Argument extends Field, Place {}
+
+/** `own` is `config.mcp.input`. It replaces the schema, and its names keep their places. */
+export function describeInput (route: RouteInput, own: unknown, shared: SharedSchemas): Input {
+  const read = own === undefined ? readSchema : readIfPossible
+  const [params = {}, query = {}, body] = (['params', 'query', 'body'] as const).map((part) => {
+    const schema = route[part] === undefined ? undefined : read(route[part], part, shared)
+    return schema && withDefaultsOptional(schema, schema)
+  })
+  const isFlat = body !== undefined && isPlainObjectSchema(body)
+  const all = new Map<string, Argument>()
+  const add = (wanted: string, argument: Argument): void => {
+    const name = all.has(wanted) ? `${argument.part}_${wanted}` : wanted
+    if (all.has(name)) throw new Error(`two of its arguments would be "${name}". Rename one.`)
+    all.set(name, argument)
+  }
+
+  const declared = fieldsOf(params, params)
+  for (const { name: key, isOptional } of route.parameters) {
+    const schema = declared.get(key)?.schema ?? { type: 'string' }
+    // Hosts refuse a tool that has an argument named `*`.
+    add(key === '*' ? 'wildcard' : key, { part: 'params', key, schema, isRequired: !isOptional })
+  }
+  for (const [key, field] of fieldsOf(query, query)) add(key, { part: 'query', key, ...field })
+  if (isFlat) {
+    for (const [key, field] of fieldsOf(body, body)) add(key, { part: 'body', key, ...field })
+  } else if (body !== undefined) {
+    const { $defs, ...schema } = body
+    add('body', { part: 'body', key: undefined, schema, isRequired: true })
+  }
+  if (own !== undefined) {
+    const hasRoom = route.takesBody && (body === undefined || isFlat)
+    return withOwnSchema(readSchema(own, 'input', shared), all, hasRoom, isFlat)
+  }
+
+  const others = (isFlat && conjuncts(body, body).find((it) => it.additionalProperties)) || {}
+  const { additionalProperties: extra = false } = moveTo('body', others)
+  const entries = [...all]
+  const required = entries.filter(([, { isRequired }]) => isRequired).map(([name]) => name)
+  const schema = {
+    type: 'object',
+    properties: Object.fromEntries(entries.map(([name, it]) => [name, moveTo(it.part, it.schema)])),
+    ...(required.length > 0 && { required }),
+    additionalProperties: extra,
+    // The server keeps only those definitions that are in use.
+    $defs: {
+      params: moveTo('params', params),
+      query: moveTo('query', query),
+      body: moveTo('body', body ?? {})
+    }
+  }
+  return { schema, places: all, hasBodyFields: isFlat, isOpen: extra !== false }
+}
+
+/** Only what `schema` names is sent, so that it can keep a field of the route from the model. */
+function withOwnSchema (
+  schema: JsonObject, known: Map<string, Argument>, hasRoomInBody: boolean, isFlat: boolean
+): Input {
+  const fields = fieldsOf(schema, schema)
+  for (const [name, { part, isRequired }] of known) {
+    if (part !== 'params' || !isRequired || fields.get(name)?.isRequired === true) continue
+    throw new Error(`config.mcp.input must require "${name}", which its path needs.`)
+  }
+  const places = new Map<string, Place>()
+  for (const key of fields.keys()) {
+    places.set(key, known.get(key) ?? { part: hasRoomInBody ? 'body' : 'query', key })
+  }
+  const fillsBody = hasRoomInBody && [...places.values()].some(({ part }) => part === 'body')
+  return { schema, places, hasBodyFields: isFlat || fillsBody, isOpen: false }
+}
+
+/** Whether a list of properties says all that a model needs to know of a body. */
+function isPlainObjectSchema (root: JsonObject): boolean {
+  const parts = conjuncts(root, root)
+  return parts.some(({ properties }) => isObject(properties)) &&
+    !parts.some((part) => ['anyOf', 'oneOf', 'if', 'patternProperties'].some((it) => it in part))
+}
+
+/** The properties of a union's branches are optional. The route checks how they combine. */
+function fieldsOf (schema: unknown, root: JsonObject): Map<string, Field> {
+  const parts = conjuncts(schema, root)
+  const required = parts.flatMap((part) => part.required)
+  const branches = parts.flatMap(({ anyOf, oneOf }) => [anyOf, oneOf].flat())
+    .flatMap((branch) => conjuncts(branch, root))
+  const fields = new Map<string, Field>()
+  for (const [keyword, sources] of [['allOf', parts], ['anyOf', branches]] as const) {
+    const named = sources.flatMap(({ properties }) => Object.entries(objectOrEmpty(properties)))
+    for (const [name] of named) {
+      if (fields.has(name)) continue
+      const found = named.filter(([it]) => it === name).map(([, it]) => asSchemaObject(it))
+      const schema = (found.length === 1 ? found[0] : { [keyword]: found }) as JsonObject
+      fields.set(name, { schema, isRequired: required.includes(name) })
+    }
+  }
+  return fields
+}
+
+/** Fastify fills in defaults before it looks for what is required. */
+function withDefaultsOptional (schema: JsonObject, root: JsonObject): JsonObject {
+  const copy = mapSubschemas(schema, (part) => withDefaultsOptional(part, root))
+  if (!Array.isArray(copy.required)) return copy
+  const fields = fieldsOf(schema, root)
+  const required = copy.required.filter((name) => fields.get(name)?.schema.default === undefined)
+  return { ...copy, required }
+}

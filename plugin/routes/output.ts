@@ -1,0 +1,69 @@
+// A tool's output schema is a promise that clients check. A route's response schema only steers its
+// serializer, which sees to types and names, and lets any value of the right type through.
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { compile, type CompiledSchema } from '../typed/schema/compile.js'
+import type { SharedSchemas } from '../typed/schema/references.js'
+import { mapSubschemas } from '../typed/schema/subschemas.js'
+import { conjuncts, contentOf, JSON_TYPE, moveTo, readIfPossible } from './schemas.js'
+
+const KEPT = [
+  'type', 'properties', 'patternProperties', 'additionalProperties', 'items', 'prefixItems',
+  'allOf', 'anyOf', '$ref', '$defs', 'title', 'description', 'examples', 'deprecated'
+]
+/** A response schema with none of these lists its properties directly. */
+const NOT_SHORTHAND = ['type', 'properties', '$ref', 'allOf', 'anyOf', 'oneOf', '~standard']
+
+/** There is one only if all success responses with a body are JSON objects, or all JSON lists. */
+export function describeOutput (
+  responses: unknown, shared: SharedSchemas
+): CompiledSchema | undefined {
+  const schemas = Object.entries(objectOrEmpty(responses))
+    .filter(([status]) => /^2(?!0[45])/.test(status))
+    .flatMap(([, response]) => contentOf(response) ?? [['application/json', response] as const])
+    .map(([type, schema]) => (JSON_TYPE.test(type) || type === '*/*')
+      ? readIfPossible(expanded(schema), 'response', shared) ?? {}
+      : {})
+  const [type, ...otherTypes] = new Set(schemas.map((schema) => typeOf(schema, schema)))
+  if ((type !== 'object' && type !== 'array') || otherTypes.length > 0) return undefined
+
+  const loose = schemas.map(loosened)
+  const json = loose.length === 1
+    ? loose[0]
+    : {
+        anyOf: loose.map((_, index) => ({ $ref: `#/$defs/response_${index + 1}` })),
+        $defs: Object.fromEntries(loose.map((schema, index) =>
+          [`response_${index + 1}`, moveTo(`response_${index + 1}`, schema)]))
+      }
+  return compile({ ...json, type }, { what: 'its response', valueName: 'response', shared: {} })
+}
+
+function expanded (schema: unknown): unknown {
+  const fields = objectOrEmpty(schema)
+  const members = Object.values(fields)
+  const isShorthand = members.length > 0 && members.every((it) => typeof it === 'object') &&
+    !NOT_SHORTHAND.some((keyword) => keyword in fields)
+  return isShorthand ? { type: 'object', properties: schema } : schema
+}
+
+/** The one type that a schema's values have, if there is one. */
+function typeOf (schema: unknown, root: JsonObject): unknown {
+  for (const { type, properties, anyOf, oneOf } of conjuncts(schema, root)) {
+    if (type !== undefined || properties !== undefined) return type ?? 'object'
+    const branches = anyOf ?? oneOf
+    if (!Array.isArray(branches)) continue
+    const types = new Set(branches.map((branch) => typeOf(branch, root)))
+    return types.size === 1 ? [...types][0] : undefined
+  }
+  return undefined
+}
+
+/** Nothing is required, so that a response with no body can be an empty object. */
+function loosened (schema: JsonObject): JsonObject {
+  const all = mapSubschemas(schema, loosened)
+  all.anyOf ??= all.oneOf
+  // The model still learns of the usual values.
+  all.examples ??= 'const' in all ? [all.const] : all.enum
+  const kept = Object.fromEntries(KEPT.map((keyword) => [keyword, all[keyword]])
+    .filter(([, value]) => value !== undefined && value !== false))
+  return all.nullable === true ? { anyOf: [kept, { type: 'null' }] } : kept
+}

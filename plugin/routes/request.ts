@@ -1,0 +1,95 @@
+// Turns a call's arguments into a request that reaches one route and no other.
+import type { FastifyInstance, FastifyRequest, RouteOptions } from 'fastify'
+import { type JsonObject, quote } from '../protocol/json.js'
+import { headersFrom } from './headers.js'
+import type { Input } from './input.js'
+import { fillPath, type PathPart } from './path.js'
+import { CallRefused, misrouted, type RouteRequest } from './route-call.js'
+
+export interface Target {
+  instance: FastifyInstance
+  options: RouteOptions
+  method: string
+  path: PathPart[]
+  input: Input
+  contentType: string
+  headerNames: string[]
+}
+
+/** Every URL parser resolves these, however they are encoded. */
+const DOT_SEGMENT = /\/\.\.?(\/|$)/
+const LONE_SURROGATE = /\p{Surrogate}/u
+
+export function buildRequest (
+  target: Target, args: JsonObject, caller: FastifyRequest
+): RouteRequest {
+  const { places, hasBodyFields, isOpen } = target.input
+  const params: Record<string, string> = {}
+  const query: string[] = []
+  const fields: Array<[string, unknown]> = []
+  let exactQuery: JsonObject | undefined
+  let body: unknown
+  for (const [name, value] of Object.entries(args)) {
+    const place = places.get(name) ?? (isOpen ? { part: 'body', key: name } : undefined)
+    if (place === undefined) continue
+    const { part, key } = place
+    if (key === undefined) {
+      body = value
+    } else if (part === 'body') {
+      // In an open body, a further argument must not take the place of a renamed one.
+      if (places.has(name)) fields.push([key, value])
+      else fields.unshift([key, value])
+    } else if (part === 'params') {
+      if (!isScalar(value)) throw invalid(name, 'must be a string, a number or a boolean')
+      params[key] = textOf(name, value)
+    } else {
+      const members = [value].flat()
+      for (const member of members) {
+        query.push(`${encodeURIComponent(key)}=${encodeURIComponent(textOf(name, member))}`)
+      }
+      const fitsUrl = members.every(isScalar) && (!Array.isArray(value) || value.length > 1)
+      // The route's validator changes values in place, and a call may run again with the same ones.
+      if (!fitsUrl) (exactQuery ??= {})[key] = structuredClone(value)
+    }
+  }
+
+  const headers = headersFrom(caller, target.headerNames)
+  const version = target.options.constraints?.version
+  if (version !== undefined) headers['accept-version'] = version
+  const payload = JSON.stringify(hasBodyFields ? Object.fromEntries(fields) : body)
+  if (payload !== undefined) headers['content-type'] = target.contentType
+  const path = fillPath(target.path, params)
+  checkRouting(target, path, params, headers.host as string)
+  const url = query.length === 0 ? path : `${path}?${query.join('&')}`
+  return { method: target.method, url, headers, payload, exactQuery }
+}
+
+/**
+ * Asks the router, so that no hook runs for a path that leads elsewhere. It does not say which
+ * route it found, so `RouteCall` makes sure of that when the request arrives.
+ */
+function checkRouting (
+  { instance, options, method }: Target, url: string, params: Record<string, string>, host: string
+): void {
+  if (DOT_SEGMENT.test(url)) throw misrouted(options, 'a path cannot have "." or ".." as a segment')
+  const constraints = { ...options.constraints, host }
+  const found = instance.findRoute({ method, url, constraints })?.params
+  const names = Object.keys(params)
+  const isSame = found && Object.keys(found).length === names.length &&
+    names.every((name) => found[name] === params[name])
+  if (!isSame) throw misrouted(options, `the router does not read ${quote(url)} as meant`)
+}
+
+function isScalar (value: unknown): boolean {
+  return typeof value !== 'object'
+}
+
+function textOf (name: string, value: unknown): string {
+  const text = typeof value === 'string' ? value : JSON.stringify(value)
+  if (LONE_SURROGATE.test(text)) throw invalid(name, 'must be well-formed Unicode')
+  return text
+}
+
+function invalid (name: string, problem: string): CallRefused {
+  return new CallRefused(`Invalid arguments: arguments/${name} ${problem}, as it goes into a URL`)
+}

@@ -1,0 +1,67 @@
+// Reads what a route's `schema` option may hold as JSON Schema that stands alone.
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { normalize } from '../typed/schema/normalize.js'
+import type { SharedSchemas } from '../typed/schema/references.js'
+import { asSchemaObject, mapSubschemas, targetOf } from '../typed/schema/subschemas.js'
+
+/** https://standardschema.dev/json-schema */
+interface StandardSchema {
+  '~standard'?: { jsonSchema?: { input (options: object): object } }
+}
+
+/** The schema of a validation library that cannot give JSON Schema. */
+export class UnreadableSchema extends Error {}
+
+export const JSON_TYPE = /^application\/([^;]*\+)?json\s*(;|$)/i
+
+export function readSchema (schema: unknown, what: string, shared: SharedSchemas): JsonObject {
+  const source = asSchemaObject(schema) as StandardSchema
+  const converter = source['~standard']?.jsonSchema
+  if (converter !== undefined) {
+    // The JSON on the wire is a schema's input in both directions, since a response is encoded.
+    const libraryOptions = { unrepresentable: 'any' }
+    return normalize(converter.input({ target: 'draft-2020-12', libraryOptions }), shared)
+  }
+  if (![Object.prototype, null].includes(Object.getPrototypeOf(source))) {
+    throw new UnreadableSchema(`its ${what} schema is neither JSON Schema nor Standard JSON ` +
+      'Schema, which Zod has from 4.2 on. Describe the arguments in config.mcp.input.')
+  }
+  return normalize(source, shared)
+}
+
+/** Gives `undefined` for a schema that only its own library can read. */
+export function readIfPossible (...args: Parameters<typeof readSchema>): JsonObject | undefined {
+  try {
+    return readSchema(...args)
+  } catch (error) {
+    if (error instanceof UnreadableSchema) return undefined
+    throw error
+  }
+}
+
+/** The schemas by media type, if a body or a response has Fastify's `content` form. */
+export function contentOf (schema: unknown): Array<readonly [string, unknown]> | undefined {
+  const entries = Object.entries(objectOrEmpty(objectOrEmpty(schema).content))
+  if (entries.length === 0 || !entries.every(([type]) => type.includes('/'))) return undefined
+  return entries.map(([type, content]) => [type, objectOrEmpty(content).schema])
+}
+
+/** Changes a normalized schema's references for its place at `#/$defs/<name>` of another. */
+export function moveTo (name: string, schema: JsonObject): JsonObject {
+  const moved = mapSubschemas(schema, (part) => moveTo(name, part))
+  if (typeof moved.$ref === 'string') moved.$ref = `#/$defs/${name}${moved.$ref.slice(1)}`
+  return moved
+}
+
+/** A normalized schema, and those that hold with it through `$ref` and `allOf`. */
+export function conjuncts (schema: unknown, root: JsonObject): JsonObject[] {
+  const found = new Set<JsonObject>()
+  const visit = (part: unknown): void => {
+    if (!isObject(part) || found.has(part)) return
+    found.add(part)
+    if (part.$ref !== undefined) visit(targetOf(part.$ref, root))
+    for (const member of [part.allOf].flat()) visit(member)
+  }
+  visit(schema)
+  return [...found]
+}

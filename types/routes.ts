@@ -1,0 +1,35 @@
+import type { ObjectSchema, Schema, ToolDefinition, TypedContext, TypedServer } from './typed.js'
+
+export interface RouteToolsOptions {
+  /** Gets a tool for each route with `config.mcp`. */
+  server: TypedServer
+  /** The headers of the MCP request that a route gets too. Default: `['authorization']`. */
+  forwardHeaders?: readonly string[]
+  /** A longer answer is cut off, and the call fails. Default: 1 MiB. */
+  maxResponseBytes?: number
+}
+
+/** Each field replaces what follows from the route, but `annotations` are merged. */
+export interface RouteToolDefinition extends Omit<ToolDefinition<ObjectSchema, Schema>, 'output'> {
+  /** Default: `schema.operationId`, or else the method and the path, as in `get_issues_id`. */
+  name?: string
+  /** `false` lists no output schema. */
+  output?: Schema | false
+}
+
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /**
+     * Makes the route a tool of the server that `routeTools` was given.
+     *
+     * @example
+     * app.get('/issues/:id', { schema, config: { mcp: { name: 'get_issue' } } }, getIssue)
+     */
+    mcp?: boolean | RouteToolDefinition
+  }
+
+  interface FastifyRequest {
+    /** The tool's context if a tool call made this request, and `null` if it came from outside. */
+    readonly mcpCall: TypedContext | null
+  }
+}
