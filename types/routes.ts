@@ -1,4 +1,4 @@
-import type { ObjectSchema, Schema, ToolDefinition, TypedContext, TypedServer } from './typed.js'
+import type { ToolDefinition, TypedContext, TypedServer } from './typed.js'
 
 export interface RouteToolsOptions {
   /** Gets a tool for each route with `config.mcp`. */
@@ -10,11 +10,14 @@ export interface RouteToolsOptions {
 }
 
 /** Each field replaces what follows from the route, but `annotations` are merged. */
-export interface RouteToolDefinition extends Omit<ToolDefinition<ObjectSchema, Schema>, 'output'> {
+export interface RouteToolDefinition
+  extends Omit<ToolDefinition<{ type: 'object' }, undefined>, 'input' | 'output'> {
   /** Default: `schema.operationId`, or else the method and the path, as in `get_issues_id`. */
   name?: string
+  /** JSON Schema, TypeBox or Zod. Only the arguments that it names reach the route. */
+  input?: object
   /** `false` lists no output schema. */
-  output?: Schema | false
+  output?: object | false
 }
 
 declare module 'fastify' {

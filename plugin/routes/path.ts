@@ -13,7 +13,7 @@ const OPTIONAL_END = /(\/:[^/()]*)\?(\/?)$/
 
 export function parsePath (url: string): PathPart[] {
   const parts: PathPart[] = []
-  let rest = url.replace(OPTIONAL_END, '$1$2').replace(/^\*/, '/*')
+  let rest = url.replace(OPTIONAL_END, '$1$2')
   while (rest !== '') {
     const [token, fixed, name = '*'] = /^((?:::|[^:*])+)|^:([^(\-./]*)|^\*/.exec(rest) as string[]
     rest = rest.slice((token as string).length)

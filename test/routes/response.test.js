@@ -1,0 +1,182 @@
+import { once } from 'node:events'
+import { PassThrough, Readable } from 'node:stream'
+import t from 'tap'
+import { accept, connectAnswering } from '../support/asking.js'
+import { callText, CLIENTS, connect } from '../support/clients.js'
+import { listen, start, until } from '../support/http.js'
+import { modern, text as textResult } from '../support/messages.js'
+import { INTEGER, object, routesApp, STRING, tool } from '../support/routes.js'
+
+const BYTES = Buffer.from([0xff, 0, 1])
+const failure = (message) => ({ ...textResult(message), isError: true })
+const bare = ({ resultType, _meta, ...result }) => result
+
+t.test('each kind of response', async (t) => {
+  const data = BYTES.toString('base64')
+  const blob = (mimeType) => ({ content: [{ type: 'resource', resource: { uri: 'route:/a', mimeType, blob: data } }] })
+  let answer
+  const { call } = await routesApp(t, (app) => app.get('/a', tool('a'), (_request, reply) => answer(reply)))
+  for (const [send, expected] of [
+    [() => ({ a: 1 }), { ...textResult('{"a":1}'), structuredContent: { a: 1 } }],
+    [() => [1], { ...textResult('[1]'), structuredContent: [1] }],
+    [() => null, textResult('null')],
+    [() => '{"a":1}', textResult('{"a":1}')],
+    [(reply) => reply.type('application/json').send('{'), textResult('{')],
+    [(reply) => reply.type('image/svg+xml').send('<svg/>'), textResult('<svg/>')],
+    [() => Readable.from(['a', 'b']), textResult('ab')],
+    [(reply) => reply.type('image/png').send(BYTES), { content: [{ type: 'image', data, mimeType: 'image/png' }] }],
+    [(reply) => reply.type('audio/wav').send(BYTES), { content: [{ type: 'audio', data, mimeType: 'audio/wav' }] }],
+    [(reply) => reply.type('text/csv').send(BYTES), blob('text/csv')],
+    [(reply) => { reply.hijack().raw.end(BYTES) }, blob('application/octet-stream')],
+    [(reply) => reply.code(204).send(), textResult('204 No Content')],
+    [(reply) => reply.redirect('/b'), failure('302 Found: /b')],
+    [(reply) => reply.code(499).send(), failure('499')],
+    [(reply) => reply.code(409).send({ errors: ['taken'] }), failure('409 Conflict: {"errors":["taken"]}')],
+    [(reply) => reply.code(400).send('x'.repeat(3000)), failure(`400 Bad Request: ${'x'.repeat(2000)}…`)],
+    [() => { throw Object.assign(new Error('Not yours'), { statusCode: 403 }) }, failure('403 Forbidden: Not yours')]
+  ]) {
+    answer = send
+    t.strictSame(bare(await call('a')), expected, String(send))
+  }
+})
+
+t.test('a 5xx and a broken response are logged, and follow exposeErrors', async (t) => {
+  const declare = (app) => app
+    .get('/a', tool('a'), () => { throw new Error('secret') })
+    .get('/b', tool('b'), (_request, reply) => { reply.hijack().raw.destroy(new Error('secret')) })
+    .get('/c', tool('c'), () => Readable.from((async function * () { yield 'a'; throw new Error('secret') })()))
+  const masked = await routesApp(t, declare)
+  for (const name of 'abc') t.strictSame(bare(await masked.call(name)), failure('Internal error.'))
+  t.equal(masked.app.lines.filter(({ msg }) => msg === 'MCP handler failed').length, 3)
+  const exposed = await routesApp(t, declare, { typed: { exposeErrors: true } })
+  t.equal(await exposed.text('a'), '500 Internal Server Error: secret')
+})
+
+t.test('the output schema that each form of response schema gives', async (t) => {
+  const a = object({ a: STRING })
+  const json = (schema, type = 'application/json') => ({ content: { [type]: { schema } } })
+  const cases = [
+    [{ 200: a, 204: { type: 'null' }, 404: object({ b: STRING }) }, a],
+    [{ '2xx': json(a) }, a],
+    [{ 200: json(a, '*/*') }, a],
+    [{ 201: { a: STRING } }, a],
+    [{ 200: { properties: a.properties } }, a],
+    [{ 200: { type: 'array', items: a, minItems: 1 } }, { type: 'array', items: a }],
+    [{ 200: { oneOf: [a, a] } }, { anyOf: [a, a], type: 'object' }],
+    [{ 200: a, 201: a }, { type: 'object', anyOf: [{ $ref: '#/$defs/response_1' }, { $ref: '#/$defs/response_2' }], $defs: { response_1: a, response_2: a } }],
+    [{ 200: object({ a: { ...STRING, enum: ['x'], format: 'email' }, b: { const: 1 }, c: { allOf: [a], nullable: true } }, { required: ['a'], additionalProperties: false }) },
+      object({ a: { ...STRING, examples: ['x'] }, b: { examples: [1] }, c: { anyOf: [{ allOf: [a] }, { type: 'null' }] } })],
+    ...[{ 200: STRING }, { 200: {} }, { 200: json(a, 'text/csv') }, { 200: a, 202: STRING }, { 200: { anyOf: [a, STRING] } }, { default: a }].map((it) => [it])
+  ]
+  const { tools } = await routesApp(t, (app) => cases.forEach(([response], index) => app.get(`/${index}`, tool(`t${index}`, { response }), () => ({}))))
+  const listed = await tools()
+  cases.forEach(([response, expected], index) => t.strictSame(listed[`t${index}`].outputSchema, expected, JSON.stringify(response)))
+})
+
+for (const setup of CLIENTS) {
+  t.test(`${setup.name}: no answer of a good route fails its output schema`, async (t) => {
+    const item = object({ id: { ...INTEGER, minimum: 10 }, state: { ...STRING, enum: ['open'] }, mail: { ...STRING, format: 'email' } }, { required: ['id'] })
+    let answer
+    const { app } = await routesApp(t, (app) => app
+      .get('/one', tool('one', { response: { 200: item } }), (_request, reply) => answer(reply))
+      .get('/all', tool('all', { response: { 200: { type: 'array', items: item } } }), (_request, reply) => answer(reply)))
+    const client = await connect(t, setup, await listen(t, app))
+    await client.listTools()
+    const list = (value) => setup.era === 'modern' ? value : { result: value }
+    for (const [name, send, shown, structuredContent] of [
+      ['one', () => ({ id: '1', state: 'odd', mail: null, password: 'p' }), '{"id":1,"state":"odd","mail":""}', { id: 1, state: 'odd', mail: '' }],
+      ['one', (reply) => reply.code(202).send({ job: 1 }), '{"job":1}', { job: 1 }],
+      ['one', (reply) => reply.code(202).send({ id: 'later' }), '{"id":"later"}', {}],
+      ['one', (reply) => reply.code(204).send(), '204 No Content', {}],
+      ['all', () => [{ id: 1, password: 'p' }], '[{"id":1}]', list([{ id: 1 }])],
+      ['all', (reply) => reply.code(204).send(), '204 No Content', list([])]
+    ]) {
+      answer = send
+      const result = await client.callTool({ name, arguments: {} })
+      t.strictSame([result.content[0].text, result.structuredContent, result.isError], [shown, structuredContent, undefined])
+    }
+    t.equal(app.lines.filter(({ msg }) => msg === 'MCP route answered outside its response schema').length, 1)
+  })
+
+  t.test(`${setup.name}: a route reports progress and asks`, async (t) => {
+    let runs = 0
+    const { app } = await routesApp(t, (app) => app.post('/ask', tool('ask', { response: { 200: object({ name: STRING }) } }), async ({ mcpCall }) => {
+      await mcpCall.progress(++runs)
+      return (await mcpCall.elicit('Name?', object({ name: STRING }))).content
+    }), { typed: { sessions: {} } })
+    const client = await connectAnswering(t, setup, await listen(t, app), () => accept({ name: 'Ada' }))
+    const steps = []
+    t.equal(await callText(client, 'ask', {}, { onprogress: ({ progress }) => steps.push(progress) }), '{"name":"Ada"}')
+    t.equal(runs, 2)
+    t.ok(steps.includes(2))
+    t.strictSame(app.lines.filter(({ level }) => level >= 50).map(({ msg }) => msg), ['elicit() has stopped this run to ask the client.'])
+  })
+}
+
+t.test('an answer over the limit is cut off, and its source is closed', async (t) => {
+  const endless = new Readable({ read () { this.push('x'.repeat(7)) } })
+  let closed
+  const { text } = await routesApp(t, (app) => app
+    .get('/size/:n', tool('size'), ({ params }) => 'x'.repeat(params.n))
+    .get('/endless', tool('endless'), () => endless)
+    .post('/raw', tool('raw', { body: object({}) }), (request, reply) => {
+      const timer = setInterval(() => reply.raw.write('x'.repeat(60)), 1)
+      closed = once(request.raw, 'close').then(() => clearInterval(timer))
+      reply.hijack()
+    }), { maxResponseBytes: 100 })
+  t.equal((await text('size', { n: '100' })).length, 100)
+  for (const [name, args] of [['size', { n: '101' }], ['endless'], ['raw']]) {
+    t.equal(await text(name, args), 'The route has run, but its answer is over the limit of 100 bytes.')
+  }
+  await Promise.all([closed, until(() => endless.destroyed)])
+})
+
+t.test('cancelling', async (t) => {
+  /** Calls a route and disconnects once `probe.reached` is set. Returns when the call has ended. */
+  async function cancel (t, probe, handler, options) {
+    const { app } = await routesApp(t, (app) => app.get('/a', tool('a'), handler), options)
+    app.addHook('onRequest', async ({ url }, { raw }) => { if (url === '/mcp') raw.once('close', () => setImmediate(() => { probe.isOver = true })) })
+    const { drop } = start(await listen(t, app), modern('tools/call', { name: 'a' }))
+    await until(() => probe.reached)
+    drop()
+    await until(() => probe.isOver)
+    return app
+  }
+  const held = (probe) => new Promise((resolve) => Object.assign(probe, { reached: true, release: resolve }))
+
+  t.test('reaches a route that waits, and drops what it sends later', async (t) => {
+    for (const late of [{ a: 1 }, new PassThrough()]) {
+      const probe = {}
+      const app = await cancel(t, probe, (request) => {
+        probe.signals = [request.mcpCall.signal, request.signal]
+        return held(probe)
+      })
+      t.strictSame(probe.signals.map(({ aborted }) => aborted), [true, true])
+      probe.release(late)
+      await until(() => late.destroyed ?? app.lines.some(({ msg, mcpReqId }) => mcpReqId && msg === 'request completed'))
+      t.strictSame(app.lines.filter(({ level }) => level >= 50), [])
+    }
+  })
+
+  t.test('closes a stream, whether or not it has begun', async (t) => {
+    for (const first of ['', 'a']) {
+      const probe = {}
+      const stream = new PassThrough()
+      stream.write(first)
+      await cancel(t, probe, () => { probe.reached = true; return stream })
+      t.ok(await until(() => stream.destroyed))
+    }
+  })
+
+  t.test('keeps a request that waits in an earlier hook from its handler', async (t) => {
+    const probe = {}
+    const before = (app) => app.addHook('onRequest', async ({ url }, reply) => {
+      if (url !== '/a') return
+      probe.response = reply.raw
+      await held(probe)
+    })
+    await cancel(t, probe, () => t.fail('the handler ran'), { before })
+    probe.release()
+    t.ok(await until(() => probe.response.destroyed))
+  })
+})
