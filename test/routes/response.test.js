@@ -66,7 +66,7 @@ t.test('the output schema that each form of response schema gives', async (t) =>
     [{ 200: a, 201: a }, { type: 'object', anyOf: [{ $ref: '#/$defs/response_1' }, { $ref: '#/$defs/response_2' }], $defs: { response_1: a, response_2: a } }],
     [{ 200: object({ a: { ...STRING, enum: ['x'], format: 'email' }, b: { const: 1 }, c: { allOf: [a], nullable: true } }, { required: ['a'], additionalProperties: false }) },
       object({ a: { ...STRING, examples: ['x'] }, b: { examples: [1] }, c: { anyOf: [{ allOf: [a] }, { type: 'null' }] } })],
-    ...[{ 200: STRING }, { 200: {} }, { 200: json(a, 'text/csv') }, { 200: a, 202: STRING }, { 200: { anyOf: [a, STRING] } }, { default: a }].map((it) => [it])
+    ...[{ 200: STRING }, { 200: {} }, { 200: { description: 'Anything' } }, { 200: json(a, 'text/csv') }, { 200: a, 202: STRING }, { 200: { anyOf: [a, STRING] } }, { default: a }].map((it) => [it])
   ]
   const { tools } = await routesApp(t, (app) => cases.forEach(([response], index) => app.get(`/${index}`, tool(`t${index}`, { response }), () => ({}))))
   const listed = await tools()
