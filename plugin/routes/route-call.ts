@@ -4,8 +4,8 @@ import type { Readable } from 'node:stream'
 import type {
   FastifyInstance, FastifyReply, FastifyRequest, InjectOptions, LightMyRequestResponse, RouteOptions
 } from 'fastify'
-import type { TypedContext } from '../../types/typed.js'
 import type { JsonObject } from '../protocol/json.js'
+import type { HandlerContext } from '../typed/context.js'
 import type { Headers } from './headers.js'
 
 export interface RouteRequest {
@@ -28,14 +28,15 @@ export class CallRefused extends Error {}
 
 /**
  * `inject` has no option for data of one's own, but light-my-request keeps the object of its
- * `simulate` option on the raw request. No bytes from a socket can make a key of this map.
+ * `simulate` option on the raw request. No bytes from a socket can put a symbol there.
  * If that field ever moves, every test of a call fails.
  */
-const calls = new WeakMap<object, RouteCall>()
+const kCall = Symbol('fastify-mcp-era.routeCall')
+
+interface Injected { _lightMyRequest?: { simulate: { [kCall]?: RouteCall } } }
 
 function callOf (raw: object): RouteCall | undefined {
-  const { _lightMyRequest: injected } = raw as { _lightMyRequest?: { simulate: object } }
-  return injected && calls.get(injected.simulate)
+  return (raw as Injected)._lightMyRequest?.simulate[kCall]
 }
 
 /** Gives the app `request.mcpCall`, and the hook that stops a call at any route but its own. */
@@ -75,25 +76,32 @@ export class RouteCall {
 
   constructor (
     readonly route: RouteOptions,
-    readonly context: TypedContext,
+    readonly context: HandlerContext,
     private readonly request: RouteRequest,
     private readonly maxBytes: number
   ) {}
 
   run (app: FastifyInstance): Promise<RouteResponse> {
     return new Promise((resolve, reject) => {
-      const { signal, request: { socket: { remoteAddress } } } = this.context
-      signal.throwIfAborted()
+      const { call, request: { socket: { remoteAddress } } } = this.context
+      if (call.isAborted) throw new CallRefused('The call was cancelled.')
       this.#reject = reject
-      signal.addEventListener('abort', () => this.#stop(signal.reason))
+      // Unlike `signal`, this costs nothing for a call that is not cancelled.
+      call.onAbort = (reason) => this.#stop(new CallRefused(reason))
 
       const { method, url, headers, payload } = this.request
-      const simulate = {}
-      calls.set(simulate, this)
-      // As a stream, the response can be cut off. `inject` would gather any amount of it.
-      const settings = { simulate, payloadAsStream: true, validate: false }
-      const options = { method, url, headers, payload, remoteAddress, ...settings }
-      app.inject(options as InjectOptions, (error, response) => {
+      const options = {
+        method,
+        url,
+        headers,
+        payload,
+        remoteAddress,
+        simulate: { [kCall]: this },
+        // As a stream, the response can be cut off. `inject` would gather any amount of it.
+        payloadAsStream: true,
+        validate: false
+      }
+      app.inject(options as object as InjectOptions, (error, response) => {
         if (error) this.#stop(error)
         else this.#read(response as LightMyRequestResponse, resolve)
       })

@@ -4,6 +4,7 @@ import type { RouteToolDefinition, RouteToolsOptions } from '../../types/routes.
 import type { ObjectSchema, ToolResult } from '../../types/typed.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { toolFailure } from '../session/explain-error.js'
+import type { HandlerContext } from '../typed/context.js'
 import type { SharedSchemas } from '../typed/schema/references.js'
 import { carriedHeaders } from './headers.js'
 import { describeInput } from './input.js'
@@ -30,16 +31,17 @@ const HINTS: Record<string, RouteToolDefinition['annotations']> = {
 
 export function addRouteTool (route: MarkedRoute, settings: Required<RouteToolsOptions>): void {
   const { instance, options } = route
+  const { server, forwardHeaders, maxResponseBytes } = settings
   const { name: ownName, input, output: ownOutput, ...own } = definitionOf(options)
   const schema = objectOrEmpty(options.schema)
   const shared = instance.getSchemas()
-  const target = targetOf(route, input, carriedHeaders(settings.forwardHeaders), shared)
+  const target = targetOf(route, input, carriedHeaders(forwardHeaders), shared)
   const { method } = target
   const output = ownOutput === undefined ? describeOutput(schema.response, shared) : undefined
   const name = ownName ?? schema.operationId ?? defaultName(target)
   if (typeof name !== 'string') throw new Error('its name must be a string.')
 
-  settings.server.tool(name, {
+  server.tool(name, {
     title: schema.summary as string | undefined,
     description: (schema.description ?? schema.summary ?? `${method} ${options.url}`) as string,
     ...own,
@@ -49,7 +51,7 @@ export function addRouteTool (route: MarkedRoute, settings: Required<RouteToolsO
   }, async (args, context) => {
     try {
       const request = buildRequest(target, args as JsonObject, context.request)
-      const call = new RouteCall(options, context, request, settings.maxResponseBytes)
+      const call = new RouteCall(options, context as HandlerContext, request, maxResponseBytes)
       const response = await call.run(instance)
       return toResult(response, request.url, output, context.request.log) as ToolResult
     } catch (error) {

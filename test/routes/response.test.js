@@ -133,8 +133,8 @@ t.test('an answer over the limit is cut off, and its source is closed', async (t
 
 t.test('cancelling', async (t) => {
   /** Calls a route and disconnects once `probe.reached` is set. Returns when the call has ended. */
-  async function cancel (t, probe, handler, options) {
-    const { app } = await routesApp(t, (app) => app.get('/a', tool('a'), handler), options)
+  async function cancel (t, probe, handler, { visible, before } = {}) {
+    const { app } = await routesApp(t, (app) => app.get('/a', tool('a', {}, { visible }), handler), { before })
     app.addHook('onRequest', async ({ url }, { raw }) => { if (url === '/mcp') raw.once('close', () => setImmediate(() => { probe.isOver = true })) })
     const { drop } = start(await listen(t, app), modern('tools/call', { name: 'a' }))
     await until(() => probe.reached)
@@ -166,6 +166,14 @@ t.test('cancelling', async (t) => {
       await cancel(t, probe, () => { probe.reached = true; return stream })
       t.ok(await until(() => stream.destroyed))
     }
+  })
+
+  t.test('before the request is made, makes none', async (t) => {
+    const probe = {}
+    const app = await cancel(t, probe, () => t.fail('the handler ran'), { visible: () => held(probe) })
+    probe.release(true)
+    await app.inject('/later')
+    t.strictSame(app.lines.flatMap(({ req }) => req?.url ?? []), ['/mcp', '/later'])
   })
 
   t.test('keeps a request that waits in an earlier hook from its handler', async (t) => {
