@@ -20,8 +20,6 @@ export function headersFrom (caller: FastifyRequest, names: readonly string[]): 
   const { headers: given } = caller
   const headers: Headers = {
     accept: 'application/json, */*;q=0.8',
-    // Unless it is named, `inject` makes one up.
-    'user-agent': undefined,
     // HTTP/2 has this in place of `host`.
     host: given[':authority'] ?? 'localhost'
   }

@@ -48,7 +48,8 @@ function expanded (schema: unknown): unknown {
 /** The one type that a schema's values have, if there is one. */
 function typeOf (schema: unknown, root: JsonObject): unknown {
   for (const { type, properties, anyOf, oneOf } of conjuncts(schema, root)) {
-    if (type !== undefined || properties !== undefined) return type ?? 'object'
+    if (type !== undefined) return type
+    if (properties !== undefined) return 'object'
     const branches = anyOf ?? oneOf
     if (!Array.isArray(branches)) continue
     const types = new Set(branches.map((branch) => typeOf(branch, root)))

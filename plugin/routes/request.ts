@@ -16,7 +16,7 @@ export interface Target {
   headerNames: string[]
 }
 
-/** Every URL parser resolves these, however they are encoded. */
+/** A hook or a proxy that parses the URL would resolve these, however they are encoded. */
 const DOT_SEGMENT = /\/\.\.?(\/|$)/
 const LONE_SURROGATE = /\p{Surrogate}/u
 
@@ -56,8 +56,13 @@ export function buildRequest (
   const headers = headersFrom(caller, target.headerNames)
   const version = target.options.constraints?.version
   if (version !== undefined) headers['accept-version'] = version
-  const payload = JSON.stringify(hasBodyFields ? Object.fromEntries(fields) : body)
-  if (payload !== undefined) headers['content-type'] = target.contentType
+  if (hasBodyFields) body = Object.fromEntries(fields)
+  let payload: Buffer | undefined
+  if (body !== undefined) {
+    payload = Buffer.from(JSON.stringify(body))
+    headers['content-type'] = target.contentType
+    headers['content-length'] = String(payload.length)
+  }
   const path = fillPath(target.path, params)
   checkRouting(target, path, params, headers.host as string)
   const url = query.length === 0 ? path : `${path}?${query.join('&')}`

@@ -16,8 +16,8 @@ const MAX_ERROR_LENGTH = 2000
 export function toResult (
   response: RouteResponse, url: string, output: CompiledSchema | undefined, log: FastifyBaseLogger
 ): JsonObject {
-  const { status, headers, body } = response
-  const type = String(headers['content-type'] ?? '').replace(/\s*;.*/, '').toLowerCase()
+  const { status, location, body } = response
+  const type = String(response.type ?? '').replace(/\s*;.*/, '').toLowerCase()
   const text = TEXT_TYPE.test(type) && isUtf8(body) ? body.toString() : undefined
   const value = text !== undefined && JSON_TYPE.test(type) ? parsed(text) : undefined
   const statusLine = `${status} ${STATUS_CODES[status] ?? ''}`.trim()
@@ -25,7 +25,7 @@ export function toResult (
   if (status >= 300) {
     const { message } = objectOrEmpty(value)
     const said = typeof message === 'string' ? message : text
-    const detail = status < 400 ? headers.location : said
+    const detail = status < 400 ? location as string | undefined : said
     const problem = detail ? `${statusLine}: ${clip(detail, MAX_ERROR_LENGTH)}` : statusLine
     if (status >= 500) throw new Error(problem)
     return toolFailure(problem)

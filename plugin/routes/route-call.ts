@@ -1,42 +1,32 @@
 // Runs a route's request in this process, and lets only that request see the tool's context.
-import type { IncomingMessage, ServerResponse } from 'node:http'
-import type { Readable } from 'node:stream'
-import type {
-  FastifyInstance, FastifyReply, FastifyRequest, InjectOptions, LightMyRequestResponse, RouteOptions
-} from 'fastify'
+import type { IncomingMessage } from 'node:http'
+import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
 import type { JsonObject } from '../protocol/json.js'
 import type { HandlerContext } from '../typed/context.js'
-import type { Headers } from './headers.js'
+import {
+  LocalRequest, LocalResponse, type RequestData, type ResponseReader
+} from './local-http.js'
 
-export interface RouteRequest {
-  method: string
-  url: string
-  headers: Headers
-  payload: string | undefined
+export interface RouteRequest extends RequestData {
   /** Members of `request.query` that the text of a URL cannot express. */
   exactQuery: JsonObject | undefined
 }
 
 export interface RouteResponse {
   status: number
-  headers: LightMyRequestResponse['headers']
+  type: unknown
+  location: unknown
   body: Buffer
 }
 
 /** Why a call got no response from its route, in words for the model. */
 export class CallRefused extends Error {}
 
-/**
- * `inject` has no option for data of one's own, but light-my-request keeps the object of its
- * `simulate` option on the raw request. No bytes from a socket can put a symbol there.
- * If that field ever moves, every test of a call fails.
- */
+/** No bytes from a socket can put a symbol on a raw request. */
 const kCall = Symbol('fastify-mcp-era.routeCall')
 
-interface Injected { _lightMyRequest?: { simulate: { [kCall]?: RouteCall } } }
-
 function callOf (raw: object): RouteCall | undefined {
-  return (raw as Injected)._lightMyRequest?.simulate[kCall]
+  return (raw as { [kCall]?: RouteCall })[kCall]
 }
 
 /** Gives the app `request.mcpCall`, and the hook that stops a call at any route but its own. */
@@ -60,18 +50,21 @@ export function watchArrivals (instance: FastifyInstance, route: RouteOptions): 
   route.childLoggerFactory = function (logger, bindings, options, raw) {
     const call = callOf(raw)
     if (call?.route === route) {
-      call.arrive(raw)
+      call.hasArrived = true
       bindings.mcpReqId = call.context.request.id
     }
     return createLogger.call(this, logger, bindings, options, raw)
   }
 }
 
-/** One request to a route, from `inject` to the last byte of its response. */
-export class RouteCall {
+/** One request to a route, up to the last byte of its response. */
+export class RouteCall implements ResponseReader {
   hasArrived = false
-  #isOver = false
-  #response: ServerResponse | undefined
+  readonly #raw: LocalRequest
+  readonly #response: LocalResponse
+  readonly #chunks: Uint8Array[] = []
+  #size = 0
+  #resolve!: (response: RouteResponse) => void
   #reject!: (error: unknown) => void
 
   constructor (
@@ -79,90 +72,61 @@ export class RouteCall {
     readonly context: HandlerContext,
     private readonly request: RouteRequest,
     private readonly maxBytes: number
-  ) {}
+  ) {
+    this.#raw = Object.assign(new LocalRequest(request, context.request.socket), { [kCall]: this })
+    this.#response = new LocalResponse(this.#raw, this)
+  }
 
   run (app: FastifyInstance): Promise<RouteResponse> {
     return new Promise((resolve, reject) => {
-      const { call, request: { socket: { remoteAddress } } } = this.context
+      const { call } = this.context
       if (call.isAborted) throw new CallRefused('The call was cancelled.')
+      this.#resolve = resolve
       this.#reject = reject
       // Unlike `signal`, this costs nothing for a call that is not cancelled.
-      call.onAbort = (reason) => this.#stop(new CallRefused(reason))
-
-      const { method, url, headers, payload } = this.request
-      const options = {
-        method,
-        url,
-        headers,
-        payload,
-        remoteAddress,
-        simulate: { [kCall]: this },
-        // As a stream, the response can be cut off. `inject` would gather any amount of it.
-        payloadAsStream: true,
-        validate: false
-      }
-      app.inject(options as object as InjectOptions, (error, response) => {
-        if (error) this.#stop(error)
-        else this.#read(response as LightMyRequestResponse, resolve)
-      })
+      call.onAbort = (reason) => this.#response.destroy(new CallRefused(reason))
+      this.#raw.on('error', (error) => this.#response.destroy(error))
+      app.routing(this.#raw as unknown as IncomingMessage, this.#response)
     })
-  }
-
-  arrive (raw: IncomingMessage): void {
-    this.hasArrived = true
-    // A socket that has closed has no address, which `inject` would turn into 127.0.0.1.
-    const { remoteAddress, encrypted } = this.context.request.socket as
-      { remoteAddress?: string, encrypted?: boolean }
-    Object.assign(raw.socket, { remoteAddress, encrypted })
   }
 
   /** Whether the request may go on. If not, it has been dropped. */
   admit (request: FastifyRequest, reply: FastifyReply): boolean {
-    this.#response = reply.raw
-    if (this.hasArrived && !this.#isOver) {
+    if (this.hasArrived && !this.#response.destroyed) {
       Object.assign(request.query as object, this.request.exactQuery)
       return true
     }
-    reply.hijack().raw.destroy()
-    this.#stop(this.#misrouted())
+    reply.hijack().raw.destroy(this.#misrouted())
     return false
   }
 
-  #read (response: LightMyRequestResponse, resolve: (response: RouteResponse) => void): void {
-    this.#response = response.raw.res
-    const stream = response.stream().on('error', (error) => this.#stop(error))
-    // A hook that was added before the plugin's own has answered.
-    if (this.#isOver || !this.hasArrived) {
-      response.raw.res.destroy()
-      return this.#stop(this.#misrouted())
+  onData (chunk: Uint8Array): void {
+    this.#size += chunk.length
+    if (this.#size <= this.maxBytes) {
+      this.#chunks.push(chunk)
+      return
     }
-    const chunks: Buffer[] = []
-    let size = 0
-    stream.on('data', (chunk: Buffer) => {
-      size += chunk.length
-      if (size <= this.maxBytes) return chunks.push(chunk)
-      stream.destroy()
-      this.#stop(new CallRefused(`The route has run, but its answer is over the limit of ${
-        this.maxBytes} bytes.`))
-    })
-    stream.on('end', () => {
-      this.#isOver = true
-      const { statusCode: status, headers } = response
-      resolve({ status, headers, body: Buffer.concat(chunks) })
+    const problem = `The route has run, but its answer is over the limit of ${this.maxBytes} bytes.`
+    this.#response.destroy(new CallRefused(problem))
+  }
+
+  onEnd (): void {
+    // A hook that was added before the plugin's own has answered for another route.
+    if (!this.hasArrived) return this.#reject(this.#misrouted())
+    const response = this.#response
+    this.#resolve({
+      status: response.statusCode,
+      type: response.getHeader('content-type'),
+      location: response.getHeader('location'),
+      body: Buffer.concat(this.#chunks)
     })
   }
 
   /** Ends the call at once. To the route, it looks as if its client had disconnected. */
-  #stop (error: unknown): void {
-    if (this.#isOver) return
-    this.#isOver = true
+  onDestroy (error = new Error('The route closed its response before the end.')): void {
     this.#reject(error)
-    const response = this.#response
-    if (response === undefined || response.destroyed) return
-    // Fastify would wait forever for a destroyed response to close, and keep a late stream open.
-    response.on('pipe', (source: Readable) => source.destroy()).destroy()
-    // The `destroy` of an injected request does nothing once its body has been read.
-    Object.assign(response.req, { aborted: true }).emit('close')
+    this.#raw.aborted = true
+    this.#raw.destroy()
   }
 
   #misrouted (): CallRefused {

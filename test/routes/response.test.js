@@ -28,6 +28,8 @@ t.test('each kind of response', async (t) => {
     [(reply) => reply.type('audio/wav').send(BYTES), { content: [{ type: 'audio', data, mimeType: 'audio/wav' }] }],
     [(reply) => reply.type('text/csv').send(BYTES), blob('text/csv')],
     [(reply) => { reply.hijack().raw.end(BYTES) }, blob('application/octet-stream')],
+    [() => new Response('web', { status: 201 }), textResult('web')],
+    [(reply) => reply.trailer('x-sum', async () => '1').send('body'), textResult('body')],
     [(reply) => reply.code(204).send(), textResult('204 No Content')],
     [(reply) => reply.redirect('/b'), failure('302 Found: /b')],
     [(reply) => reply.code(499).send(), failure('499')],
@@ -40,14 +42,33 @@ t.test('each kind of response', async (t) => {
   }
 })
 
+t.test('a route can use the raw request and response', async (t) => {
+  const events = []
+  const { text } = await routesApp(t, (app) => app.get('/a', tool('a'), async ({ raw: request }, reply) => {
+    const { raw } = reply.hijack()
+    request.socket.setTimeout(0).setNoDelay(true).setKeepAlive(true)
+    for (const name of ['finish', 'close']) raw.on(name, () => events.push(name))
+    const buffer = Buffer.from('a')
+    await new Promise((resolve) => raw.write(buffer, resolve))
+    await new Promise((resolve) => raw.write(buffer.fill('b'), undefined, resolve))
+    raw.write('63', 'hex')
+    raw.write(request.rawHeaders[0])
+    raw.end(() => events.push('ended')).end('late')
+  }))
+  t.equal(await text('a'), 'abcaccept')
+  t.strictSame(events, ['finish', 'ended', 'close'])
+})
+
 t.test('a 5xx and a broken response are logged, and follow exposeErrors', async (t) => {
   const declare = (app) => app
     .get('/a', tool('a'), () => { throw new Error('secret') })
     .get('/b', tool('b'), (_request, reply) => { reply.hijack().raw.destroy(new Error('secret')) })
+    .get('/d', tool('d'), (_request, reply) => { reply.hijack().raw.end(1) })
+    .get('/e', tool('e'), ({ raw }) => { raw.destroy(new Error('secret')) })
     .get('/c', tool('c'), () => Readable.from((async function * () { yield 'a'; throw new Error('secret') })()))
   const masked = await routesApp(t, declare)
-  for (const name of 'abc') t.strictSame(bare(await masked.call(name)), failure('Internal error.'))
-  t.equal(masked.app.lines.filter(({ msg }) => msg === 'MCP handler failed').length, 3)
+  for (const name of 'abcde') t.strictSame(bare(await masked.call(name)), failure('Internal error.'))
+  t.equal(masked.app.lines.filter(({ msg }) => msg === 'MCP handler failed').length, 5)
   const exposed = await routesApp(t, declare, { typed: { exposeErrors: true } })
   t.equal(await exposed.text('a'), '500 Internal Server Error: secret')
 })
@@ -61,6 +82,7 @@ t.test('the output schema that each form of response schema gives', async (t) =>
     [{ 200: json(a, '*/*') }, a],
     [{ 201: { a: STRING } }, a],
     [{ 200: { properties: a.properties } }, a],
+    [{ 200: { allOf: [a] } }, { allOf: [a], type: 'object' }],
     [{ 200: { type: 'array', items: a, minItems: 1 } }, { type: 'array', items: a }],
     [{ 200: { oneOf: [a, a] } }, { anyOf: [a, a], type: 'object' }],
     [{ 200: a, 201: a }, { type: 'object', anyOf: [{ $ref: '#/$defs/response_1' }, { $ref: '#/$defs/response_2' }], $defs: { response_1: a, response_2: a } }],
@@ -145,7 +167,7 @@ t.test('cancelling', async (t) => {
   const held = (probe) => new Promise((resolve) => Object.assign(probe, { reached: true, release: resolve }))
 
   t.test('reaches a route that waits, and drops what it sends later', async (t) => {
-    for (const late of [{ a: 1 }, new PassThrough()]) {
+    for (const late of [Buffer.from('a'), new PassThrough()]) {
       const probe = {}
       const app = await cancel(t, probe, (request) => {
         probe.signals = [request.mcpCall.signal, request.signal]
@@ -153,7 +175,8 @@ t.test('cancelling', async (t) => {
       })
       t.strictSame(probe.signals.map(({ aborted }) => aborted), [true, true])
       probe.release(late)
-      await until(() => late.destroyed ?? app.lines.some(({ msg, mcpReqId }) => mcpReqId && msg === 'request completed'))
+      await app.inject('/later')
+      await until(() => late.destroyed ?? true)
       t.strictSame(app.lines.filter(({ level }) => level >= 50), [])
     }
   })
