@@ -1,9 +1,9 @@
 import { once } from 'node:events'
 import { PassThrough, Readable } from 'node:stream'
 import t from 'tap'
-import { accept, connectAnswering } from '../support/asking.js'
+import { accept, CAN_ASK, connectAnswering } from '../support/asking.js'
 import { callText, CLIENTS, connect } from '../support/clients.js'
-import { listen, start, until } from '../support/http.js'
+import { listen, send, start, until } from '../support/http.js'
 import { modern, text as textResult } from '../support/messages.js'
 import { INTEGER, object, routesApp, STRING, tool } from '../support/routes.js'
 
@@ -16,7 +16,7 @@ t.test('each kind of response', async (t) => {
   const blob = (mimeType) => ({ content: [{ type: 'resource', resource: { uri: 'route:/a', mimeType, blob: data } }] })
   let answer
   const { call } = await routesApp(t, (app) => app.get('/a', tool('a'), (_request, reply) => answer(reply)))
-  for (const [send, expected] of [
+  for (const [respond, expected] of [
     [() => ({ a: 1 }), { ...textResult('{"a":1}'), structuredContent: { a: 1 } }],
     [() => [1], { ...textResult('[1]'), structuredContent: [1] }],
     [() => null, textResult('null')],
@@ -37,8 +37,8 @@ t.test('each kind of response', async (t) => {
     [(reply) => reply.code(400).send('x'.repeat(3000)), failure(`400 Bad Request: ${'x'.repeat(2000)}…`)],
     [() => { throw Object.assign(new Error('Not yours'), { statusCode: 403 }) }, failure('403 Forbidden: Not yours')]
   ]) {
-    answer = send
-    t.strictSame(bare(await call('a')), expected, String(send))
+    answer = respond
+    t.strictSame(bare(await call('a')), expected, String(respond))
   }
 })
 
@@ -90,7 +90,7 @@ t.test('the output schema that each form of response schema gives', async (t) =>
       object({ a: { ...STRING, examples: ['x'] }, b: { examples: [1] }, c: { anyOf: [{ allOf: [a] }, { type: 'null' }] } })],
     ...[{ 200: STRING }, { 200: {} }, { 200: { description: 'Anything' } }, { 200: json(a, 'text/csv') }, { 200: a, 202: STRING }, { 200: { anyOf: [a, STRING] } }, { default: a }].map((it) => [it])
   ]
-  const { tools } = await routesApp(t, (app) => cases.forEach(([response], index) => app.get(`/${index}`, tool(`t${index}`, { response }), () => ({}))))
+  const { tools } = await routesApp(t, (app) => cases.forEach(([response], index) => app.get(`/${index}`, { ...tool(`t${index}`, { response }), serializerCompiler: () => JSON.stringify }, () => ({}))))
   const listed = await tools()
   cases.forEach(([response, expected], index) => t.strictSame(listed[`t${index}`].outputSchema, expected, JSON.stringify(response)))
 })
@@ -105,7 +105,7 @@ for (const setup of CLIENTS) {
     const client = await connect(t, setup, await listen(t, app))
     await client.listTools()
     const list = (value) => setup.era === 'modern' ? value : { result: value }
-    for (const [name, send, shown, structuredContent] of [
+    for (const [name, respond, shown, structuredContent] of [
       ['one', () => ({ id: '1', state: 'odd', mail: null, password: 'p' }), '{"id":1,"state":"odd","mail":""}', { id: 1, state: 'odd', mail: '' }],
       ['one', (reply) => reply.code(202).send({ job: 1 }), '{"job":1}', { job: 1 }],
       ['one', (reply) => reply.code(202).send({ id: 'later' }), '{"id":"later"}', {}],
@@ -113,7 +113,7 @@ for (const setup of CLIENTS) {
       ['all', () => [{ id: 1, password: 'p' }], '[{"id":1}]', list([{ id: 1 }])],
       ['all', (reply) => reply.code(204).send(), '204 No Content', list([])]
     ]) {
-      answer = send
+      answer = respond
       const result = await client.callTool({ name, arguments: {} })
       t.strictSame([result.content[0].text, result.structuredContent, result.isError], [shown, structuredContent, undefined])
     }
@@ -137,29 +137,36 @@ for (const setup of CLIENTS) {
 
 t.test('an answer over the limit is cut off, and its source is closed', async (t) => {
   const endless = new Readable({ read () { this.push('x'.repeat(7)) } })
-  let closed
+  let closed, isWebCancelled
+  const web = new ReadableStream({ pull: (controller) => controller.enqueue(BYTES), cancel: () => { isWebCancelled = true } })
   const { text } = await routesApp(t, (app) => app
     .get('/size/:n', tool('size'), ({ params }) => 'x'.repeat(params.n))
     .get('/endless', tool('endless'), () => endless)
+    .get('/web', tool('web'), () => web)
     .post('/raw', tool('raw', { body: object({}) }), (request, reply) => {
       const timer = setInterval(() => reply.raw.write('x'.repeat(60)), 1)
       closed = once(request.raw, 'close').then(() => clearInterval(timer))
       reply.hijack()
     }), { maxResponseBytes: 100 })
   t.equal((await text('size', { n: '100' })).length, 100)
-  for (const [name, args] of [['size', { n: '101' }], ['endless'], ['raw']]) {
+  for (const [name, args] of [['size', { n: '101' }], ['endless'], ['web'], ['raw']]) {
     t.equal(await text(name, args), 'The route has run, but its answer is over the limit of 100 bytes.')
   }
-  await Promise.all([closed, until(() => endless.destroyed)])
+  await Promise.all([closed, until(() => endless.destroyed && isWebCancelled)])
 })
 
 t.test('cancelling', async (t) => {
   /** Calls a route and disconnects once `probe.reached` is set. Returns when the call has ended. */
-  async function cancel (t, probe, handler, { visible, before } = {}) {
-    const { app } = await routesApp(t, (app) => app.get('/a', tool('a', {}, { visible }), handler), { before })
+  async function cancel (t, probe, handler, { confirm, before } = {}) {
+    const { app } = await routesApp(t, (app) => app.get('/a', tool('a', {}, { confirm }), handler), { before })
     app.addHook('onRequest', async ({ url }, { raw }) => { if (url === '/mcp') raw.once('close', () => setImmediate(() => { probe.isOver = true })) })
-    const { drop } = start(await listen(t, app), modern('tools/call', { name: 'a' }))
+    const url = await listen(t, app)
+    const request = (more) => modern('tools/call', { name: 'a', ...more }, { capabilities: CAN_ASK })
+    const { inputRequests, requestState } = confirm ? (await send(url, request())).last.result : {}
+    const retry = confirm && { requestState, inputResponses: { [Object.keys(inputRequests)[0]]: accept({}) } }
+    const { drop } = start(url, request(retry))
     await until(() => probe.reached)
+    probe.isOver = false
     drop()
     await until(() => probe.isOver)
     return app
@@ -193,10 +200,11 @@ t.test('cancelling', async (t) => {
 
   t.test('before the request is made, makes none', async (t) => {
     const probe = {}
-    const app = await cancel(t, probe, () => t.fail('the handler ran'), { visible: () => held(probe) })
-    probe.release(true)
+    let runs = 0
+    const app = await cancel(t, probe, () => t.fail('the handler ran'), { confirm: () => ++runs === 1 ? 'Sure?' : held(probe) })
+    probe.release('Sure?')
     await app.inject('/later')
-    t.strictSame(app.lines.flatMap(({ req }) => req?.url ?? []), ['/mcp', '/later'])
+    t.strictSame(app.lines.flatMap(({ req }) => req?.url ?? []), ['/mcp', '/mcp', '/later'])
   })
 
   t.test('keeps a request that waits in an earlier hook from its handler', async (t) => {
@@ -210,4 +218,18 @@ t.test('cancelling', async (t) => {
     probe.release()
     t.ok(await until(() => probe.response.destroyed))
   })
+})
+
+t.test('a closing app finishes a call at its route, and refuses one that comes later', async (t) => {
+  const releases = []
+  const hold = () => new Promise((resolve) => releases.push(resolve))
+  const { app } = await routesApp(t, (app) => app.get('/a', tool('a'), hold).get('/b', tool('b', {}, { visible: hold }), () => 'b'), { typed: { exposeErrors: true } })
+  const url = await listen(t, app)
+  const answers = ['a', 'b'].map((name) => send(url, modern('tools/call', { name })))
+  await until(() => releases.length === 2)
+  const closed = app.close()
+  await until(async () => (await send(url, { method: 'GET' })).status === 503)
+  for (const release of releases) release(true)
+  t.strictSame((await Promise.all(answers)).map(({ last }) => last.result.content[0].text), ['true', '503 Service Unavailable: Service Unavailable'])
+  await closed
 })
