@@ -1,0 +1,139 @@
+// Runs a route's request in this process, and lets only that request see the tool's context.
+import type { IncomingMessage } from 'node:http'
+import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
+import type { JsonObject } from '../protocol/json.js'
+import type { HandlerContext } from '../typed/context.js'
+import {
+  LocalRequest, LocalResponse, type RequestData, type ResponseReader
+} from './local-http.js'
+
+export interface RouteRequest extends RequestData {
+  /** Members of `request.query` that the text of a URL cannot express. */
+  exactQuery: JsonObject | undefined
+}
+
+export interface RouteResponse {
+  status: number
+  type: unknown
+  location: unknown
+  body: Buffer
+}
+
+/** Why a call got no response from its route, in words for the model. */
+export class CallRefused extends Error {}
+
+/** No bytes from a socket can put a symbol on a raw request. */
+const kCall = Symbol('fastify-mcp-era.routeCall')
+
+function callOf (raw: object): RouteCall | undefined {
+  return (raw as { [kCall]?: RouteCall })[kCall]
+}
+
+/** Gives the app `request.mcpCall`, and the hook that stops a call at any route but its own. */
+export function receiveCalls (app: FastifyInstance): void {
+  if (app.hasRequestDecorator('mcpCall')) return
+  app.decorateRequest('mcpCall', {
+    getter (this: FastifyRequest) {
+      const call = callOf(this.raw)
+      return call?.hasArrived === true ? call.context : null
+    }
+  })
+  app.addHook('onRequest', (request, reply, done) => {
+    const call = callOf(request.raw)
+    if (call === undefined || call.admit(request, reply)) done()
+  })
+}
+
+/** A route's logger factory is the only code of its own that runs before all of its hooks. */
+export function watchArrivals (instance: FastifyInstance, route: RouteOptions): void {
+  const createLogger = route.childLoggerFactory ?? instance.childLoggerFactory
+  route.childLoggerFactory = function (logger, bindings, options, raw) {
+    const call = callOf(raw)
+    if (call?.route === route) {
+      call.hasArrived = true
+      bindings.mcpReqId = call.context.request.id
+    }
+    return createLogger.call(this, logger, bindings, options, raw)
+  }
+}
+
+/** One request to a route, up to the last byte of its response. */
+export class RouteCall implements ResponseReader {
+  hasArrived = false
+  readonly #raw: LocalRequest
+  readonly #response: LocalResponse
+  readonly #chunks: Uint8Array[] = []
+  #size = 0
+  #resolve!: (response: RouteResponse) => void
+  #reject!: (error: unknown) => void
+
+  constructor (
+    readonly route: RouteOptions,
+    readonly context: HandlerContext,
+    private readonly request: RouteRequest,
+    private readonly maxBytes: number
+  ) {
+    this.#raw = Object.assign(new LocalRequest(request, context.request.socket), { [kCall]: this })
+    this.#response = new LocalResponse(this.#raw, this)
+  }
+
+  run (app: FastifyInstance): Promise<RouteResponse> {
+    return new Promise((resolve, reject) => {
+      const { call } = this.context
+      if (call.isAborted) throw new CallRefused('The call was cancelled.')
+      this.#resolve = resolve
+      this.#reject = reject
+      // Unlike `signal`, this costs nothing for a call that is not cancelled.
+      call.onAbort = (reason) => this.#response.destroy(new CallRefused(reason))
+      this.#raw.on('error', (error) => this.#response.destroy(error))
+      app.routing(this.#raw as unknown as IncomingMessage, this.#response)
+    })
+  }
+
+  /** Whether the request may go on. If not, it has been dropped. */
+  admit (request: FastifyRequest, reply: FastifyReply): boolean {
+    if (this.hasArrived && !this.#response.destroyed) {
+      Object.assign(request.query as object, this.request.exactQuery)
+      return true
+    }
+    reply.hijack().raw.destroy(this.#misrouted())
+    return false
+  }
+
+  onData (chunk: Uint8Array): void {
+    this.#size += chunk.length
+    if (this.#size <= this.maxBytes) {
+      this.#chunks.push(chunk)
+      return
+    }
+    const problem = `The route has run, but its answer is over the limit of ${this.maxBytes} bytes.`
+    this.#response.destroy(new CallRefused(problem))
+  }
+
+  onEnd (): void {
+    // A hook that was added before the plugin's own has answered for another route.
+    if (!this.hasArrived) return this.#reject(this.#misrouted())
+    const response = this.#response
+    this.#resolve({
+      status: response.statusCode,
+      type: response.getHeader('content-type'),
+      location: response.getHeader('location'),
+      body: Buffer.concat(this.#chunks)
+    })
+  }
+
+  /** Ends the call at once. To the route, it looks as if its client had disconnected. */
+  onDestroy (error = new Error('The route closed its response before the end.')): void {
+    this.#reject(error)
+    this.#raw.aborted = true
+    this.#raw.destroy()
+  }
+
+  #misrouted (): CallRefused {
+    return misrouted(this.route, 'the app sends this request elsewhere')
+  }
+}
+
+export function misrouted ({ method, url }: RouteOptions, why: string): CallRefused {
+  return new CallRefused(`Not run: the call would not reach ${String(method)} ${url}, as ${why}.`)
+}
