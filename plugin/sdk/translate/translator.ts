@@ -29,6 +29,8 @@ export class Translator implements Connection {
   }
 
   async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
+    // These get "Method not found", whatever the handshake era would say of their params.
+    if (HANDSHAKE_ONLY.has(objectOrEmpty(messages[0]).method as string)) return undefined
     await this.headers.check(messages[0], caller, (params) =>
       this.server.ask(caller, 'tools/list', withoutEnvelope(params)))
     return this.server.connection.admit(messages, caller)
