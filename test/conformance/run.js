@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'
+import { fixture as sdk1 } from './sdk-1-fixture.js'
 import { fixture as sdk } from './sdk-fixture.js'
 import { fixture as typed } from './typed-fixture.js'
 
@@ -17,6 +18,12 @@ if (parseInt(process.versions.node) < 22) {
 /** Why a scenario is left out, if it is. Every other one must pass, scored or not. */
 function outOfScope (scenario) {
   if (scenario.startsWith('tasks-')) return 'not scored; the fixture has no tasks extension'
+}
+
+/** Why a fixture cannot pass a scenario, if that is its only failure. The runner then ends with 1. */
+function inexpressible (legs, checks) {
+  const failures = checks.filter(({ status }) => status === 'FAILURE').map(({ errorMessage }) => errorMessage)
+  if (legs === 'sdk1' && failures.join() === 'inputRequests missing expected key "user_name"') return 'SDK 1.x cannot name the key of an input request'
 }
 
 const ALSO_REQUIRED = { '2025-11-25': [], '2026-07-28': ['http-header-validation', 'http-custom-header-server-validation'] }
@@ -39,16 +46,17 @@ function tell (outcome, line) {
   console.log(`  ${outcome.padEnd(7)} ${line}`)
 }
 
-for (const [legs, fixture] of Object.entries({ sdk, typed })) {
+for (const [legs, fixture] of Object.entries({ sdk, sdk1, typed })) {
   const app = Fastify({ logger: { level: 'error' } }).register(mcpEra, { ...fixture.legs, allowedHosts: ['127.0.0.1', 'localhost'] })
   const url = `${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`
   for (const [revision, required] of Object.entries(ALSO_REQUIRED)) {
     console.log(`${legs} legs, --requirements ${revision}`)
     const { exitCode, results } = await runSuite(url, revision)
-    if (results.size === 0 || exitCode !== 0) tell('failed', `the runner ended with ${exitCode} after ${results.size} scenarios`)
+    const isExcused = [...results.values()].some((checks) => inexpressible(legs, checks))
+    if (results.size === 0 || exitCode !== (isExcused ? 1 : 0)) tell('failed', `the runner ended with ${exitCode} after ${results.size} scenarios`)
     for (const scenario of required) if (!results.has(scenario)) tell('failed', `${scenario}: did not run`)
     for (const [scenario, checks] of results) {
-      const reason = outOfScope(scenario)
+      const reason = outOfScope(scenario) ?? inexpressible(legs, checks)
       const having = (status) => checks.filter((check) => check.status === status)
       const notes = ['FAILURE', 'WARNING', 'SKIPPED'].flatMap(having).map(({ status, id, errorMessage = '' }) => `\n          ${status} ${id} ${errorMessage}`)
       if (reason) tell('skipped', `${scenario}: ${reason}`)
