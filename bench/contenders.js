@@ -1,5 +1,6 @@
 // Every contender answers a call of `add` with the same result, after checking its arguments.
 import { toNodeHandler } from '@modelcontextprotocol/node'
+import { McpServer as McpServer1 } from '@modelcontextprotocol/sdk/server/mcp.js'
 import { createMcpHandler, McpServer } from '@modelcontextprotocol/server'
 import { Type } from '@sinclair/typebox'
 import { Redis } from 'ioredis'
@@ -25,10 +26,10 @@ function route (app, url) {
 }
 
 /** The schemas are made once, which is the SDK's best case. */
-function factory (tools) {
+function factory (tools, Server = McpServer) {
   const schemas = names(tools).map((name) => [name, z.object({ a: z.number(), b: z.number() })])
   return () => {
-    const server = new McpServer(info)
+    const server = new Server(info)
     for (const [name, inputSchema] of schemas) server.registerTool(name, { inputSchema }, add)
     return server
   }
@@ -57,9 +58,9 @@ export const CONTENDERS = {
     for (let index = templates - 1; index >= 0; index--) server.resource(`repo://{owner}/kind_${index}/{id}`, {}, ({ id }) => id)
     app.register(mcpEra, server.legs)
   },
-  sdk (app, { tools, sessions, redisPort }) {
+  sdk (app, { tools, sessions, redisPort, shared, v1 }) {
     const cluster = redisPort && redisCluster(new Redis({ host: '127.0.0.1', port: redisPort, lazyConnect: true }))
-    app.register(mcpEra, sdkServer(factory(tools), { sessions, cluster }).legs)
+    app.register(mcpEra, sdkServer(factory(tools, v1 && McpServer1), { sessions, cluster, shared }).legs)
   },
   recipe (app, { tools }) {
     const handler = toNodeHandler(createMcpHandler(factory(tools)))

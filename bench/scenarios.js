@@ -75,6 +75,20 @@ export const SCENARIOS = [
     contenders: { [RECIPE]: { kind: 'recipe', tools }, [TYPED]: { kind: 'typed', tools }, [SDK]: { kind: 'sdk', tools } },
     ratios: [tools === 50 ? [TYPED, RECIPE, 8, 20] : [TYPED, RECIPE], [SDK, RECIPE]]
   })),
+  ...[[1, 3], [500, 20]].map(([tools, mustIfShared]) => ({
+    name: `existing server, ${tools === 1 ? 'one tool' : `${tools} tools`}`,
+    request: call,
+    expect: sum,
+    processes: tools === 1 ? 2 : 1,
+    contenders: {
+      [RECIPE]: { kind: 'recipe', tools },
+      'SDK 2.x': { kind: 'sdk', tools },
+      'SDK 1.x': { kind: 'sdk', tools, v1: true },
+      'SDK 2.x, shared': { kind: 'sdk', tools, shared: true },
+      'SDK 1.x, shared': { kind: 'sdk', tools, v1: true, shared: true }
+    },
+    ratios: ['SDK 2.x', 'SDK 1.x'].flatMap((name) => [[name, RECIPE, 1, 1.5], [`${name}, shared`, RECIPE, mustIfShared]])
+  })),
   {
     name: 'handshake call',
     request: handshake('tools/call', params()),
