@@ -2,6 +2,7 @@ import { createRequire } from 'node:module'
 import * as imported from '@modelcontextprotocol/server'
 import type { Transport } from '@modelcontextprotocol/server'
 import { serveStdio } from '@modelcontextprotocol/server/stdio'
+import { objectOrEmpty } from '../../protocol/json.js'
 import { CAPABILITIES_KEY, CLAIM_KEY } from '../../protocol/meta.js'
 import type { WholeFrame } from '../../response/sink.js'
 import type { Call } from '../../session/call.js'
@@ -38,6 +39,8 @@ export class SharedConnection implements Connection {
   }
 
   async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
+    // It gets "Method not found", whatever the handshake era would say of its params.
+    if (objectOrEmpty(messages[0]).method === 'initialize') return undefined
     await this.#headers.check(messages[0], caller, (params) =>
       askQuietly(this, this.leg, caller, 'tools/list', params))
     return this.#transport.admit(messages, caller)
