@@ -78,5 +78,19 @@ export const unreadBudget = new Budget(Math.min(LASTING_LIMIT / 6, 256 * MIB))
 /** For the events that sessions keep, so that a broken stream can be resumed. */
 export const eventLogBudget = new Budget(Math.min(LASTING_LIMIT / 12, 128 * MIB))
 
-/** For the calls of sessions that wait for their client to answer a question. */
+/** For the calls that wait for their client to answer a question. */
 export const waitingBudget = new Budget(LASTING_LIMIT / 6)
+
+/** Roughly what a waiting call holds in bytes beside its JSON, with its request and its stream. */
+export const CALL_OVERHEAD = 16 * 1024
+
+/** For JSON kept both as text and parsed, where each small value takes far more than its text. */
+export function heldBytes (json: string): number {
+  const values = json.length - json.replaceAll(/[{[,]/g, '').length
+  return 4 * json.length + 48 * values
+}
+
+/** Of the calls that wait, the largest go first, and among those of a like size, the oldest. */
+export function rankOfWaiting (size: number): number {
+  return -Math.floor(Math.log2(size))
+}

@@ -1,7 +1,7 @@
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { Watcher } from '../session/engine.js'
 import { Notification, type ServerEvent } from '../session/notifier.js'
-import type { HeaderIndex } from './header-index.js'
+import type { HeaderCheck } from './header-index.js'
 
 const LIST_CHANGED = /^notifications\/(tools|prompts|resources)\/list_changed$/
 
@@ -9,16 +9,12 @@ const LIST_CHANGED = /^notifications\/(tools|prompts|resources)\/list_changed$/
 export class Announcements {
   readonly #watchers = new Set<Watcher>()
 
-  constructor (private readonly headers: HeaderIndex) {}
+  constructor (private readonly headers: HeaderCheck) {}
 
   /** Returns the function that removes it again. */
   add (watcher: Watcher): () => void {
     this.#watchers.add(watcher)
     return () => this.#watchers.delete(watcher)
-  }
-
-  isWatched (uri: string): boolean {
-    return [...this.#watchers].some((watcher) => watcher.wants({ kind: 'resource_updated', uri }))
   }
 
   /** Returns whether the message was an announcement. */
@@ -32,7 +28,10 @@ export class Announcements {
   }
 
   end (): void {
-    for (const watcher of this.#watchers) watcher.complete()
+    // A watcher that ends may call this again, which must not go through the others recursively.
+    const watchers = [...this.#watchers]
+    this.#watchers.clear()
+    for (const watcher of watchers) watcher.complete()
   }
 }
 

@@ -4,13 +4,13 @@ import { Refused } from '../endpoint/refuse.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
-import { isRequest, isRequestId } from '../protocol/messages.js'
+import { isRequest } from '../protocol/messages.js'
 import type { Call } from '../session/call.js'
 import type { LegSettings } from '../session/engine.js'
 import type { Guard } from './build.js'
 import { neverRejecting } from './never-rejecting.js'
 
-const RELATED_TASK_KEY = 'io.modelcontextprotocol/related-task'
+export const RELATED_TASK_KEY = 'io.modelcontextprotocol/related-task'
 
 /** Guards a server of which nothing is known but its messages, such as one of SDK 1.x. */
 export class ForeignGuard implements Guard {
@@ -24,13 +24,11 @@ export class ForeignGuard implements Guard {
 
   check (message: unknown): void {
     if (!isRequest(message)) return
-    const { _meta = {}, protocolVersion, capabilities, clientInfo } = objectOrEmpty(message.params)
-    // Every SDK drops a request with any other `_meta`, and its client would wait for ever.
-    const { progressToken = 0, [RELATED_TASK_KEY]: task = { taskId: '' } } = objectOrEmpty(_meta)
-    const namesTask = typeof objectOrEmpty(task).taskId === 'string'
-    if (!isObject(_meta) || !isRequestId(progressToken) || !namesTask) {
+    const { params = {} } = message
+    if (!isReadable(params)) {
       throw new Refused(refusal('invalid-message', 'The request\'s params/_meta is malformed.'))
     }
+    const { protocolVersion, capabilities, clientInfo } = params
     const { name, version } = objectOrEmpty(clientInfo)
     const isComplete = isObject(capabilities) &&
       [protocolVersion, name, version].every((value) => typeof value === 'string')
@@ -43,7 +41,10 @@ export class ForeignGuard implements Guard {
 
   respond (call: Call, response: JSONRPCResponse): void {
     if ('result' in response) return succeed(call, response.result)
-    const { code, message, data } = response.error
+    const { code, message, data } = objectOrEmpty(response.error)
+    if (typeof code !== 'number' || typeof message !== 'string') {
+      return call.fail(new Error('The server\'s response has neither a result nor a valid error.'))
+    }
     // An SDK gives this code to whatever a handler throws, unless that has a number of its own.
     const wasThrown = code === INTERNAL_ERROR || (code >= 0 && code < 1000)
     call.fail(wasThrown ? new Error(message) : new JsonRpcError(code, message, data))
@@ -52,6 +53,15 @@ export class ForeignGuard implements Guard {
   onError (error: unknown): void {
     logServerError(this.settings.log, error)
   }
+}
+
+/** Every SDK drops a message with any other params or result, and would never react to it. */
+export function isReadable (fields: unknown): boolean {
+  const { _meta = {} } = objectOrEmpty(fields)
+  const { progressToken = 0, [RELATED_TASK_KEY]: task = { taskId: '' } } = objectOrEmpty(_meta)
+  const isToken = typeof progressToken === 'string' || Number.isSafeInteger(progressToken)
+  return isObject(fields) && isObject(_meta) && isToken &&
+    typeof objectOrEmpty(task).taskId === 'string'
 }
 
 /** Most of what an SDK reports is a client's doing, such as a late response. */

@@ -1,5 +1,6 @@
 import type { JSONRPCMessage } from '@modelcontextprotocol/server'
 import type { JsonObject } from '../protocol/json.js'
+import { isRequest } from '../protocol/messages.js'
 import type { WholeFrame } from '../response/sink.js'
 import type { Call } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
@@ -9,25 +10,29 @@ import { CallTransport, type TransportPort } from './transport.js'
 
 /** One of the factory's servers in the handshake era, for a session or for a single POST. */
 export class HandshakeConnection implements Connection {
-  private constructor (
-    private readonly transport: CallTransport, private readonly revisions: readonly string[]
-  ) {}
+  private readonly transport: CallTransport
 
   /** `revisions` are those that the server may agree to, oldest first. */
-  static async open (
-    built: BuiltServer, revisions: readonly string[], port: TransportPort | undefined
-  ): Promise<HandshakeConnection> {
-    const transport = new CallTransport(built.guard, port)
+  constructor (
+    private readonly built: BuiltServer, private revisions: readonly string[], port?: TransportPort
+  ) {
+    this.transport = new CallTransport(built.guard, port)
     if (port !== undefined) built.acceptSubscriptions?.()
-    await built.product.connect(transport)
-    const shared = revisions.filter((revision) => transport.revisions?.includes(revision) ?? true)
-    return new HandshakeConnection(transport, shared)
+  }
+
+  async open (): Promise<this> {
+    const { transport } = this
+    await transport.connect(this.built.product)
+    this.revisions = this.revisions.filter((it) => transport.revisions?.includes(it) ?? true)
+    return this
   }
 
   async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
-    if (this.revisions.length > 0) return this.transport.admit(messages, caller)
-    throw new Error('The server\'s supportedProtocolVersions has none of the endpoint\'s ' +
-      'versions.handshake.')
+    if (this.revisions.length === 0 && messages.some(isInitialize)) {
+      throw new Error('The server\'s supportedProtocolVersions has none of the endpoint\'s ' +
+        'versions.handshake.')
+    }
+    return this.transport.admit(messages, caller)
   }
 
   call (call: Call): void {
@@ -48,4 +53,8 @@ export class HandshakeConnection implements Connection {
   close (): void {
     this.transport.closeSoon()
   }
+}
+
+function isInitialize (message: unknown): boolean {
+  return isRequest(message) && message.method === 'initialize'
 }

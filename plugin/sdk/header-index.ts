@@ -1,54 +1,84 @@
+import { createHash } from 'node:crypto'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../server/param-headers.js'
 import type { ServerResponse } from '../session/call-group.js'
 import type { Caller } from '../session/caller.js'
 
-const MAX_TOOLS = 10_000
+const MAX_REMEMBERED = 10_000
 const MAX_PAGES = 1000
 
 type ListTools = (params: JsonObject) => Promise<ServerResponse>
+type HeadersByTool = Map<unknown, ParamHeader[]>
 
-/** Which arguments of a server's tools are repeated in `Mcp-Param-*` headers, by its own list. */
-export class HeaderIndex {
-  readonly #byTool = new Map<unknown, ParamHeader[]>()
+/** Checks `Mcp-Param-*` headers by a server's own list of tools, which costs more than a call. */
+export interface HeaderCheck {
+  /** Throws a refusal if the headers of a `tools/call` do not agree with its `params`. */
+  check (params: JsonObject, caller: Caller, listTools: ListTools): Promise<void>
+  /** The server has announced that its list has changed. */
+  clear (): void
+}
 
-  /** With `isOfManyServers`, one name may stand for a tool that differs from server to server. */
-  constructor (private readonly isOfManyServers = false) {}
+/** For one server that serves many calls. */
+export class HeaderIndex implements HeaderCheck {
+  #byTool: HeadersByTool = new Map()
 
   clear (): void {
-    if (!this.isOfManyServers) this.#byTool.clear()
+    this.#byTool = new Map()
   }
 
-  /** Throws a refusal if a call's headers do not agree with its arguments. */
-  async check (message: unknown, { sent }: Caller, listTools: ListTools): Promise<void> {
-    const { method, params } = objectOrEmpty(message)
-    if (method !== 'tools/call') return
-    const { name, arguments: args, _meta } = objectOrEmpty(params)
-    let declared = this.#byTool.get(name)
-    // Listing costs more than most calls, so it is skipped for a tool that has never had a header.
-    const isInDoubt = this.isOfManyServers && (Boolean(declared?.length) ||
-      Object.keys(sent.headers).some((header) => header.startsWith('mcp-param-')))
-    if (declared === undefined || isInDoubt) declared = await this.#find(name, _meta, listTools)
-    checkParamHeaders(declared, args, sent.headers)
-  }
-
-  async #find (name: unknown, _meta: unknown, listTools: ListTools): Promise<ParamHeader[]> {
-    let cursor: unknown
-    if (this.#byTool.size > MAX_TOOLS) this.#byTool.clear()
-    for (let page = 0; page < MAX_PAGES; page++) {
-      const { tools, nextCursor } = objectOrEmpty((await listTools({ cursor, _meta })).result)
-      let found: ParamHeader[] | undefined
-      for (const tool of Array.isArray(tools) ? tools.map(objectOrEmpty) : []) {
-        const headers = declaredBy(tool)
-        if (tool.name === name) found = headers
-        if (!this.#byTool.get(tool.name)?.length) this.#byTool.set(tool.name, headers)
-      }
-      if (found !== undefined) return found
-      if (typeof nextCursor !== 'string') break
-      cursor = nextCursor
+  async check (params: JsonObject, { sent }: Caller, listTools: ListTools): Promise<void> {
+    const { name, arguments: args } = params
+    // A list that was asked for before a change goes into the map that the change has replaced.
+    const byTool = this.#byTool
+    try {
+      const known = byTool.get(name)
+      if (known !== undefined) return checkParamHeaders(known, args, sent.headers)
+    } catch {
+      // The tool may have changed unannounced, so only a new list can refuse a call.
     }
-    return []
+    const listed = await listUpTo(name, listTools)
+    if (byTool.size > MAX_REMEMBERED) byTool.clear()
+    for (const [tool, headers] of listed) byTool.set(tool, headers)
+    checkParamHeaders(listed.get(name) ?? [], args, sent.headers)
   }
+}
+
+/**
+ * For servers that each serve one call. A factory may give each caller other tools under the same
+ * names, so this remembers only that one caller's tool had no headers.
+ */
+export class PlainTools implements HeaderCheck {
+  readonly #keys = new Set<string>()
+
+  /** A server that is made for a call announces the tools that its factory goes on to add. */
+  clear (): void {}
+
+  async check (params: JsonObject, { sent, tenant }: Caller, listTools: ListTools): Promise<void> {
+    const { name, arguments: args } = params
+    const { url, headers, authInfo } = sent
+    const who = [tenant, url, headers.authorization, headers.cookie, objectOrEmpty(authInfo).token]
+    const key = createHash('sha256').update(JSON.stringify([name, who])).digest('base64')
+    const sendsHeaders = Object.keys(headers).some((header) => header.startsWith('mcp-param-'))
+    if (!sendsHeaders && this.#keys.has(key)) return
+    const declared = (await listUpTo(name, listTools)).get(name)
+    if (this.#keys.size > MAX_REMEMBERED) this.#keys.clear()
+    if (declared?.length === 0) this.#keys.add(key)
+    else this.#keys.delete(key)
+    checkParamHeaders(declared ?? [], args, headers)
+  }
+}
+
+/** Reads the list as far as the page that has the tool. */
+async function listUpTo (name: unknown, listTools: ListTools): Promise<HeadersByTool> {
+  const listed: HeadersByTool = new Map()
+  let params = {}
+  for (let page = 0; page < MAX_PAGES && !listed.has(name); page++) {
+    const { tools, nextCursor } = objectOrEmpty((await listTools(params)).result)
+    for (const tool of [tools].flat().map(objectOrEmpty)) listed.set(tool.name, declaredBy(tool))
+    if (typeof nextCursor !== 'string') break
+    params = { cursor: nextCursor }
+  }
+  return listed
 }
 
 /** Clients drop a tool whose declaration is not valid, so no header of it is ever sent. */

@@ -19,7 +19,8 @@ export function challengeFrame (challenge: ScopeChallenge, auth: AuthInfo | unde
 }
 
 /** https://www.rfc-editor.org/rfc/rfc9728#section-3.1 */
-function metadataUrlOf ({ resource, resourceMetadataUrl }: Partial<AuthInfo> = {}): string {
+function metadataUrlOf (auth: AuthInfo | undefined): string {
+  const { resource, resourceMetadataUrl } = auth ?? {}
   if (resourceMetadataUrl !== undefined) return resourceMetadataUrl
   if (resource?.protocol !== 'https:' && resource?.protocol !== 'http:') return ''
   const { origin, pathname, search } = resource

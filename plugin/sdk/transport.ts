@@ -4,18 +4,22 @@ import type {
   JSONRPCMessage, JSONRPCRequest, MessageExtraInfo, ScopeChallengeHandler, Transport,
   TransportSendOptions
 } from '@modelcontextprotocol/server'
-import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { isRequest } from '../protocol/messages.js'
 import type { WholeFrame } from '../response/sink.js'
 import type { Call } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
 import type { SessionPort } from '../session/engine.js'
-import type { Guard } from './build.js'
+import type { BuiltServer, Guard } from './build.js'
 import { challengeFrame } from './scope-challenge.js'
 import { authInfoOf, lazyWebRequest, RequestInfo } from './web-request.js'
 
 /** A session, or whatever else takes the messages that belong to no call. */
-export type TransportPort = Pick<SessionPort, 'send' | 'end'> & Partial<SessionPort>
+export interface TransportPort extends Partial<Omit<SessionPort, 'send'>> {
+  /** The server's own `send` waits for the promise. */
+  send (json: string): void | Promise<void>
+  end (): void
+}
 
 /** What an SDK server is connected to: messages in, messages out. */
 export class CallTransport implements Transport {
@@ -44,6 +48,17 @@ export class CallTransport implements Transport {
     if (session?.isRebuilt) this.#requestPrefix = `${randomUUID().slice(0, 8)}:`
   }
 
+  /** A server that fails half way is closed, so that it can let go of what it has taken. */
+  async connect (product: BuiltServer['product']): Promise<void> {
+    try {
+      await product.connect(this)
+    } catch (error) {
+      // Its owner must not hear that it has closed before it hears why.
+      setImmediate(() => this.closeSoon())
+      throw error
+    }
+  }
+
   /** Throws a refusal, or resolves to the server's challenge for a scope that the caller lacks. */
   async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
     for (const message of messages) this.guard.check(message)
@@ -56,24 +71,28 @@ export class CallTransport implements Transport {
 
   /** Hands the server a request, with `params` in place of its own. */
   deliverCall (call: Call, params: JsonObject | undefined): void {
-    if (this.#isClosed) return call.abort()
+    if (this.#isClosed) {
+      // If the server closed itself while it opened, nobody was there yet to hear of that.
+      this.session?.end()
+      return call.abort()
+    }
     const id = ++this.#lastId
     this.#calls.set(id, call)
     call.onAbort = (reason) => {
       const params = { requestId: id, reason }
-      this.onmessage?.({ jsonrpc: '2.0', method: 'notifications/cancelled', params })
+      this.#hand({ jsonrpc: '2.0', method: 'notifications/cancelled', params })
       // Until the call has ended, its handler can still withdraw its requests to the client.
       setImmediate(() => this.#calls.delete(id))
     }
     const extra = this.#extraFor(call.caller)
     extra.closeSSEStream = call.group.pause
     const { method } = call.message
-    this.guard.dispatch(call, () => this.onmessage?.({ jsonrpc: '2.0', id, method, params }, extra))
+    this.guard.dispatch(call, () => this.#hand({ jsonrpc: '2.0', id, method, params }, extra))
   }
 
   /** Hands the server a notification or a response. */
   deliver (message: JSONRPCMessage, caller: Caller): void {
-    this.onmessage?.(this.#withServerId(message), this.#extraFor(caller))
+    this.#hand(this.#withServerId(message), this.#extraFor(caller))
   }
 
   async start (): Promise<void> {}
@@ -109,9 +128,30 @@ export class CallTransport implements Transport {
     this.close().catch((error: unknown) => this.guard.onError(error))
   }
 
+  /** No SDK's `onmessage` throws or rejects, but one that was written by hand may. */
+  #hand (message: JSONRPCMessage, extra?: MessageExtraInfo): void {
+    const fail = (error: unknown): void => {
+      const call = isRequest(message) ? this.#take(message.id) : undefined
+      if (call === undefined) this.guard.onError(error)
+      else call.fail(error)
+    }
+    try {
+      if (this.onmessage === undefined) throw new Error('The server has set no onmessage.')
+      const work: unknown = this.onmessage(message, extra)
+      if (work instanceof Promise) work.catch(fail)
+    } catch (error) {
+      fail(error)
+    }
+  }
+
+  #take (id: unknown): Call | undefined {
+    const call = this.#calls.get(id)
+    this.#calls.delete(id)
+    return call
+  }
+
   #respond (response: Exclude<JSONRPCMessage, { method: string }>): void {
-    const call = this.#calls.get(response.id)
-    this.#calls.delete(response.id)
+    const call = this.#take(response.id)
     if (call === undefined) return
     const isSessionless = this.session === undefined && call.message.method === 'initialize'
     this.guard.respond(call, isSessionless ? withoutAnnouncements(response) : response)
@@ -146,7 +186,7 @@ export class CallTransport implements Transport {
 
 /** With no session there is no stream on which changes could be announced. */
 function withoutAnnouncements<Response extends JSONRPCMessage> (response: Response): Response {
-  if (!('result' in response)) return response
+  if (!('result' in response) || !isObject(response.result)) return response
   const capabilities = { ...objectOrEmpty(response.result.capabilities) }
   for (const list of ['tools', 'prompts', 'resources']) {
     const { listChanged, subscribe, ...rest } = objectOrEmpty(capabilities[list])

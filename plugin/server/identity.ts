@@ -33,7 +33,9 @@ export function accessOf ({ request, owner, tenant }: HttpCaller): SessionAccess
 }
 
 /** A modern call has needed no owner so far. */
-export async function modernAccessOf (caller: Caller, options: LayerOptions): Promise<SessionAccess> {
+export async function modernAccessOf (
+  caller: Caller, options: LayerOptions
+): Promise<SessionAccess> {
   if (caller.access !== undefined) return caller.access
   const local = caller as HttpCaller
   return { ...accessOf(local), owner: await ownerOf(local.request, options) }

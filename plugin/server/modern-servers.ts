@@ -4,13 +4,14 @@ import { END } from '../response/sink.js'
 import { errorFrame } from '../session/call.js'
 import type { Connection, Engine, LegSettings } from '../session/engine.js'
 import { borrow } from '../session/resident.js'
-import { heldCallIsGone, isHeldState, type Residents } from '../session/residents.js'
+import { hasShutDown, heldCallIsGone, isHeldState, type Residents } from '../session/residents.js'
 import type { HttpCaller, Serve } from './handler.js'
 import type { ServeOn } from './without-session.js'
 
 /** Finds the server for each modern request of an engine that keeps state in its servers. */
 export class ModernServers {
   #shared: Promise<Connection> | undefined
+  #isClosed = false
 
   constructor (
     private readonly engine: Engine,
@@ -24,10 +25,12 @@ export class ModernServers {
     const { body } = caller.sent
     if (isRequest(body) && isHeldState(body.params?.requestState)) return this.#serveRetry(caller)
     if (engine.shared === 'owner') return this.#serveOwner(caller)
-    return this.serveOn(engine.shared ? this.#borrowShared(caller) : engine.open(leg, caller), caller)
+    const opening = engine.shared ? this.#borrowShared(caller) : engine.open(leg, caller)
+    return this.serveOn(opening, caller)
   }
 
   async close (): Promise<void> {
+    this.#isClosed = true
     this.#shared?.then((connection) => connection.close(), () => {})
     await this.residents.close()
   }
@@ -50,11 +53,17 @@ export class ModernServers {
 
   /** A server that failed to open, or has closed itself, is made again for the next request. */
   async #borrowShared (caller: HttpCaller): Promise<Connection> {
-    if (this.#shared === undefined) {
-      const forget = (): void => { this.#shared = undefined }
-      this.#shared = Promise.resolve(this.engine.open(this.leg, caller))
-      this.#shared.then((connection) => { connection.onClose = forget }, forget)
+    // A hook may have kept its request past the grace time. Nothing would close what that opens.
+    if (this.#isClosed) throw hasShutDown()
+    return borrow(await (this.#shared ??= this.#openShared(caller)), () => {})
+  }
+
+  #openShared (caller: HttpCaller): Promise<Connection> {
+    const opening = Promise.resolve(this.engine.open(this.leg, caller))
+    const forget = (): void => {
+      if (this.#shared === opening) this.#shared = undefined
     }
-    return borrow(await this.#shared, () => {})
+    opening.then((connection) => { connection.onClose = forget }, forget)
+    return opening
   }
 }

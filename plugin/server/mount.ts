@@ -70,7 +70,7 @@ export class Mount {
       running: this.#running,
       hooks,
       accessOf: (caller) => modernAccessOf(caller, options),
-      hold: async (connection, caller) => this.#residents.hold(connection, await leg.accessOf(caller))
+      hold: async (call, caller) => this.#residents.hold(call, await leg.accessOf(caller))
     }
     const sessions = era === 'handshake' ? this.#createSessions(leg) : undefined
     const serve = sessions ? serveWithSession(sessions) : this.#serveWithoutSession(leg, context)
@@ -101,10 +101,11 @@ export class Mount {
       return (caller) => serve(engine.open(leg, caller), caller)
     }
     const ignore = (): void => {}
-    // A name of its own keeps these records and relays from those of sessions, and from release 0.1.
+    // A name of its own keeps these records and relays from sessions, and from release 0.1.
     const join = (): ClusterMember | undefined => (options.cluster as JoinableCluster | undefined)
       ?.join(`${prefix}#modern`, leg.log, { onEvent: ignore, onEndSessions: ignore })
-    this.#residents = new Residents({ leg, options: options.sessions || {}, join, serve })
+    const parts = { leg, options: options.sessions || {}, activity: this.#calls, join, serve }
+    this.#residents = new Residents(parts)
     this.#modernServers = new ModernServers(engine, leg, this.#residents, serve)
     return this.#modernServers.serve
   }
@@ -141,6 +142,7 @@ export class Mount {
     this.#isServing = false
     this.#responses.stopAdmitting()
     this.#sessions?.beginClosing(grace)
+    this.#residents?.beginClosing()
     await this.#calls.whenIdle(grace)
     this.#responses.interruptCalls()
     this.#sessions?.evictAwaited()

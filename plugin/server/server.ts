@@ -30,9 +30,11 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
     return mount
   })
   const legOf = (era: Era): Leg => async (leg, { versions }) => {
-    const hasOwners = protectedEndpoints.has(versions) || (options.sessions && options.sessions.owner)
+    const hasOwners =
+      protectedEndpoints.has(versions) || (options.sessions && options.sessions.owner)
     if (era === 'modern' && engine.shared === 'owner' && !hasOwners) {
-      throw new InvalidOption('"shared: \'owner\'" needs "sessions.owner", or "auth" on the endpoint.')
+      const needs = 'needs "sessions.owner", or "auth" on the endpoint.'
+      throw new InvalidOption(`"shared: 'owner'" ${needs}`)
     }
     mountOf(leg, versions).route(leg, era, versions[era])
   }

@@ -2,11 +2,11 @@ import { randomUUID } from 'node:crypto'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { clip, isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { waitingBudget } from '../response/memory.js'
+import { rankOfWaiting, waitingBudget } from '../response/memory.js'
 import type { Call } from './call.js'
 
-const NO_ROOM = 'Too many calls are waiting for their clients to answer, so this one was given ' +
-  'up. Send it again.'
+export const NO_ROOM = 'Too many calls are waiting for their clients to answer, so this one was ' +
+  'given up. Send it again.'
 
 /** What a session has asked its client, on behalf of results that say `input_required`. */
 export class ClientRequests {
@@ -20,8 +20,7 @@ export class ClientRequests {
   async gather (call: Call, inputRequests: JsonObject, size: number): Promise<JsonObject> {
     const ids: string[] = []
     const holder = {
-      // The largest go first, and among those of a like size, the oldest.
-      rank: -Math.floor(Math.log2(size)),
+      rank: rankOfWaiting(size),
       release () {
         withdraw(NO_ROOM)
         call.fail(new JsonRpcError(INTERNAL_ERROR, NO_ROOM))

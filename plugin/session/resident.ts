@@ -19,7 +19,7 @@ export class Resident implements StoredSession {
   readonly pathParams: string
   /** Its record only says where it is. Nothing of it can be built again elsewhere. */
   readonly storedState = ''
-  isEstablished = false
+  readonly isEstablished = true
   lastUsed = performance.now()
   #users = 0
   readonly #idleTimer: NodeJS.Timeout
@@ -39,7 +39,7 @@ export class Resident implements StoredSession {
   }
 
   get isBusy (): boolean {
-    return !this.isEstablished || this.#users > 0
+    return this.#users > 0
   }
 
   get isCalling (): boolean {
@@ -47,13 +47,18 @@ export class Resident implements StoredSession {
   }
 
   /** Lends the connection to `serve`, and resolves when that has closed it. */
-  async lend (serve: (connection: Connection) => Promise<void> | undefined): Promise<void> {
+  lend (serve: (connection: Connection) => Promise<void> | undefined): Promise<void> {
+    return this.busyWith(this.connection.then((connection) => new Promise((resolve, reject) => {
+      // `serve` closes the connection also before it rejects, and the error must come first.
+      serve(borrow(connection, () => setImmediate(resolve)))?.catch(reject)
+    })))
+  }
+
+  /** Until `work` is done, it neither times out nor gives way. */
+  async busyWith (work: Promise<void>): Promise<void> {
     this.#users++
     try {
-      const connection = await this.connection
-      await new Promise<void>((resolve, reject) => {
-        serve(borrow(connection, () => setImmediate(resolve)))?.catch(reject)
-      })
+      await work
     } finally {
       this.#users--
       this.lastUsed = performance.now()

@@ -4,12 +4,16 @@
 
 import { createHash, randomUUID } from 'node:crypto'
 import type { SessionOptions } from '../../types/server.js'
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
 import type { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
+import type { Activity } from './activity.js'
 import { type Caller, isSessionId, type LocalCaller } from './caller.js'
 import {
   belongsTo, type ClusterMember, grants, type OwnerFilter, type RelayedCaller, type SessionAccess,
-  type SessionHost, type SessionLocation
+  type SessionHost, type SessionLocation, type StoredSession
 } from './cluster.js'
 import type { Connection, HeldCall, LegSettings } from './engine.js'
 import { sessionIsMoving } from './refusals.js'
@@ -25,6 +29,8 @@ const HELD_PREFIX = 'mcp-era-held.'
 export interface ResidentParts {
   leg: LegSettings
   options: SessionOptions
+  /** The work that a shutdown waits for. */
+  activity: Activity
   /** Joins the cluster, if there is one. Most endpoints never have a resident, and so never do. */
   join: () => ClusterMember | undefined
   /** Serves a request on a connection, and closes that when it is done. */
@@ -37,7 +43,13 @@ export function isHeldState (requestState: unknown): requestState is string {
 
 export function heldCallIsGone (): JsonRpcError {
   return invalidParams('params/requestState names no call that is waiting. It has expired, was ' +
-    'answered already, or was lost with its instance. Send the request anew, with no requestState.')
+    'answered already, gave way to others, or was lost with its instance. Send the request anew, ' +
+    'with no requestState.')
+}
+
+export function hasShutDown (): Refused {
+  const cause = 'The server has shut down, and did not run this request. Send it again.'
+  return new Refused(refusal('shutting-down', cause))
 }
 
 /** The residents of one endpoint. Held calls have caps of their own, and push out no server. */
@@ -47,6 +59,10 @@ export class Residents implements SessionHost {
   readonly #servers: SessionTable<Resident>
   #joining: Promise<ClusterMember | undefined> | undefined
   #cluster: ClusterMember | undefined
+  /** Set once the instance closes. It resolves when the residents have ended. */
+  #closing: Promise<void> | undefined
+  #onClosed: (() => void) | undefined
+  #isClosed = false
 
   constructor (private readonly parts: ResidentParts) {
     const { options, leg: { log } } = parts
@@ -58,12 +74,10 @@ export class Residents implements SessionHost {
   /** Keeps a call for the retries of its owner. Closing `connection` must end that call. */
   async hold (connection: Connection, access: SessionAccess): Promise<HeldCall> {
     const timeout = Math.min(HOLD_MS, this.idleTimeout)
-    const cluster = await this.#join()
-    const resident = this.#add(this.#held, randomUUID(), access, timeout, async () => connection)
-    await cluster?.create(resident).catch((error: unknown) => {
-      this.#held.delete(resident)
-      throw error
-    })
+    const id = randomUUID()
+    // The record comes first, so that no other call gives way to one that cannot be stored.
+    await (await this.#join())?.create(recordOf(id, access))
+    const resident = this.#add(this.#held, id, access, timeout, async () => connection)
     return { statePrefix: `${HELD_PREFIX}${resident.id}.`, release: () => this.#end(resident) }
   }
 
@@ -78,12 +92,11 @@ export class Residents implements SessionHost {
     return location?.at === 'peer' && relay(location, caller)
   }
 
-  /** Serves a request on its owner's server, wherever that is. `open` makes one if there is none. */
+  /** Serves a request on its owner's server, wherever that is. `open` makes a missing one. */
   async serveOwner (
     access: SessionAccess, caller: LocalCaller, open: () => Promise<Connection>
   ): Promise<void> {
-    const { owner, tenant, pathParams } = access
-    const id = createHash('sha256').update(JSON.stringify([owner, tenant, pathParams])).digest('hex')
+    const id = serverIdOf(access)
     const cluster = await this.#join()
     for (let moves = 0; moves <= MAX_MOVES; moves++) {
       const location = await cluster?.locate(id, access, true)
@@ -92,10 +105,11 @@ export class Residents implements SessionHost {
         if (await relay(location, caller)) return
         continue
       }
-      // Of two instances that find no record, only the first can write one.
-      const claim = { id, ...access, storedState: '', isBusy: true }
-      if (location?.at === 'nowhere' && !await cluster?.create(claim)) continue
       if (location?.at === 'here' && location.isAdopted) this.evict(id)
+      // Of two instances that find no record, only the first can write one. A server that has
+      // ended during the look-up has taken its record along.
+      const needsRecord = location?.at === 'nowhere' || this.get(id) === undefined
+      if (cluster && needsRecord && !await cluster.create(recordOf(id, access))) continue
       const resident = this.#servers.get(id) ?? this.#addServer(id, access, open)
       await this.#serve(resident, caller)
       return
@@ -106,9 +120,20 @@ export class Residents implements SessionHost {
   async serveRelayed (id: string, { sent, sink, line }: RelayedCaller): Promise<boolean> {
     const resident = this.get(id)
     if (resident === undefined) return false
-    const { leg: { log } } = this.parts
+    if (this.#closing !== undefined && this.#servers.get(id) === resident) {
+      // A new call could miss the end of the grace time, so it runs in the owner's next server.
+      if (resident.isBusy) await this.#closing
+      this.#end(resident)
+      return false
+    }
+    const { leg: { log }, activity } = this.parts
     const watcher = line && reportOver(line, undefined)
-    return this.#serve(resident, { sent, sink, watcher, log, access: resident, tenant: resident.tenant })
+    const caller = { sent, sink, watcher, log, access: resident, tenant: resident.tenant }
+    if (objectOrEmpty(sent.body).method === 'subscriptions/listen') {
+      return this.#serve(resident, caller)
+    }
+    activity.begin()
+    return this.#serve(resident, caller).finally(() => activity.end())
   }
 
   get (id: string): Resident | undefined {
@@ -131,13 +156,21 @@ export class Residents implements SessionHost {
     for (const resident of this.list()) if (belongsTo(resident, whose)) this.#end(resident)
   }
 
+  beginClosing (): void {
+    this.#closing = new Promise((resolve) => { this.#onClosed = resolve })
+  }
+
   async close (): Promise<void> {
+    this.#isClosed = true
     // A record with no home would make the owner's next request wait for this instance's return.
     for (const resident of this.list()) this.#end(resident)
+    this.#onClosed?.()
     await (await this.#joining)?.leave()
   }
 
   #join (): Promise<ClusterMember | undefined> {
+    // A hook may have kept its request past the grace time. Nothing would close what that opens.
+    if (this.#isClosed) throw hasShutDown()
     const start = async (): Promise<ClusterMember | undefined> => {
       this.#cluster = this.parts.join()
       this.#cluster?.host(this)
@@ -158,16 +191,25 @@ export class Residents implements SessionHost {
     table: SessionTable<Resident>, id: string, access: SessionAccess, timeout: number,
     open: () => Promise<Connection>
   ): Resident {
-    table.checkRoom(access)
+    try {
+      if (this.#isClosed) throw hasShutDown()
+      table.checkRoom(access)
+    } catch (error) {
+      this.#cluster?.removeSoon(id)
+      throw error
+    }
     const resident: Resident = new Resident(id, access, open(), timeout, () => this.#end(resident))
     table.add(resident)
     for (const displaced of table.displacedBy(resident)) this.#end(displaced)
-    resident.isEstablished = true
     return resident
   }
 
   async #serve (resident: Resident, caller: Caller): Promise<true> {
-    await resident.lend((connection) => this.parts.serve(connection, caller))
+    const work = resident.lend((connection) => this.parts.serve(connection, caller))
+    // A retry runs on its owner's server, if there is one, though it is not lent that.
+    const isRetry = this.#held.get(resident.id) === resident
+    const server = isRetry ? this.#servers.get(serverIdOf(resident)) : undefined
+    await (server?.busyWith(work) ?? work)
     return true
   }
 
@@ -176,6 +218,14 @@ export class Residents implements SessionHost {
     this.evict(resident.id)
     this.#cluster?.removeSoon(resident.id)
   }
+}
+
+function serverIdOf ({ owner, tenant, pathParams }: SessionAccess): string {
+  return createHash('sha256').update(JSON.stringify([owner, tenant, pathParams])).digest('hex')
+}
+
+function recordOf (id: string, { owner, tenant, pathParams }: SessionAccess): StoredSession {
+  return { id, owner, tenant, pathParams, storedState: '', isBusy: true }
 }
 
 function relay (

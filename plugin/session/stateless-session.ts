@@ -1,6 +1,7 @@
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { CALL_OVERHEAD, heldBytes } from '../response/memory.js'
 import type { Call } from './call.js'
 import { ClientRequests } from './client-requests.js'
 import type { Connection } from './engine.js'
@@ -9,8 +10,6 @@ import type { SessionState } from './state.js'
 
 /** A handler that still wants input after so many answers is in a loop. */
 const MAX_ROUNDS = 25
-/** Roughly what a waiting call holds in bytes beside its JSON, with its request and its stream. */
-const CALL_OVERHEAD = 16 * 1024
 
 /**
  * Gives a session to an engine that keeps nothing between calls. It does for the handshake era what
@@ -58,10 +57,4 @@ export class StatelessSession implements Connection {
     call.params = { ...JSON.parse(sent), inputResponses, requestState: result.requestState }
     this.#run(call)
   }
-}
-
-/** For JSON kept both as text and parsed, where each small value takes far more than its text. */
-function heldBytes (json: string): number {
-  const values = json.length - json.replaceAll(/[{[,]/g, '').length
-  return 4 * json.length + 48 * values
 }

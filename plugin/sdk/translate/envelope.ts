@@ -1,13 +1,15 @@
 // A modern request says in its `_meta` what a handshake client says once, in `initialize`.
 
-import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { CAPABILITIES_KEY, CLAIM_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY } from '../../protocol/meta.js'
 import { asClient } from '../../server/watched-call.js'
 import type { Caller } from '../../session/caller.js'
+import { RELATED_TASK_KEY } from '../foreign-guard.js'
 
 export interface Client { capabilities: JsonObject, clientInfo: unknown, logLevel: unknown }
 
-const ENVELOPE_KEYS = [CLAIM_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY]
+/** A server would put the response to a request that names a task of 2025-11-25 into its queue. */
+const KEPT_BACK = [CLAIM_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY, RELATED_TASK_KEY]
 
 /** In whose name a shared server is opened, so that it offers all that any caller could use. */
 export const ANY_CLIENT: Client = {
@@ -21,8 +23,8 @@ export function clientOf ({ sent }: Caller): Client {
   const { tasks, ...capabilities } = objectOrEmpty(meta[CAPABILITIES_KEY])
   const { elicitation } = capabilities
   // With no mode named a client supports forms. The SDK spells that out when it is initialized.
-  if (elicitation !== undefined && objectOrEmpty(elicitation).url === undefined) {
-    capabilities.elicitation = { form: {}, ...objectOrEmpty(elicitation) }
+  if (isObject(elicitation) && elicitation.url === undefined) {
+    capabilities.elicitation = { form: {}, ...elicitation }
   }
   const clientInfo = asClient(meta[CLIENT_INFO_KEY]) ?? { name: 'unknown', version: '0' }
   return { capabilities, clientInfo, logLevel: meta[LOG_LEVEL_KEY] }
@@ -31,6 +33,6 @@ export function clientOf ({ sent }: Caller): Client {
 /** The params as a handshake client would have sent them. */
 export function withoutEnvelope (params: JsonObject): JsonObject & { _meta: JsonObject } {
   const { inputResponses, requestState, task, _meta, ...rest } = params
-  const others = Object.entries(objectOrEmpty(_meta)).filter(([key]) => !ENVELOPE_KEYS.includes(key))
+  const others = Object.entries(objectOrEmpty(_meta)).filter(([key]) => !KEPT_BACK.includes(key))
   return { ...rest, _meta: Object.fromEntries(others) }
 }

@@ -1,19 +1,29 @@
 import { randomUUID } from 'node:crypto'
-import { METHODS_THAT_MAY_ASK, missingCapability } from '../../protocol/input-requests.js'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { INTERNAL_ERROR } from '../../protocol/codes.js'
+import { METHODS_THAT_MAY_ASK } from '../../protocol/input-requests.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { wantsLevel } from '../../protocol/log-levels.js'
 import { type RpcRequest, targetOf } from '../../protocol/messages.js'
 import { invalidParams } from '../../protocol/params.js'
-import type { MessageFrame, ResponseFrame } from '../../response/sink.js'
+import { CALL_OVERHEAD, heldBytes, rankOfWaiting, waitingBudget } from '../../response/memory.js'
+import type { MessageFrame, ResponseFrame, WholeFrame } from '../../response/sink.js'
 import { CallGroup } from '../../session/call-group.js'
 import type { Call } from '../../session/call.js'
+import type { Caller } from '../../session/caller.js'
+import { NO_ROOM } from '../../session/client-requests.js'
 import type { Connection, HeldCall } from '../../session/engine.js'
 import { heldCallIsGone } from '../../session/residents.js'
+import { isReadable } from '../foreign-guard.js'
 import { clientOf, withoutEnvelope } from './envelope.js'
 import type { OldServer } from './old-server.js'
+import { Questions } from './questions.js'
 import { respondInModernEra } from './responses.js'
 
 const INPUT_METHODS: unknown[] = ['elicitation/create', 'sampling/createMessage', 'roots/list']
+const HANDSHAKE_ONLY: unknown[] =
+  ['notifications/elicitation/complete', 'notifications/tasks/status']
 
 let exchangeCount = 0
 
@@ -29,9 +39,7 @@ export class Exchange implements Connection {
   /** Clients choose their own, so on a shared server two of them could have the same. */
   readonly #progressToken = `call-${++exchangeCount}`
   readonly #group: CallGroup
-  /** The server's open requests, by the key that the client answers them under. */
-  readonly #questions = new Map<string, JsonObject>()
-  #questionCount = 0
+  readonly #questions = new Questions()
   #isAboutToAsk = false
   #held: HeldCall | undefined
   /** What the next retry must repeat. Each is good once. */
@@ -40,6 +48,15 @@ export class Exchange implements Connection {
   #response: JsonObject | undefined
   /** What the server's call failed with, before it was masked. */
   #error: unknown
+  /** What it keeps in memory while it is held: its request, its answers and its response. */
+  #size = CALL_OVERHEAD
+  readonly #holder = {
+    rank: 0,
+    release: () => this.#fail(new JsonRpcError(INTERNAL_ERROR, NO_ROOM))
+  }
+
+  /** The delivery of the server's last message about the call. */
+  #lastSent: Promise<void> | undefined
 
   constructor (private readonly server: OldServer, call: Call) {
     this.#first = call
@@ -51,7 +68,7 @@ export class Exchange implements Connection {
     }
     this.#group = new CallGroup(target, server.leg, { ...call.caller, watcher: undefined }, {
       put: (frame) => this.#takeFrame(frame),
-      drained: async () => this.#call?.group.sink.drained()
+      drained: async () => this.#lastSent
     })
   }
 
@@ -65,23 +82,28 @@ export class Exchange implements Connection {
     this.server.runFor(call.caller, this, () => this.#group.run([message], () => this.#finish()))
   }
 
+  /** A retry may come with another token, which needs the same scopes. */
+  admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
+    return this.server.connection.admit(messages, caller)
+  }
+
   /** Takes a retry. */
   call (retry: Call): void {
     const { requestState, inputResponses = {} } = retry.params
     if (requestState !== this.#requestState || !isSameRequest(retry.message, this.#first.message)) {
       throw heldCallIsGone()
     }
-    if (!isObject(inputResponses) || !Object.values(inputResponses).every(isObject)) {
+    if (!isObject(inputResponses) || !Object.values(inputResponses).every(isReadable)) {
       throw invalidParams('params/inputResponses must be an object of results')
     }
     this.#requestState = undefined
     this.#attach(retry)
+    waitingBudget.set(this.#holder, 0)
     if (this.#group.isDone) return this.#finish()
-    for (const [key, { id }] of this.#questions) {
-      if (!Object.hasOwn(inputResponses, key)) continue
-      this.#questions.delete(key)
-      const response = { jsonrpc: '2.0', id, result: inputResponses[key] }
-      this.server.connection.receive(response, retry.caller)
+    for (const response of this.#questions.answer(inputResponses)) {
+      this.server.runFor(retry.caller, this, () => {
+        this.server.connection.receive(response, retry.caller)
+      })
     }
     this.#askSoon()
   }
@@ -92,35 +114,40 @@ export class Exchange implements Connection {
   close (): void {
     if (this.isOver) return
     this.isOver = true
+    this.#requestState = undefined
+    waitingBudget.set(this.#holder, 0)
     this.#group.abort()
     this.#call?.abort()
     // A server that hears of a cancellation may leave its own requests open for ever.
-    for (const request of this.#questions.values()) this.server.decline(request, this.#first.caller)
+    for (const request of this.#questions.takeAll()) this.server.decline(request)
     this.#held?.release()
     this.server.forget(this.#progressToken)
   }
 
-  /** Takes a request or a notification of the server. */
-  take (message: JsonObject): void {
-    const { id, method } = message
+  /** Takes a request or a notification of the server, and resolves when it may send the next. */
+  take (message: JsonObject): Promise<void> {
+    const { id, method, params } = message
+    if (id !== undefined) this.#takeRequest(message)
+    else if (method !== 'notifications/cancelled') return this.#pass(message) ?? nextTurn()
+    else this.#questions.withdraw(objectOrEmpty(params).requestId)
+    return Promise.resolve()
+  }
+
+  /** Gives no promise for a notification that the client does not get. */
+  #pass (message: JsonObject): Promise<void> | undefined {
+    const { method } = message
     const params = objectOrEmpty(message.params)
-    if (id !== undefined) return this.#takeRequest(message)
-    if (method === 'notifications/cancelled') {
-      for (const [key, request] of this.#questions) {
-        if (request.id === params.requestId) this.#questions.delete(key)
-      }
-      return
-    }
     const call = this.#call
-    if (this.server.announcements.take(message) || call === undefined) return
+    if (this.server.announcements.take(message) || call === undefined) return undefined
     if (method === 'notifications/progress') {
       const { progressToken } = objectOrEmpty(call.params._meta)
-      if (progressToken !== undefined) call.notify(method, { ...params, progressToken })
-    } else if (method !== 'notifications/message') {
-      call.send(JSON.stringify(message))
-    } else if (wantsLevel(clientOf(call.caller).logLevel, params.level)) {
-      call.notify(method, params)
+      if (progressToken === undefined) return undefined
+      return call.notify(method, { ...params, progressToken })
     }
+    const isWanted = method === 'notifications/message'
+      ? wantsLevel(clientOf(call.caller).logLevel, params.level)
+      : !HANDSHAKE_ONLY.includes(method)
+    return isWanted ? call.send(JSON.stringify(message)) : undefined
   }
 
   #attach (call: Call): void {
@@ -130,16 +157,20 @@ export class Exchange implements Connection {
 
   #takeFrame (frame: ResponseFrame): void {
     const { id, json } = frame as MessageFrame
-    if (id === undefined) this.take(JSON.parse(json))
-    else this.#response = JSON.parse(json)
+    if (id === undefined) {
+      this.#lastSent = this.take(JSON.parse(json))
+      return
+    }
+    this.#response = JSON.parse(json)
+    if (this.#call === undefined) this.#keep(json)
   }
 
   #takeRequest (request: JsonObject): void {
-    const { message, caller } = this.#first
+    const { message } = this.#first
     if (!INPUT_METHODS.includes(request.method) || !METHODS_THAT_MAY_ASK.includes(message.method)) {
-      return this.server.decline(request, caller)
+      return this.server.decline(request)
     }
-    this.#questions.set(`input-${++this.#questionCount}`, request)
+    this.#questions.add(request)
     this.#askSoon()
   }
 
@@ -147,38 +178,50 @@ export class Exchange implements Connection {
   #askSoon (): void {
     if (this.#isAboutToAsk) return
     this.#isAboutToAsk = true
-    setImmediate(() => this.#ask().catch((error: unknown) => {
-      this.#call?.fail(error)
-      this.close()
-    }))
+    setImmediate(() => this.#ask().catch((error: unknown) => this.#fail(error)))
   }
 
   async #ask (): Promise<void> {
     const call = this.#call
-    const hasQuestions = (): boolean => this.#questions.size > 0 && !this.isOver
-    if (call !== undefined && hasQuestions()) {
-      this.#held ??= await call.leg.hold(this, call.caller)
+    const questions = this.#questions
+    if (call !== undefined && questions.size > 0 && this.#held === undefined) {
+      // A call that cannot go on must not take another's place.
+      questions.checkFor(call.caller)
+      this.#held = await call.leg.hold(this, call.caller)
       // The call may have ended while the cluster stored its place.
       if (this.isOver) this.#held.release()
     }
     this.#isAboutToAsk = false
-    if (call === undefined || !hasQuestions()) return
-    const missing = missingCapability([...this.#questions.values()], clientOf(call.caller).capabilities)
-    if (missing !== undefined) throw missing
-
-    const entries = Array.from(this.#questions, ([key, { method, params }]) => [key, { method, params }])
-    const requestState = this.#requestState = this.#held?.statePrefix + randomUUID()
+    if (call === undefined || questions.size === 0) return
+    questions.checkFor(call.caller)
+    const { inputRequests } = questions
+    this.#keep(JSON.stringify([call.params, inputRequests]))
+    if (this.isOver) return
+    const requestState = this.#requestState = (this.#held as HeldCall).statePrefix + randomUUID()
     this.#call = undefined
-    const inputRequests = Object.fromEntries(entries)
     this.server.succeed(call, { resultType: 'input_required', inputRequests, requestState })
+  }
+
+  /** Counts more JSON as kept. If that is too much, some held calls end, and this may be one. */
+  #keep (json: string): void {
+    this.#size += heldBytes(json)
+    this.#holder.rank = rankOfWaiting(this.#size)
+    waitingBudget.set(this.#holder, this.#size)
+  }
+
+  #fail (error: unknown): void {
+    this.#call?.fail(error)
+    this.close()
   }
 
   /** The server's call has ended. If it is held, its response waits for the retry. */
   #finish (): void {
     const call = this.#call
-    if (call === undefined || this.isOver) return
+    // The server has closed, or we have ended the call.
+    if (this.#response === undefined) return this.close()
+    if (call === undefined) return
     call.error = this.#error
-    if (this.#response !== undefined) respondInModernEra(this.server, call, this.#response)
+    respondInModernEra(this.server, call, this.#response)
     this.close()
   }
 }

@@ -1,16 +1,18 @@
 import { METHOD_NOT_FOUND } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
-import { type JsonObject, objectOrEmpty, quote } from '../../protocol/json.js'
+import { objectOrEmpty, quote } from '../../protocol/json.js'
 import { checkLogLevel } from '../../protocol/log-levels.js'
+import { isRequest } from '../../protocol/messages.js'
 import { LOG_LEVEL_KEY } from '../../protocol/meta.js'
 import type { WholeFrame } from '../../response/sink.js'
 import type { Call } from '../../session/call.js'
 import type { Caller } from '../../session/caller.js'
 import type { Connection, Watch, Watcher } from '../../session/engine.js'
-import type { HeaderIndex } from '../header-index.js'
-import { withoutEnvelope } from './envelope.js'
+import { heldCallIsGone } from '../../session/residents.js'
+import type { HeaderCheck } from '../header-index.js'
 import { Exchange } from './exchange.js'
 import type { OldServer } from './old-server.js'
+import { Subscriptions } from './subscriptions.js'
 
 /** The modern era has dropped these, and a shared server must not take them from one caller. */
 const HANDSHAKE_ONLY = new Set([
@@ -23,15 +25,19 @@ const MAX_SUBSCRIPTIONS = 1000
 /** Gives the modern era to a server that knows only the handshake era. */
 export class Translator implements Connection {
   onClose: (() => void) | undefined
+  #subscriptions: Subscriptions | undefined
 
-  constructor (private readonly server: OldServer, private readonly headers: HeaderIndex) {
+  constructor (private readonly server: OldServer, private readonly headers: HeaderCheck) {
     server.onClose = () => this.onClose?.()
   }
 
   async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
-    await this.headers.check(messages[0], caller, (params) =>
-      this.server.ask(caller, 'tools/list', withoutEnvelope(params)))
-    return this.server.connection.admit(messages, caller)
+    const challenge = await this.server.connection.admit(messages, caller)
+    const [message] = messages
+    if (!isRequest(message) || message.method !== 'tools/call') return challenge
+    await this.headers.check(objectOrEmpty(message.params), caller, (page) =>
+      this.server.ask(caller, 'tools/list', page))
+    return challenge
   }
 
   call (call: Call): void {
@@ -41,30 +47,37 @@ export class Translator implements Connection {
     }
     const logLevel = objectOrEmpty(params._meta)[LOG_LEVEL_KEY]
     if (logLevel !== undefined) checkLogLevel(logLevel, `params/_meta/${LOG_LEVEL_KEY}`)
+    // Such a server gives out no state, so a retry that has come this far must not run it again.
+    if (typeof params.requestState === 'string') throw heldCallIsGone()
     if (method !== 'server/discover') return new Exchange(this.server, call).start()
 
-    const { capabilities, instructions } = this.server.description
+    const { capabilities: declared, instructions } = this.server.description
     // The tasks of 2025-11-25 are not those of the modern era's extension.
-    const { tasks, ...modern } = objectOrEmpty(capabilities)
-    this.server.succeed(call, { supportedVersions: leg.revisions, capabilities: modern, instructions })
+    const { tasks, ...capabilities } = objectOrEmpty(declared)
+    this.server.succeed(call, { supportedVersions: leg.revisions, capabilities, instructions })
   }
 
   /** A modern client's notification belongs to no connection, so there is nobody to tell. */
-  receive (_message: JsonObject): void {}
+  receive (): void {}
 
   async watch (watcher: Watcher, caller: Caller): Promise<Watch> {
-    const { server } = this
+    const subscriptions = this.#subscriptions ??= new Subscriptions(this.server)
     const uris: string[] = []
-    for (const uri of watcher.uris.slice(0, MAX_SUBSCRIPTIONS)) {
-      if ((await server.ask(caller, 'resources/subscribe', { uri })).result) uris.push(uri)
+    const unsubscribe = (): void => {
+      for (const uri of uris) subscriptions.remove(uri, caller)
     }
-    const remove = server.announcements.add(watcher)
+    try {
+      for (const uri of watcher.uris.slice(0, MAX_SUBSCRIPTIONS)) {
+        if (await subscriptions.add(uri, caller)) uris.push(uri)
+      }
+    } catch (error) {
+      unsubscribe()
+      throw error
+    }
+    const remove = this.server.announcements.add(watcher)
     const stop = (): void => {
       remove()
-      for (const uri of uris.filter((uri) => !server.announcements.isWatched(uri))) {
-        // It rejects only if the server has closed, and then there is nothing left to undo.
-        server.ask(caller, 'resources/unsubscribe', { uri }).catch(() => {})
-      }
+      unsubscribe()
     }
     return { uris, stop }
   }

@@ -1,4 +1,6 @@
-import { isInitializeRequest, parseJSONRPCMessage, ProtocolError } from '@modelcontextprotocol/server'
+import {
+  isInitializeRequest, parseJSONRPCMessage, ProtocolError
+} from '@modelcontextprotocol/server'
 import type {
   JSONRPCErrorResponse, JSONRPCResultResponse, McpServer, Server, ServerContext
 } from '@modelcontextprotocol/server'
