@@ -1,3 +1,4 @@
+import { Refused } from '../endpoint/refuse.js'
 import type { JsonObject } from '../protocol/json.js'
 import { isRequest, type RpcRequest } from '../protocol/messages.js'
 import type { MessageFrame, ResponseFrame, ResponseSink } from '../response/sink.js'
@@ -93,6 +94,7 @@ export async function ask (
   const message = { jsonrpc: '2.0', ...request }
   const group = new CallGroup(target, leg, { ...caller, watcher: undefined }, sink)
   await new Promise<void>((resolve) => group.run([message], resolve))
+  if (last?.type === 'refusal') throw new Refused(last.refusal)
   if (last?.type !== 'message' || last.id === undefined) {
     throw new Error(`The server did not answer ${request.method}.`)
   }

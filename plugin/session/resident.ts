@@ -19,7 +19,8 @@ export class Resident implements StoredSession {
   readonly pathParams: string
   /** Its record only says where it is. Nothing of it can be built again elsewhere. */
   readonly storedState = ''
-  readonly isEstablished = true
+  /** Until then it counts as busy, or it could be the one to give way to itself. */
+  isEstablished = false
   lastUsed = performance.now()
   #users = 0
   readonly #idleTimer: NodeJS.Timeout
@@ -39,7 +40,7 @@ export class Resident implements StoredSession {
   }
 
   get isBusy (): boolean {
-    return this.#users > 0
+    return !this.isEstablished || this.#users > 0
   }
 
   get isCalling (): boolean {

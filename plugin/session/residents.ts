@@ -201,6 +201,7 @@ export class Residents implements SessionHost {
     const resident: Resident = new Resident(id, access, open(), timeout, () => this.#end(resident))
     table.add(resident)
     for (const displaced of table.displacedBy(resident)) this.#end(displaced)
+    resident.isEstablished = true
     return resident
   }
 

@@ -1,14 +1,15 @@
 import { createRequire } from 'node:module'
-import { McpServer } from '@modelcontextprotocol/server'
+import { McpServer, requireScopes } from '@modelcontextprotocol/server'
 import Fastify from 'fastify'
 import t from 'tap'
 import { z } from 'zod'
 import mcpEra from 'fastify-mcp-era'
 import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
+import { accept, CAN_ASK } from '../support/asking.js'
 import { open, send, until } from '../support/http.js'
-import { CAPABILITIES, modern, text } from '../support/messages.js'
+import { CAPABILITIES, MODERN, modern, notification, text } from '../support/messages.js'
 import { oldFactory } from '../support/old-server.js'
-import { serveLegs } from '../support/servers.js'
+import { QUESTION, sdkFactory, serveLegs } from '../support/servers.js'
 
 const owner = ({ headers }) => headers['x-user']
 const authInfo = (request) => ({ token: owner(request), clientId: 'app', scopes: [] })
@@ -105,4 +106,55 @@ t.test('a factory that fails is tried again, and one for all callers gets no req
 t.test('a server for each owner needs owners', async (t) => {
   await t.rejects(Fastify().register(mcpEra, sdkServer(oldFactory({}), { shared: 'owner' }).legs).ready(), /needs "sessions.owner", or "auth"/)
   t.throws(() => sdkServer(oldFactory({}), { shared: 'yes' }), /true, false or "owner"/)
+})
+
+t.test('2.x: a shared server answers as one that is made for the request', async (t) => {
+  const KEY = 'io.modelcontextprotocol/'
+  const LATER = '2027-01-01'
+  const factory = sdkFactory(undefined, (mcp) => {
+    mcp.registerTool('write', { scopeChallenge: requireScopes('write') }, () => text('written'))
+    mcp.registerTool('log', {}, async ({ mcpReq }) => {
+      for (const level of ['info', 'error']) await mcpReq.log(level, level)
+      return text('logged')
+    })
+    mcp.registerTool('push', {}, async ({ mcpReq }) => text(await mcpReq.elicitInput(QUESTION.params).catch(({ message }) => message)))
+  })
+  const options = { authInfo: () => ({ token: 't', clientId: 'app', scopes: [], resource: new URL('https://api.example/mcp') }), sessions: false }
+  const urls = []
+  for (const shared of [false, true]) urls.push((await serveLegs(t, sdkServer(factory, { ...options, shared }), { versions: { modern: [LATER, MODERN] } })).url)
+  const tool = (name, params, more) => modern('tools/call', { name, ...params }, more)
+  const can = { capabilities: CAN_ASK }
+  const region = { arguments: { region: 'eu' } }
+  const { headers, body } = modern('notifications/own')
+
+  const alike = [
+    ...['server/discover', 'tools/list', 'resources/list', 'prompts/list', 'ping', 'logging/setLevel', 'no/such'].map((method) => modern(method)),
+    ...['test://broken', 'test://refused', 'test://none'].map((uri) => modern('resources/read', { uri })),
+    ...['fail', 'unserializable', 'unknown', 'add', 'log', 'write', 'ask'].map((name) => tool(name)),
+    tool('ask', {}, can), tool('ask', { inputResponses: { name: accept({ name: 'x' }) } }, can), tool('push', {}, can),
+    tool('log', { _meta: { [`${KEY}logLevel`]: 'error' } }),
+    tool('regional', region, { headers: { 'mcp-param-region': 'eu' } }),
+    modern('tools/list', {}, { claim: LATER }), tool('add', {}, { claim: LATER }), modern('subscriptions/listen', { notifications: {} }, { claim: LATER }),
+    modern('subscriptions/listen', { notifications: {} }),
+    { headers, body: notification(body.method, body.params) }
+  ]
+  const worded = [
+    tool('regional', region), tool('regional', region, { headers: { 'mcp-param-region': 'us' } }),
+    ...[{ [`${KEY}logLevel`]: 'loud' }, { [`${KEY}clientInfo`]: 1 }, { [CAPABILITIES]: { roots: 1 } }, { progressToken: {} }]
+      .flatMap((_meta) => [tool('not listed', { _meta }), modern('subscriptions/listen', { notifications: {}, _meta })])
+  ]
+  for (const request of [...alike, ...worded]) {
+    const [own, shared] = (await Promise.all(urls.map((url) => send(url, request)))).map(({ status, headers, messages, last }) =>
+      [status, headers['www-authenticate'], alike.includes(request) ? messages : last.error?.code])
+    t.strictSame(shared, own, JSON.stringify(request.body.params).replaceAll(KEY, ''))
+  }
+})
+
+t.test('2.x: a shared server\'s resource updates reach those who listen', async (t) => {
+  let sdk
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(undefined, (mcp) => { sdk = mcp.server }), { shared: true }))
+  const stream = await open(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: ['a://1'] } }))
+  for (const uri of ['a://2', 'a://1']) await sdk.sendResourceUpdated({ uri })
+  await until(() => stream.messages.length === 2)
+  t.equal(stream.last.params.uri, 'a://1')
 })
