@@ -101,14 +101,14 @@ export class Exchange implements Connection {
     waitingBudget.set(this.#holder, 0)
     if (this.#group.isDone) return this.#finish()
     for (const response of this.#questions.answer(inputResponses)) {
-      this.server.runFor(retry.caller, this, () => {
-        this.server.connection.receive(response, retry.caller)
-      })
+      this.receive(response, retry.caller)
     }
     this.#askSoon()
   }
 
-  receive (): void {}
+  receive (response: JsonObject, caller: Caller): void {
+    this.server.runFor(caller, this, () => this.server.connection.receive(response, caller))
+  }
 
   /** Ends the server's call, since no retry will come for it. */
   close (): void {
