@@ -149,6 +149,7 @@ t.test('another copy of SDK 2.x is translated, with its scopes and its input_req
     const { status, headers } = await call('read')
     t.strictSame([status, headers['www-authenticate']], [403, 'Bearer error="insufficient_scope", error_description="Insufficient scope", ' +
       'scope="write", resource_metadata="https://api.example/.well-known/oauth-protected-resource/mcp"'])
+    t.notMatch((await call()).headers['www-authenticate'], 'resource_metadata', 'authInfo may give null')
     const retry = answering((await call('write')).last, accept({ name: 'x' }))
     t.equal((await call('read', retry)).status, 403, 'a retry needs the scope too')
     t.strictSame((await call('write', retry)).last.result.content, text('x').content)
