@@ -158,3 +158,13 @@ t.test('2.x: a shared server\'s resource updates reach those who listen', async 
   await until(() => stream.messages.length === 2)
   t.equal(stream.last.params.uri, 'a://1')
 })
+
+t.test('2.x: a request that a server hands to itself has its error masked and logged', async (t) => {
+  let sdk
+  const { url, app } = await serveLegs(t, sdkServer(sdkFactory(undefined, (mcp) => { sdk = mcp.server }), { shared: true }))
+  await send(url, modern('tools/list'))
+  const sent = t.capture(sdk.transport, 'send', async () => {})
+  sdk.transport.onmessage(modern('resources/read', { uri: 'test://broken' }).body)
+  await until(() => sent.calls.length)
+  t.strictSame([sent.calls[0].args[0].error.message, app.lines.find(({ err }) => err).err.message], ['Internal error.', 'secret'])
+})
