@@ -10,7 +10,7 @@ import { needs, serve } from '../support/process.js'
 
 const run = promisify(execFile)
 
-for (const example of ['examples/quick-start.js', 'examples/plain-legs.js', 'examples/typed.js', 'examples/keep-sdk-1.js']) {
+for (const example of ['examples/quick-start.js', 'examples/from-an-api.js', 'examples/from-scratch.js', 'examples/plain-legs.js', 'examples/typed.js', 'examples/keep-sdk-1.js']) {
   t.test(`${example}: each official client lists and calls a tool in its era, and a signal ends it`, async (t) => {
     const { url, stop } = await serve(t, example)
     for (const setup of CLIENTS) {
