@@ -1,6 +1,6 @@
 import neostandard, { resolveIgnoresFromGitignore } from 'neostandard'
 
-const SHARED = ['protocol', 'options', 'classify', 'endpoint', 'response', 'session', 'server']
+const SHARED = ['protocol', 'options', 'classify', 'endpoint', 'response', 'session', 'tasks', 'server']
 
 /** The folders of plugin/, lowest first, each with the other folders that it may import. */
 const LAYERS = {
@@ -10,7 +10,8 @@ const LAYERS = {
   endpoint: upTo('classify'),
   response: upTo('endpoint'),
   session: upTo('response'),
-  server: upTo('session'),
+  tasks: upTo('session'),
+  server: upTo('tasks'),
   sdk: upTo('server'),
   typed: upTo('server'),
   otel: upTo('server'),

@@ -20,7 +20,7 @@ async function checkImport (t, filePath, source, isAllowed) {
 }
 
 t.test('each folder of plugin/ imports only the folders below it', async (t) => {
-  const belowEngines = 'protocol options classify endpoint response session server'
+  const belowEngines = 'protocol options classify endpoint response session tasks server'
   const mayImport = {
     protocol: '',
     options: 'protocol',
@@ -28,7 +28,8 @@ t.test('each folder of plugin/ imports only the folders below it', async (t) => 
     endpoint: 'protocol options classify',
     response: 'protocol options classify endpoint',
     session: 'protocol options classify endpoint response',
-    server: 'protocol options classify endpoint response session',
+    tasks: 'protocol options classify endpoint response session',
+    server: 'protocol options classify endpoint response session tasks',
     sdk: belowEngines,
     typed: belowEngines,
     otel: belowEngines,

@@ -1,3 +1,6 @@
+import type { FastifyBaseLogger } from 'fastify'
+import type { TaskReporter } from './tasks.js'
+
 export interface RedisClusterOptions {
   /** Begins every key and channel. Instances of one server share it. Default: `mcp:`. */
   prefix?: string
@@ -6,4 +9,22 @@ export interface RedisClusterOptions {
    * counts as gone. Default: 1,000.
    */
   timeout?: number
+}
+
+/** `prefix` and `timeout` must be those of the server's `redisCluster`. */
+export interface RedisTasksOptions extends RedisClusterOptions {
+  /** The endpoint's whole path, as it was registered. Default: `/mcp`. */
+  path?: string
+  /** Is told of faults, as Pino or `console` can be. Default: none. */
+  log?: Pick<FastifyBaseLogger, 'info' | 'warn' | 'error'>
+}
+
+export interface RedisTasks {
+  /**
+   * Rejects for an unknown task, and while Redis is down. If the task has ended, its `signal` has
+   * aborted already.
+   */
+  handle (taskId: string): Promise<TaskReporter>
+  /** Closes its connections and aborts its signals. The tasks stay as they are. */
+  close (): Promise<void>
 }

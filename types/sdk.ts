@@ -1,5 +1,6 @@
 import type { FastifyRequest } from 'fastify'
 import type { Cluster, Server, ServerOptions, SessionOptions } from './server.js'
+import type { SdkTaskStore } from './tasks.js'
 
 /** The SDK's type of that name. It is repeated here, so that an app needs only the SDK it uses. */
 export interface AuthInfo {
@@ -41,4 +42,12 @@ export interface SdkServerOptions extends ServerOptions {
   shared?: boolean | 'owner'
 }
 
-export interface SdkServer extends Server {}
+export interface SdkServer extends Server {
+  /**
+   * The store for the SDK's tasks extension: in memory, or with `cluster`, in Redis.
+   *
+   * @example
+   * const tasks = new TasksExtension(server.tasks)
+   */
+  readonly tasks: SdkTaskStore
+}

@@ -1,6 +1,7 @@
 import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
 import type { Era } from './classify.js'
 import type { Legs } from './endpoint.js'
+import type { TaskOptions } from './tasks.js'
 
 export interface SessionOptions {
   /**
@@ -26,7 +27,7 @@ export interface Cluster {
 
 /** The options of both kinds of server. */
 export interface ServerOptions {
-  /** Milliseconds that `app.close()` gives calls in flight. Default: 5,000. */
+  /** Milliseconds that `app.close()` gives calls in flight and tasks. Default: 5,000. */
   shutdownGrace?: number
   /**
    * The longest silence on an open response, in milliseconds. A call that is silent this long
@@ -40,6 +41,8 @@ export interface ServerOptions {
   exposeErrors?: boolean
   /** Names the caller's tenant, whose sessions and notifications are apart from all others. */
   tenant?: (request: FastifyRequest) => string | Promise<string>
+  /** The limits of tasks, for a server that makes any. */
+  tasks?: TaskOptions
 }
 
 /** Narrows an operation to one tenant. Leave it out to reach all. */

@@ -59,6 +59,11 @@ export interface Elicit {
   (message: string, url: string | URL): Promise<{ action: 'accept' | 'decline' | 'cancel' }>
 }
 
+/** What `handOff` gives, for the handler to return. */
+export interface HandedOff {
+  readonly [Symbol.toStringTag]: 'McpHandedOff'
+}
+
 export interface TypedContext {
   readonly request: FastifyRequest
   readonly era: Era
@@ -68,21 +73,32 @@ export interface TypedContext {
   readonly clientCapabilities: Json | undefined
   /**
    * Aborts when the client cancels the call, or a shutdown's grace time runs out. With no session,
-   * a client cancels by disconnecting.
+   * a client cancels by disconnecting. In a task it aborts on `tasks/cancel`, and on expiry.
    */
   readonly signal: AbortSignal
-  /** Does nothing unless the client asked for progress. Await it to wait for a slow reader. */
+  /**
+   * Does nothing unless the client asked for progress. Await it to wait for a slow reader. In a
+   * task it sets the status message.
+   */
   readonly progress: (progress: number, total?: number, message?: string) => Promise<void>
   /** Sends a log message to the client, if it wants that level. */
   readonly sendLog: (level: LogLevel, data: unknown) => Promise<void>
   /**
-   * Asks the user. The handler stops here, and runs again from its top with the answer.
+   * Asks the user. The handler stops here, and runs again from its top with the answer. In a task
+   * it simply waits.
    *
    * @example
    * const answer = await elicit('Why?', Type.Object({ reason: Type.String() }))
    * if (answer.action === 'accept') close(answer.content.reason)
    */
   readonly elicit: Elicit
+  /**
+   * Leaves this task to another process, which `enqueue` tells of it. Only for `task: 'required'`.
+   *
+   * @example
+   * return handOff((taskId) => queue.add('report', { taskId }))
+   */
+  readonly handOff: (enqueue: (taskId: string) => unknown) => Promise<HandedOff>
   /** On the retry after `input_required`. Both come from the client, so check them. */
   readonly inputResponses: Json | undefined
   readonly requestState: string | undefined
@@ -132,7 +148,7 @@ export type ToolResult<Output = undefined> = InputRequired | ({ _meta?: Json } &
     : StructuredResult<Output>
 )) | (Output extends undefined ? string : never)
 
-export interface ToolDefinition<Input, Output> extends Access {
+export interface ToolDefinition<Input, Output, Prepared = unknown> extends Access {
   title?: string
   description?: string
   /** Default: any object. */
@@ -150,6 +166,16 @@ export interface ToolDefinition<Input, Output> extends Access {
   _meta?: Json
   /** A question for the user. The handler runs only after a yes. */
   confirm?: string | Handler<Infer<NoInfer<Input>, Json>, string>
+  /**
+   * Runs the tool as a task for a client that declares the tasks extension. Any other gets a plain
+   * call, or with `'required'`, an error.
+   */
+  task?: boolean | 'required'
+  /**
+   * Runs after `confirm` and before a task is made, so its `elicit` is part of the call. The
+   * handler gets what it returns in place of the arguments.
+   */
+  prepare?: Handler<Infer<NoInfer<Input>, Json>, Prepared>
 }
 
 export interface MethodDefinition<Params> {
@@ -170,11 +196,12 @@ export interface TypedServer extends Server, CatalogMethods {
    */
   tool<
     Input extends ObjectSchema = { type: 'object' },
-    Output extends Schema | undefined = undefined
+    Output extends Schema | undefined = undefined,
+    Prepared = Infer<Input, Json>
   > (
     name: string,
-    definition: ToolDefinition<Input, Output>,
-    handler: Handler<Infer<Input, Json>, ToolResult<NoInfer<Output>>>
+    definition: ToolDefinition<Input, Output, Prepared>,
+    handler: Handler<NoInfer<Prepared>, ToolResult<NoInfer<Output>> | HandedOff>
   ): TypedServer
   /**
    * @example

@@ -50,6 +50,8 @@ export const REFUSALS = {
   'stream-ended': [401, INVALID_REQUEST],
   'too-many-calls': [429, INVALID_REQUEST],
   'too-many-sessions': [503, INTERNAL_ERROR],
+  'too-many-tasks': [429, INVALID_REQUEST],
+  'no-room-for-task': [503, INTERNAL_ERROR],
   'cluster-unavailable': [503, INTERNAL_ERROR],
   'call-interrupted': [503, INTERNAL_ERROR],
   'shutting-down': [503, INTERNAL_ERROR]

@@ -25,7 +25,7 @@ export class RedisConnections {
 
   constructor (
     client: Redis,
-    private readonly prefix: string,
+    readonly prefix: string,
     readonly timeout: number,
     readonly log: FastifyBaseLogger
   ) {

@@ -38,6 +38,7 @@ export class Heartbeat {
   isUp = false
   #disruptions = 0
   #peersBackAt = 0
+  #isFromBoot = false
   #isStopped = false
   #server: ServerInfo | undefined
   #timer: NodeJS.Timeout | undefined
@@ -53,6 +54,11 @@ export class Heartbeat {
 
   /** Whether every living peer has had the time to come back from the last outage. */
   get arePeersBack (): boolean {
+    return this.isUp && (this.#isFromBoot || this.hasSeenPeersReturn)
+  }
+
+  /** The same, and also for an outage that may have ended just before this instance booted. */
+  get hasSeenPeersReturn (): boolean {
     return this.isUp && performance.now() >= this.#peersBackAt
   }
 
@@ -60,7 +66,7 @@ export class Heartbeat {
     await this.redis.link.start()
     await this.#beat()
     // Redis answered at boot, so there was no outage that peers would have to come back from.
-    if (this.isUp) this.#peersBackAt = 0
+    this.#isFromBoot = this.isUp
   }
 
   stop (): void {
@@ -70,7 +76,7 @@ export class Heartbeat {
 
   disrupt (error: unknown): void {
     if (!this.#isStopped) this.redis.link.faults.outage(error)
-    this.isUp = false
+    this.isUp = this.#isFromBoot = false
     this.#disruptions++
     this.listener.onDisruption()
   }

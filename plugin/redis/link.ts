@@ -4,9 +4,11 @@ import type { Redis } from 'ioredis'
 import { withDeadline } from './deadline.js'
 import { DISCONNECTED, FaultLog } from './fault-log.js'
 import { type Script, SCRIPTS } from './scripts.js'
+import { TASK_SCRIPTS, type TaskScript } from './task-scripts.js'
 
 export type ScriptArguments = Array<string | number>
-export type ScriptedRedis = Redis & Record<Script, (...args: ScriptArguments) => Promise<unknown>>
+export type ScriptedRedis =
+  Redis & Record<Script | TaskScript, (...args: ScriptArguments) => Promise<unknown>>
 
 /** How a primary answers once a failover has made it a replica. */
 const NOT_PRIMARY = /\b(READONLY|MASTERDOWN)\b/
@@ -115,7 +117,7 @@ export class RedisLink {
       // The old primary takes writes for a while after a failover, which would split the instances.
       failoverDetector: true,
       role: 'master',
-      scripts: SCRIPTS
+      scripts: { ...SCRIPTS, ...TASK_SCRIPTS }
     })
     connection.on('error', (error) => this.faults.outage(error))
     connection.on('close', () => {

@@ -4,6 +4,7 @@ import type {
   SessionLocation, StoredSession
 } from '../session/cluster.js'
 import type { ServerEvent } from '../session/notifier.js'
+import type { StoreListener, TaskCluster, TaskStore } from '../tasks/store.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import { withDeadline } from './deadline.js'
 import { DISCONNECTED } from './fault-log.js'
@@ -14,6 +15,7 @@ import { withPendingIds } from './pending-ids.js'
 import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { Relays } from './relays.js'
+import { RedisTaskStore } from './task-store.js'
 
 /**
  * When an instance goes, all of its GET streams come back at once, and each builds a server. With
@@ -22,7 +24,7 @@ import { Relays } from './relays.js'
 const STREAM_LOOKUPS_AT_ONCE = 8
 
 /** One endpoint of one instance, as a member of a cluster on Redis. */
-export class RedisMember implements ClusterMember {
+export class RedisMember implements ClusterMember, TaskCluster {
   readonly #pubSub: PubSub
   readonly #relays: Relays
   readonly #heartbeat: Heartbeat
@@ -39,6 +41,7 @@ export class RedisMember implements ClusterMember {
    */
   readonly #handOverSteps = new Set<Promise<unknown>>()
   #renewal: NodeJS.Timeout | undefined
+  #tasks: RedisTaskStore | undefined
 
   constructor (private readonly redis: RedisConnections, listener: ClusterListener) {
     this.#pubSub = new PubSub(redis, (error) => this.#heartbeat.disrupt(error))
@@ -69,6 +72,11 @@ export class RedisMember implements ClusterMember {
     this.#records = new Records(this.redis, sessions, this.#heartbeat)
     this.#lostRecords = new LostRecords(this.redis, this.#pubSub, this.#records, this.#heartbeat)
     this.#renewal = setInterval(() => this.#renewBusyRecords(), sessions.idleTimeout / 3).unref()
+  }
+
+  openTaskStore (listener: StoreListener): TaskStore {
+    this.#pubSub.on('task', (_from, { task }) => listener.onChange(task))
+    return (this.#tasks = new RedisTaskStore(this.redis, this.#heartbeat, listener))
   }
 
   start (): Promise<void> {
@@ -180,6 +188,7 @@ export class RedisMember implements ClusterMember {
       this.#pendingRemovals.delete(id)
     }
     await this.#records?.reconcile(mayHaveLostData)
+    await this.#tasks?.recover(mayHaveLostData)
   }
 
   #epochOrRefuse (): string {

@@ -41,6 +41,8 @@ type LaterMessage =
   /** Asks the home of a session to write its record again. Every instance answers. */
   | { type: 'restore', search: number, epoch: string, session: string }
   | { type: 'searched', search: number, isRestored: boolean }
+  /** The record of the task with this id has changed. */
+  | { type: 'task', task: string }
 
 export type ClusterMessage = FirstMessage | LaterMessage
 export type MessageOf<Type extends ClusterMessage['type']> = Extract<ClusterMessage, { type: Type }>

@@ -131,11 +131,11 @@ export class Records {
 }
 
 /** The `params` and `tenant` fields. An endpoint that has no use for one does not store it. */
-function placeOf ({ pathParams, tenant }: SessionAccess): string[] {
+export function placeOf ({ pathParams, tenant }: SessionAccess): string[] {
   return [pathParams, tenant].map((text) => text ? digest(text) : '')
 }
 
 /** An owner or a path can be personal data or a secret, and Redis only has to compare them. */
-function digest (text: string): string {
+export function digest (text: string): string {
   return createHash('sha256').update(text).digest('base64url')
 }

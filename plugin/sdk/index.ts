@@ -3,8 +3,9 @@ import type { SdkFactory, SdkServer, SdkServerOptions } from '../../types/sdk.js
 import { aFunction, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { SERVER_OPTIONS } from '../server/options.js'
-import { createServer } from '../server/server.js'
+import { createServer, tasksOfServer } from '../server/server.js'
 import { sdkEngine } from './engine.js'
+import { taskStore, withTasks } from './tasks.js'
 import { callerOf } from './web-request.js'
 
 const OPTIONS: Record<string, Rule> = {
@@ -26,8 +27,14 @@ export function sdkServer (factory: SdkFactory, options: SdkServerOptions = {}):
     throw new InvalidOption(`sdkServer ${fix}`)
   }
   checkOptions('sdkServer', options, OPTIONS)
-  const engine = sdkEngine(factory, options.shared)
-  return createServer(engine, { ...options, sessions: options.sessions ?? {} })
+  const engine = withTasks(sdkEngine(factory, options.shared))
+  const server = createServer(engine, { ...options, sessions: options.sessions ?? {} })
+  const store = taskStore(() => tasksOfServer(server))
+  const get = (): SdkServer['tasks'] => {
+    engine.hasTasks = true
+    return store
+  }
+  return Object.defineProperty(server, 'tasks', { get }) as SdkServer
 }
 
 /**
@@ -43,3 +50,4 @@ export function fastifyRequest (
 
 export type { CallInfo, EndedCall, SessionInfo } from '../../types/server.js'
 export type { SdkFactory, SdkServer, SdkServerOptions } from '../../types/sdk.js'
+export type { TaskHandle } from '../../types/tasks.js'

@@ -33,10 +33,14 @@ export function accessOf ({ request, owner, tenant }: HttpCaller): SessionAccess
 }
 
 /** A modern call has needed no owner so far. */
-export async function modernAccessOf (caller: Caller, options: LayerOptions): Promise<SessionAccess> {
+export function modernAccessOf (
+  caller: Caller, options: LayerOptions
+): SessionAccess | Promise<SessionAccess> {
   if (caller.access !== undefined) return caller.access
   const local = caller as HttpCaller
-  return { ...accessOf(local), owner: await ownerOf(local.request, options) }
+  const named = (owner: string): SessionAccess => ({ ...accessOf(local), owner })
+  const owner = ownerOf(local.request, options)
+  return typeof owner === 'string' ? named(owner) : owner.then(named)
 }
 
 /** An accepted token in the shape of the SDK's `AuthInfo`, which is also how it is relayed. */

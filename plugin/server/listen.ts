@@ -1,17 +1,21 @@
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/subscriptions
 import type { RequestId } from '../../types/classify.js'
 import { INTERNAL_ERROR, INVALID_PARAMS } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { errorResponse, type RpcRequest } from '../protocol/messages.js'
 import { SERVER_INFO_KEY, SUBSCRIPTION_ID_KEY } from '../protocol/meta.js'
 import { HEAP_FULL, heapUse } from '../response/memory.js'
 import { END, type ResponseSink } from '../response/sink.js'
 import { ask } from '../session/call-group.js'
+import { errorFrame } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
 import type { Connection, LegSettings, Watch, Watcher } from '../session/engine.js'
 import {
   type ListName, listOf, type Notification, type Notifier, type ServerEvent
 } from '../session/notifier.js'
+import { Following, tasksToFollow } from '../tasks/following.js'
+import type { Ledger } from '../tasks/ledger.js'
 
 const MAX_STREAMS = 10_000
 /** A stream keeps its request. So few streams, with so small a request, do not fill a heap. */
@@ -28,6 +32,7 @@ class ListenStream implements Watcher {
   /** Runs once, however the stream ends. */
   onEnd: (() => void) | undefined
   readonly #meta: string
+  #following: Following | undefined
 
   constructor (
     private readonly id: RequestId,
@@ -59,6 +64,12 @@ class ListenStream implements Watcher {
     this.sink.put({ type: 'message', json: JSON.stringify({ jsonrpc: '2.0', method, params }) })
   }
 
+  /** Comes after the acknowledgement. */
+  followTasks (ledger: Ledger | undefined): void {
+    const ids = this.honoured.taskIds as string[] | undefined
+    if (ledger && ids) this.#following = new Following(ledger, ids, this.sink, this.#meta)
+  }
+
   wants (event: ServerEvent): boolean {
     if (event.kind === 'resource_updated') return this.#uris.has(event.uri)
     return this.honoured[`${listOf(event)}ListChanged`] === true
@@ -83,6 +94,7 @@ class ListenStream implements Watcher {
   end (): void {
     const { onEnd } = this
     this.onEnd = undefined
+    this.#following?.stop()
     onEnd?.()
   }
 }
@@ -91,7 +103,10 @@ class ListenStream implements Watcher {
 export class ListenStreams {
   readonly #open = new Set<ListenStream>()
 
-  constructor (private readonly notifier: Notifier) {}
+  /** `ledger` gives nothing for a server that makes no tasks. */
+  constructor (
+    private readonly notifier: Notifier, private readonly ledger: () => Ledger | undefined
+  ) {}
 
   /** `method` asks the server what it announces. */
   async serve (
@@ -101,9 +116,10 @@ export class ListenStreams {
     let isKept = false
     try {
       const stream = await this.#create(connection, method, leg, caller)
-      if (stream === undefined) return
+      if (stream === undefined || !await this.#admitTasks(stream, leg, caller)) return
       const watch = await connection.watch?.(stream, caller)
       stream.acknowledge(watch?.uris ?? stream.uris)
+      stream.followTasks(this.ledger())
       isKept = watch !== undefined
       this.#keep(stream, caller.sink, watch && closer(watch, connection))
     } finally {
@@ -137,6 +153,23 @@ export class ListenStreams {
     const { resourceSubscriptions = filter.resourceSubscriptions } = result
     const allowed = { ...filter, resourceSubscriptions }
     return new ListenStream(id, allowed, caller, capabilities, serverInfo)
+  }
+
+  /** Resolves to false if it has answered with an error. */
+  async #admitTasks (stream: ListenStream, leg: LegSettings, caller: Caller): Promise<boolean> {
+    const { id, params } = caller.sent.body as Required<RpcRequest>
+    const ledger = objectOrEmpty(params.notifications).taskIds !== undefined && this.ledger()
+    if (!ledger) return true
+    try {
+      const ids = await tasksToFollow(ledger, params, leg, caller)
+      if (ids.length > 0) stream.honoured.taskIds = ids
+      return true
+    } catch (error) {
+      if (!(error instanceof JsonRpcError)) throw error
+      caller.sink.put(errorFrame(id, error, leg.era))
+      caller.sink.put(END)
+      return false
+    }
   }
 
   close (): void {

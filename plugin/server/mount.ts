@@ -1,4 +1,4 @@
-import type { FastifyInstance } from 'fastify'
+import type { FastifyBaseLogger, FastifyInstance } from 'fastify'
 import type { Era } from '../../types/classify.js'
 import type { ServerStats, SessionInfo } from '../../types/server.js'
 import { InvalidOption } from '../options/errors.js'
@@ -9,6 +9,9 @@ import { Notifier } from '../session/notifier.js'
 import { Residents } from '../session/residents.js'
 import type { Session } from '../session/session.js'
 import { type SessionListener, Sessions } from '../session/sessions.js'
+import type { Ledger } from '../tasks/ledger.js'
+import type { TaskCluster } from '../tasks/store.js'
+import { Tasks, tasksByLeg } from '../tasks/tasks.js'
 import { createHandler, type Serve } from './handler.js'
 import { type Hooks, runObservers } from './hooks.js'
 import { modernAccessOf } from './identity.js'
@@ -24,13 +27,15 @@ import { serveWithoutSession } from './without-session.js'
 /** One server on one endpoint: its routes, and all that it holds for them. */
 export class Mount {
   readonly notifier = new Notifier()
-  /** The calls that a shutdown waits for. */
+  /** The calls and tasks that a shutdown waits for. */
   readonly #calls = new Activity()
   readonly #responses: OpenResponses
-  readonly #listenStreams = new ListenStreams(this.notifier)
+  readonly #listenStreams = new ListenStreams(this.notifier, () => this.#ledger())
   readonly #cluster: ClusterMember | undefined
   readonly #running = { calls: 0 }
+  readonly #log: FastifyBaseLogger
   #sessions: Sessions | undefined
+  #tasks: Tasks | undefined
   /** These two are set for the modern leg of an engine that keeps state in its servers. */
   #residents!: Residents
   #modernServers: ModernServers | undefined
@@ -43,6 +48,7 @@ export class Mount {
     private readonly hooks: Hooks
   ) {
     const { keepAlive = 15_000, shutdownGrace, cluster } = options
+    this.#log = leg.log
     this.#responses = new OpenResponses(keepAlive, this.#calls)
     const grace = resolveGrace(leg, shutdownGrace)
     onShutdown(leg, () => this.#close(grace))
@@ -60,6 +66,15 @@ export class Mount {
     })
   }
 
+  get tasks (): Tasks {
+    return (this.#tasks ??= new Tasks({
+      cluster: this.#cluster as TaskCluster | undefined,
+      log: this.#log,
+      options: this.options.tasks,
+      activity: this.#calls
+    }))
+  }
+
   route (context: FastifyInstance, era: Era, revisions: readonly string[]): void {
     const { engine, options, hooks } = this
     const leg: LegSettings = {
@@ -72,6 +87,7 @@ export class Mount {
       accessOf: (caller) => modernAccessOf(caller, options),
       hold: async (connection, caller) => this.#residents.hold(connection, await leg.accessOf(caller))
     }
+    tasksByLeg.set(leg, this)
     const sessions = era === 'handshake' ? this.#createSessions(leg) : undefined
     const serve = sessions ? serveWithSession(sessions) : this.#serveWithoutSession(leg, context)
     const parts = { engine, options, hooks, sessions, responses: this.#responses }
@@ -92,6 +108,10 @@ export class Mount {
   async endSessions (whose: OwnerFilter): Promise<void> {
     this.#endSessionsHere(whose)
     await this.#cluster?.endSessions(whose)
+  }
+
+  #ledger (): Ledger | undefined {
+    return this.engine.hasTasks === true ? this.tasks.ledger : undefined
   }
 
   #serveWithoutSession (leg: LegSettings, { prefix }: FastifyInstance): Serve {
@@ -145,6 +165,7 @@ export class Mount {
     this.#responses.interruptCalls()
     this.#sessions?.evictAwaited()
     this.notifier.flush()
+    if (this.#tasks !== undefined) await this.#tasks.close()
     await Promise.all([this.#cluster?.leave(), this.#modernServers?.close()])
     this.#sessions?.close()
     this.#listenStreams.close()

@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify'
 import type { Cluster, ServerOptions, SessionOptions } from '../../types/server.js'
 import {
-  aBoolean, aCount, aDuration, aFunction, checkOptions, type Rule
+  aBoolean, aCount, aDuration, aFunction, anObject, checkOptions, type Rule
 } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
@@ -20,9 +20,16 @@ export const SERVER_OPTIONS: Record<string, Rule> = {
   tenant: aFunction,
   exposeErrors: aBoolean,
   sessions: [(value) => value === false || isObject(value), 'an object, or false'],
+  tasks: anObject,
   cluster: [
     (value) => typeof objectOrEmpty(value).join === 'function', 'what redisCluster(client) returns'
   ]
+}
+
+export function checkTaskOptions (tasks: ServerOptions['tasks'] = {}): void {
+  checkOptions('"tasks"', tasks, {
+    ttl: aDuration, max: aCount, maxPerOwner: aCount, maxResultSize: aCount
+  })
 }
 
 export function checkSessionOptions (sessions: SessionOptions): void {

@@ -6,21 +6,29 @@ import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import type { Engine } from '../session/engine.js'
 import type { ServerEvent } from '../session/notifier.js'
+import type { Tasks } from '../tasks/tasks.js'
 import { Hooks } from './hooks.js'
 import { Mount } from './mount.js'
-import { checkSessionOptions, type LayerOptions } from './options.js'
+import { checkSessionOptions, checkTaskOptions, type LayerOptions } from './options.js'
 import { perEndpoint } from './per-endpoint.js'
 
 const hooksByServer = new WeakMap<object, Hooks>()
+const mountsByServer = new WeakMap<object, Set<Mount>>()
 
 /** For the optional parts that extend a server. */
 export function hooksOf (server: object): Hooks | undefined {
   return hooksByServer.get(server)
 }
 
+/** The tasks of each endpoint that a server is registered on. */
+export function tasksOfServer (server: Server): Tasks[] {
+  return Array.from(mountsByServer.get(server) as Set<Mount>, ({ tasks }) => tasks)
+}
+
 /** Makes what both kinds of server have. One server can stand behind several endpoints. */
 export function createServer (engine: Engine, options: LayerOptions): Server {
   if (options.sessions !== false) checkSessionOptions(options.sessions)
+  checkTaskOptions(options.tasks)
   const hooks = new Hooks()
   const mounts = new Set<Mount>()
   const mountOf = perEndpoint((leg) => {
@@ -71,6 +79,7 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
     }
   }
   hooksByServer.set(server, hooks)
+  mountsByServer.set(server, mounts)
   return server
 }
 

@@ -25,7 +25,7 @@ export interface LegSettings {
   readonly running: { calls: number }
   readonly hooks: { readonly tracer: { around: AroundCall } | undefined }
   /** Names a modern caller, which most modern calls have no need for. */
-  accessOf (caller: Caller): Promise<SessionAccess>
+  accessOf (caller: Caller): SessionAccess | Promise<SessionAccess>
   /** Keeps a modern call for its caller's retries, which reach `connection` from any instance. */
   hold (connection: Connection, caller: Caller): Promise<HeldCall>
 }
@@ -79,6 +79,8 @@ export interface Engine {
   readonly methodBeforeListen: string | undefined
   /** Whether a modern connection serves all callers, or all requests of one owner. */
   readonly shared?: boolean | 'owner'
+  /** Whether it has begun to use the endpoint's tasks. Until then they cost nothing. */
+  hasTasks?: boolean
   /** Runs once for each endpoint that the server is registered on, before the app is ready. */
   attach? (leg: FastifyInstance): void
   /**

@@ -8,7 +8,7 @@ import { CAPABILITIES_KEY, LOG_LEVEL_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION } from '../protocol/revisions.js'
 import type { Call } from '../session/call.js'
 import { wantsLevel } from '../protocol/log-levels.js'
-import { Questions } from './questions.js'
+import { type Answer, Questions } from './questions.js'
 import { readRetryState, type RetryState } from './retry-state.js'
 
 /** The highest progress that a session's request has sent for each token, over all its runs. */
@@ -79,14 +79,18 @@ export class HandlerContext implements TypedContext {
   }
 
   get elicit (): TypedContext['elicit'] {
-    const ask = async (message: string, schemaOrUrl: object | string): Promise<unknown> =>
-      this.#openQuestions().answerTo(message, schemaOrUrl)
     return ((message: string, schemaOrUrl: object | string) => {
-      const answer = ask(message, schemaOrUrl)
+      const answer = this.ask(message, schemaOrUrl)
       // A handler may put two questions, and be stopped by the first before it awaits the second.
       answer.catch(() => {})
       return answer
     }) as TypedContext['elicit']
+  }
+
+  get handOff (): TypedContext['handOff'] {
+    return async () => {
+      throw new Error('handOff() needs a task. Give the tool task: "required".')
+    }
   }
 
   /** Whether `elicit` has stopped this run. */
@@ -108,6 +112,15 @@ export class HandlerContext implements TypedContext {
     if (questions.areOpen) return questions.toResult()
     const result = objectOrEmpty(returned)
     return result.resultType === 'input_required' ? questions.carriedBy(result) : returned
+  }
+
+  /** Logs what the handler threw, and returns what the client may read of it. */
+  explain (error: unknown): string {
+    return this.call.explain(error)
+  }
+
+  protected async ask (message: string, schemaOrUrl: object | string): Promise<Answer> {
+    return this.#openQuestions().answerTo(message, schemaOrUrl)
   }
 
   /** Progress must grow, but the run after a question repeats its steps under one token. */

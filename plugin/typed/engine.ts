@@ -37,6 +37,9 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
       const method = 'subscriptions/listen'
       return registry.hasMethod('modern', method) ? undefined : method
     },
+    get hasTasks () {
+      return registry.catalog.hasTasks
+    },
     attach: (leg) => boot.attach(leg),
     screen: (messages, viewer) => registry.catalog.screen(messages, viewer),
     configOf: (request) => registry.catalog.configOf(request),
@@ -44,7 +47,7 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
   }
 }
 
-function errorForEra (era: Era, error: unknown): unknown {
+export function errorForEra (era: Era, error: unknown): unknown {
   if (era !== 'modern' || !(error instanceof JsonRpcError)) return error
   if (error.code === RESOURCE_NOT_FOUND) {
     return new JsonRpcError(INVALID_PARAMS, error.message, error.data)

@@ -31,19 +31,14 @@ export class Questions {
 
   /** Takes a form's schema, or a URL. */
   answerTo (message: string, schemaOrUrl: object | string): Answer {
-    const isUrl = typeof schemaOrUrl === 'string' || schemaOrUrl instanceof URL
-    const params = isUrl
-      ? { mode: 'url', message, url: new URL(schemaOrUrl).href }
-      : { message, requestedSchema: toForm(schemaOrUrl) }
+    const params = questionOf(message, schemaOrUrl)
     const key = this.#keyOf(params)
     if (!Object.hasOwn(this.state.answers, key)) {
       (this.#open ??= {})[key] = { method: 'elicitation/create', params }
       // A `JsonRpcError` passes through a tool without being taken for its failure.
       throw new JsonRpcError(INTERNAL_ERROR, 'elicit() has stopped this run to ask the client.')
     }
-    const { action, content } = this.state.answers[key] as Answer
-    if (action !== 'accept' || isUrl) return { action }
-    return { action, content: checked(content ?? {}, schemaOrUrl) }
+    return readAnswer(this.state.answers[key] as Answer, schemaOrUrl)
   }
 
   /** The result that asks the open questions, whatever the handler made of being stopped. */
@@ -67,13 +62,29 @@ export class Questions {
   }
 }
 
+/** The params of the `elicitation/create` request for a form's schema, or for a URL. */
+export function questionOf (message: string, schemaOrUrl: object | string): JsonObject {
+  if (isUrl(schemaOrUrl)) return { mode: 'url', message, url: new URL(schemaOrUrl).href }
+  return { message, requestedSchema: toForm(schemaOrUrl) }
+}
+
+/** What `elicit` gives for the client's answer to that request. */
+export function readAnswer ({ action, content }: Answer, schemaOrUrl: object | string): Answer {
+  if (action !== 'accept' || isUrl(schemaOrUrl)) return { action }
+  return { action, content: checked(content ?? {}, schemaOrUrl) }
+}
+
+function isUrl (schemaOrUrl: object | string): schemaOrUrl is string | URL {
+  return typeof schemaOrUrl === 'string' || schemaOrUrl instanceof URL
+}
+
 function digest (value: unknown): string {
   const json = JSON.stringify(value, sortKeys)
   return createHash('sha256').update(json).digest('base64url').slice(0, 22)
 }
 
 /** Gives the fields that were asked for, or throws if they do not fit. */
-function checked (content: JsonObject, schema: object): JsonObject {
+export function checked (content: JsonObject, schema: object): JsonObject {
   const { json, check } = compile(schema, {
     what: 'the schema of elicit()', valueName: 'content', shared: {}, isShortLived: true
   })

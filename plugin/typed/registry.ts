@@ -9,6 +9,7 @@ import { INVALID_PARAMS, METHOD_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty, quote } from '../protocol/json.js'
 import { LOG_LEVEL_KEY } from '../protocol/meta.js'
+import { TASKS_EXTENSION } from '../protocol/tasks.js'
 import { andThen } from './attempt.js'
 import type { Boot } from './boot.js'
 import { firstVisible, holdsScopes } from './catalog/access.js'
@@ -18,6 +19,7 @@ import type { HandlerContext } from './context.js'
 import { checkLogLevel } from '../protocol/log-levels.js'
 import { SESSION_METHODS, vetListen, withNotifications } from './notifications.js'
 import { compile } from './schema/compile.js'
+import { TASK_METHODS } from './tasks.js'
 import type { AnyHandler } from './tool.js'
 
 const ERAS = ['modern', 'handshake'] as const
@@ -112,6 +114,8 @@ export class Registry {
       return completeArgument(catalog, context, own)
     }
     if (own !== undefined) return own(context)
+    const ofTasks = era === 'modern' && catalog.hasTasks && TASK_METHODS.get(method)
+    if (ofTasks) return ofTasks(context)
     if (era === 'modern' && method === 'server/discover') {
       return { supportedVersions: revisions, ...this.#description(era) }
     }
@@ -167,7 +171,9 @@ export class Registry {
       const capability = CAPABILITY_OF.get(familyOf(method))
       if (capability !== undefined) capabilities[capability] = {}
     }
-    return { ...capabilities, ...this.options.capabilities }
+    const all = { ...capabilities, ...this.options.capabilities }
+    if (era !== 'modern' || !this.catalog.hasTasks) return all
+    return { ...all, extensions: { [TASKS_EXTENSION]: {}, ...objectOrEmpty(all.extensions) } }
   }
 }
 

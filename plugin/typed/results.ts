@@ -11,11 +11,14 @@ export function afterToJson (value: unknown): unknown {
   return isObject(value) && typeof value.toJSON === 'function' ? value.toJSON() : value
 }
 
-/** A result that is the same for all callers in one era, and so is serialized once. */
+/**
+ * A result of the server's own, which is serialized at most once, as a list is for all callers in
+ * one era. A string is the JSON of a modern result's own fields.
+ */
 export class FixedResult {
   json: string | undefined
 
-  constructor (readonly value: JsonObject) {}
+  constructor (readonly value: JsonObject | string) {}
 }
 
 /** Writes results as JSON, in the shape of the call's era. */
@@ -30,7 +33,9 @@ export class ResultEncoder {
 
   encode (context: HandlerContext, returned: unknown = {}): string {
     if (returned instanceof FixedResult) {
-      return (returned.json ??= this.encode(context, returned.value))
+      const { value } = returned
+      if (typeof value === 'string') return `${value.slice(0, -1)},${this.#modernEnd}`
+      return (returned.json ??= this.encode(context, value))
     }
     const result = afterToJson(returned)
     if (!isObject(result)) throw new Error('A handler must return an object, or nothing.')

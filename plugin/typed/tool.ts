@@ -1,18 +1,20 @@
 import type { Era } from '../../types/classify.js'
 import type { Handler, ObjectSchema, Schema, ToolDefinition } from '../../types/typed.js'
-import { aList, anObject, aString, checkOptions, type Rule } from '../options/check.js'
+import { Refused } from '../endpoint/refuse.js'
+import { aFunction, aList, anObject, aString, checkOptions, type Rule } from '../options/check.js'
 import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject } from '../protocol/json.js'
 import { toolFailure } from '../session/explain-error.js'
 import { attempt } from './attempt.js'
 import { ACCESS_RULES } from './catalog/access.js'
-import { confirmed } from './confirm.js'
+import { confirmed, prepared, type Step } from './confirm.js'
 import type { HandlerContext } from './context.js'
 import { wrapOutputSchema } from './older-revisions.js'
 import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../server/param-headers.js'
-import { afterToJson } from './results.js'
+import { afterToJson, FixedResult } from './results.js'
 import { compile, type CompiledSchema, type SchemaSettings } from './schema/compile.js'
+import { becomesTask, startTask } from './tasks.js'
 
 // What a schema says of a handler's types matters only to the user's compiler.
 export type AnyHandler = Handler<unknown, unknown>
@@ -27,6 +29,10 @@ const DEFINITION_RULES: Record<string, Rule> = {
   icons: aList,
   _meta: anObject,
   confirm: [(value) => ['string', 'function'].includes(typeof value), 'a string or a function'],
+  prepare: aFunction,
+  task: [
+    (value) => typeof value === 'boolean' || value === 'required', 'true, false or "required"'
+  ],
   ...ACCESS_RULES
 }
 
@@ -34,7 +40,9 @@ const DEFINITION_RULES: Record<string, Rule> = {
 export class Tool {
   /** Its entry in `tools/list`. */
   readonly listings: Record<Era, JsonObject>
-  readonly #handler: (args: JsonObject, context: HandlerContext) => unknown
+  readonly #handler: Step<JsonObject>
+  /** `start` takes the handler's place in a call that becomes a task. */
+  readonly #task: { mode: true | 'required', start: Step<JsonObject> } | undefined
   readonly #input: CompiledSchema
   readonly #output: CompiledSchema | undefined
   /** Whether the handshake era gets the output schema and its values inside `{ result }`. */
@@ -47,8 +55,17 @@ export class Tool {
     { shared, fillDefaults, stripOutput = false }: SchemaSettings
   ) {
     checkOptions(`tool "${name}"`, definition, DEFINITION_RULES)
-    const { visible, scopes, config, confirm, ...listed } = definition
-    this.#handler = confirm === undefined ? handler : confirmed(confirm, handler)
+    const { visible, scopes, config, confirm, prepare, task, ...listed } = definition
+    const afterQuestions = (last: Step): Step<JsonObject> => {
+      const rest = prepare === undefined ? last : prepared(prepare, last)
+      return confirm === undefined ? rest : confirmed(confirm, rest)
+    }
+    this.#handler = afterQuestions(handler)
+    if (task) {
+      const start: Step = (given, context) =>
+        startTask(context, (inTask) => this.#run(handler, given, inTask))
+      this.#task = { mode: task, start: afterQuestions(start) }
+    }
     const { input = { type: 'object', properties: {} }, output, ...rest } = listed
     this.#input = compile(input, {
       what: `the input of tool "${name}"`,
@@ -85,17 +102,25 @@ export class Tool {
       if (context.revision >= '2025-11-25') return toolFailure(`Invalid arguments: ${problem}`)
       throw new JsonRpcError(INVALID_PARAMS, `Invalid arguments: ${problem}`)
     }
+    const task = this.#task
+    const step = task && becomesTask(task.mode, context) ? task.start : this.#handler
+    return this.#run(step, args, context)
+  }
+
+  #run<Input> (step: Step<Input>, input: Input, context: HandlerContext): unknown {
     return attempt(
-      () => this.#handler(args, context),
+      () => step(input, context),
       (result) => this.#complete(result, context.era),
       (error) => {
-        if (error instanceof JsonRpcError || context.isAsking) throw error
-        return toolFailure(context.call.explain(error))
+        const isForClient = error instanceof JsonRpcError || error instanceof Refused
+        if (isForClient || context.isAsking) throw error
+        return toolFailure(context.explain(error))
       }
     )
   }
 
-  #complete (returned: unknown, era: Era): JsonObject {
+  #complete (returned: unknown, era: Era): JsonObject | FixedResult {
+    if (returned instanceof FixedResult) return returned
     const result = typeof returned === 'string'
       ? { content: [{ type: 'text', text: returned }] }
       : afterToJson(returned)

@@ -16,7 +16,7 @@ if (parseInt(process.versions.node) < 22) {
 
 /** Why a scenario is left out, if it is. Every other one must pass, scored or not. */
 function outOfScope (scenario) {
-  if (scenario.startsWith('tasks-')) return 'not scored; the fixture has no tasks extension'
+  if (scenario === 'tasks-status-notifications') return 'the suite has no checks for it yet'
 }
 
 const ALSO_REQUIRED = { '2025-11-25': [], '2026-07-28': ['http-header-validation', 'http-custom-header-server-validation'] }

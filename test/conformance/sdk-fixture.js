@@ -1,8 +1,10 @@
 import { fromJsonSchema, McpServer, ResourceTemplate } from '@modelcontextprotocol/server'
+import { TasksExtension } from '@modelcontextprotocol/server/ext/tasks'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { sleep } from '../support/http.js'
 import { CAPABILITIES, text } from '../support/messages.js'
 import { form, FORMS, fromTemplate, INPUTS, isSigned, PROMPTS, RESOURCES, strings, TEMPLATE, TOOLS, values } from './content.js'
+import { addSdkTasks } from './tasks.js'
 
 const contextOf = ({ mcpReq }) => ({
   inputResponses: mcpReq.inputResponses,
@@ -47,10 +49,12 @@ function verify (state) {
 }
 
 export const fixture = sdkServer(() => {
-  const server = new McpServer({ name: 'sdk-fixture', version: '1.0.0' }, { capabilities: { logging: {}, completions: {} }, requestState: { verify } })
+  const tasks = new TasksExtension(fixture.tasks)
+  const server = new McpServer({ name: 'sdk-fixture', version: '1.0.0' }, { capabilities: { logging: {}, completions: {} }, requestState: { verify }, extensions: [tasks] })
   const tool = (name, handler) => server.registerTool(name, { description: name, inputSchema: inputs[name] ?? anything }, (_args, context) => handler(context))
   for (const [name, handler] of Object.entries(TOOLS)) tool(name, (context) => handler(contextOf(context)))
   for (const [name, handler] of Object.entries(SDK_TOOLS)) tool(name, handler)
+  addSdkTasks(server, tasks)
   for (const [name, { args, get }] of Object.entries(PROMPTS)) {
     server.registerPrompt(name, { description: name, argsSchema: fromJsonSchema(strings(...args)) }, (given, context) => get(given, contextOf(context)))
   }

@@ -1,6 +1,7 @@
 import { JsonRpcError, typedServer } from 'fastify-mcp-era/typed'
 import { sleep } from '../support/http.js'
 import { FORMS, fromTemplate, INPUTS, isSigned, PROMPTS, RESOURCES, strings, TEMPLATE, TOOLS, values } from './content.js'
+import { addTypedTasks } from './tasks.js'
 
 export const fixture = typedServer({ name: 'typed-fixture', version: '1.0.0' }, { sessions: {} })
 
@@ -23,6 +24,7 @@ tool('test_tool_with_logging', async ({ sendLog }) => {
 tool('test_reconnection', () => sleep(100, 'Reconnected'))
 tool('test_trigger_tool_change', () => fixture.notify.toolsChanged() ?? 'Sent')
 tool('test_trigger_prompt_change', () => fixture.notify.promptsChanged() ?? 'Sent')
+addTypedTasks(fixture)
 
 for (const [name, { args, get }] of Object.entries(PROMPTS)) {
   fixture.prompt(name, { description: name, input: strings(...args), complete: Object.fromEntries(args.map((arg) => [arg, () => values])) }, get)

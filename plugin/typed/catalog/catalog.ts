@@ -26,6 +26,7 @@ export class Catalog {
   onChange!: (list: ListName) => void
   // Each of these stays true once an entry has needed it. Until then its feature costs nothing.
   completes = false
+  hasTasks = false
   #hasScopes = false
   #hasConfig = false
 
@@ -40,6 +41,7 @@ export class Catalog {
     const tool = this.boot.withSchemas((shared) =>
       new Tool(name, definition, handler, { ...this.options, shared }))
     this.tools.add(entryOf(name, definition, tool))
+    this.hasTasks ||= Boolean(definition.task)
     this.#added('tools', definition)
     if (TOOL_NAME.test(name)) return
     this.boot.warn(`The MCP tool name ${quote(name)} can make a host reject the whole tool list. ` +

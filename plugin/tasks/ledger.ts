@@ -1,0 +1,64 @@
+import { isSessionId } from '../session/caller.js'
+import type { SessionAccess } from '../session/cluster.js'
+import { ended, interruption, isFinal, type TaskRecord } from './record.js'
+import type { Found, TaskStore } from './store.js'
+import { type Read, Watchers } from './watchers.js'
+
+const RUNNER_GONE = interruption('The instance that ran this task is gone.')
+
+/** Who asks for a task. With none, it is the server's own code that does. */
+export interface TaskAccess extends SessionAccess {
+  /** A digest of the SDK's principal. */
+  readonly principal?: string
+  readonly ignoresPrincipal?: boolean
+}
+
+/** Gives the next record of a task that has not ended, or nothing to leave it as it is. */
+export type Step = (record: TaskRecord) => TaskRecord | undefined
+
+/** Reads and changes the records in a store, so that the first final state wins. */
+export class Ledger {
+  readonly watchers: Watchers
+
+  constructor (readonly store: TaskStore) {
+    this.watchers = new Watchers((id) => this.read(id), store.recheckMs)
+  }
+
+  /** Makes no promise unless the store does. */
+  read (id: string, access?: TaskAccess): Read | Promise<Read> {
+    // This comes first, because the id becomes part of a key in the store.
+    if (!isSessionId(id)) return undefined
+    const found = this.store.read(id, access)
+    if (!(found instanceof Promise)) return this.#judge(id, found, access)
+    return found.then((settled) => this.#judge(id, settled, access))
+  }
+
+  /** Takes `step` from the latest record. A `known` one saves a read, if it is still the latest. */
+  async change (id: string, step: Step, access?: TaskAccess, known?: TaskRecord): Promise<Read> {
+    let record = known ?? await this.read(id, access)
+    while (record !== undefined && !isFinal(record)) {
+      const next = step(record)
+      if (next === undefined) break
+      if (await this.store.replace(id, next)) {
+        this.watchers.tell(id, next)
+        return next
+      }
+      record = await this.read(id, access)
+    }
+    return record
+  }
+
+  #judge (id: string, found: Found | undefined, access?: TaskAccess): Read | Promise<Read> {
+    if (found === undefined || !admits(found.record, access)) return undefined
+    const { record, isRunnerGone } = found
+    if (!isRunnerGone || record.state.isHandedOff === true || isFinal(record)) return record
+    // The failure is stored, so that it holds even if the runner comes back.
+    const fail: Step = (latest) => latest === record ? ended(record, RUNNER_GONE) : undefined
+    return this.change(id, fail, access, record)
+  }
+}
+
+function admits ({ state: { principal } }: TaskRecord, access: TaskAccess | undefined): boolean {
+  if (principal === undefined || access === undefined) return true
+  return access.ignoresPrincipal === true || access.principal === principal
+}

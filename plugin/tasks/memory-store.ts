@@ -1,0 +1,73 @@
+import { LASTING_LIMIT } from '../response/memory.js'
+import { grants, type SessionAccess } from '../session/cluster.js'
+import type { TaskRecord } from './record.js'
+import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from './store.js'
+
+/** The share of the heap for the records of all endpoints. A character can take two bytes. */
+const MAX_CHARACTERS = LASTING_LIMIT / 8
+/** The caps limit how many records there are, so one with so small a result always fits. */
+const ALWAYS_AFFORDABLE = 1024
+let characters = 0
+
+interface Entry extends Found {
+  record: TaskRecord
+  readonly access: SessionAccess
+  readonly expiry: NodeJS.Timeout
+}
+
+/** The tasks of one endpoint with no cluster. */
+export class MemoryStore implements TaskStore {
+  readonly recheckMs = undefined
+  readonly #entries = new Map<string, Entry>()
+  readonly #countByOwner = new Map<string, number>()
+
+  constructor (private readonly listener: StoreListener) {}
+
+  create ({ id, access, record, expiresAt }: NewTask, { max, maxPerOwner }: Caps): Creation {
+    if (this.#count(access, 0) >= maxPerOwner) return 'owner-full'
+    if (this.#entries.size >= max) return 'full'
+    const expiry = setTimeout(() => this.#delete(id), expiresAt - Date.now()).unref()
+    this.#entries.set(id, { record, access, expiry, isRunnerGone: false })
+    this.#count(access, 1)
+    characters += record.view.length
+    return 'created'
+  }
+
+  read (id: string, access?: SessionAccess): Found | undefined {
+    const entry = this.#entries.get(id)
+    return entry && (access === undefined || grants(access, entry.access)) ? entry : undefined
+  }
+
+  replace (id: string, record: TaskRecord): boolean {
+    const entry = this.#entries.get(id)
+    if (entry?.record.revision !== record.revision - 1) return false
+    characters += record.view.length - entry.record.view.length
+    entry.record = record
+    return true
+  }
+
+  hasRoom (bytes: number): boolean {
+    return bytes <= ALWAYS_AFFORDABLE || characters + bytes <= MAX_CHARACTERS
+  }
+
+  close (): void {
+    for (const id of this.#entries.keys()) this.#delete(id)
+  }
+
+  #delete (id: string): void {
+    const { record, access, expiry } = this.#entries.get(id) as Entry
+    clearTimeout(expiry)
+    this.#entries.delete(id)
+    this.#count(access, -1)
+    characters -= record.view.length
+    this.listener.onChange(id)
+  }
+
+  #count ({ owner, tenant }: SessionAccess, change: number): number {
+    const key = JSON.stringify([tenant, owner])
+    const count = (this.#countByOwner.get(key) ?? 0) + change
+    if (count === 0) this.#countByOwner.delete(key)
+    else this.#countByOwner.set(key, count)
+    return count
+  }
+}

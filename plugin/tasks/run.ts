@@ -1,0 +1,216 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
+import type { FastifyBaseLogger } from 'fastify'
+import { logError } from '../endpoint/log-error.js'
+import { INTERNAL_MESSAGE } from '../protocol/codes.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { Ledger, Step } from './ledger.js'
+import type { OpenQuestions } from './open-questions.js'
+import {
+  continued, ended, type Ending, failure, interruption, isFinal, openTaskOf, type TaskRecord
+} from './record.js'
+import type { Watcher } from './watchers.js'
+
+/** The least time between two writes of a status message, and between two tries of any write. */
+const PAUSE_MS = 250
+
+export interface RunParts {
+  ledger: Ledger
+  log: FastifyBaseLogger
+  /** Only for the run on the instance that made the task, with which that task fails. */
+  questions?: OpenQuestions
+  onOver (): void
+}
+
+/**
+ * A task as the code that does its work sees it. That code says what it wants the record to hold,
+ * and one loop writes it, so that a write can be merged with the next one, or tried again.
+ */
+export class TaskRun implements Watcher {
+  readonly isEager = false
+  /** The latest that it has seen. */
+  record: TaskRecord | undefined
+  readonly #controller = new AbortController()
+  #isOver = false
+  #resolveOver!: () => void
+  readonly #over = new Promise<void>((resolve) => { this.#resolveOver = resolve })
+  #ending: Ending | 'hand-off' | undefined
+  /** The status message that is due, and the one that waits for the pause to end. */
+  #message: string | undefined
+  #nextMessage: string | undefined
+  #isStale = false
+  #isWriting = false
+  #pause: NodeJS.Timeout | undefined
+  #expiry: NodeJS.Timeout | undefined
+
+  constructor (readonly taskId: string, private readonly parts: RunParts) {
+    parts.ledger.watchers.add(taskId, this)
+  }
+
+  get signal (): AbortSignal {
+    return this.#controller.signal
+  }
+
+  // These are properties, so that a handler can destructure them.
+
+  readonly status = async (message: string): Promise<void> => {
+    this.#nextMessage = String(message)
+    if (this.#pause === undefined) this.#sendMessage()
+    // A loop that awaits nothing else must not keep a cancellation from arriving.
+    await nextTurn()
+  }
+
+  readonly requireInput = async (requests: JsonObject, form?: object): Promise<JsonObject> => {
+    const { questions } = this.parts
+    if (questions === undefined || this.#isOver || this.#ending !== undefined) {
+      throw new Error('Only a task that is running on this instance can ask its client.')
+    }
+    const answers = questions.add(requests, form)
+    this.#write()
+    return answers
+  }
+
+  readonly complete = (result: unknown): Promise<void> => this.#settle(() => {
+    if (!isObject(result)) throw new Error('A task\'s result must be an object.')
+    return { status: 'completed', json: JSON.stringify({ ...result, resultType: 'complete' }) }
+  })
+
+  readonly fail = (error: unknown): Promise<void> => this.#settle(() => {
+    const { code, message, data } = objectOrEmpty(error)
+    if (Number.isSafeInteger(code) && typeof message === 'string') {
+      return failure(message, code as number, data)
+    }
+    // Anything but a JSON-RPC error may hold secrets.
+    throw error
+  })
+
+  readonly handOff = (): Promise<void> => this.#settle(() => 'hand-off')
+
+  see (_id: string, record: TaskRecord | undefined): void {
+    if (this.#isOver) return
+    if (record === undefined) return this.#stop('The task has expired.')
+    this.record = record
+    if (isFinal(record)) return this.#stop(`The task is ${record.state.status}.`)
+    if (this.#ending === 'hand-off' && record.state.isHandedOff === true) return this.#stop('')
+    this.#expiry ??= this.#expire(record)
+    this.parts.questions?.take(record.state.answers ?? {})
+    if (this.#hasOtherQuestions(record)) this.#write()
+  }
+
+  /** Stops the work, and ends the task in its name. */
+  abandon (ending: Ending): void {
+    this.#controller.abort(new Error(ending.statusMessage))
+    this.#settle(() => ending)
+  }
+
+  /** Tries once more to store what is pending. A task that depends on this instance fails. */
+  async close (): Promise<void> {
+    const reason = 'The server shut down.'
+    if (this.#ending === undefined) {
+      if (this.parts.questions !== undefined) this.#ending = interruption(reason)
+      this.#controller.abort(new Error(reason))
+    }
+    // If this fails, other instances find that the runner is gone.
+    await this.#change().catch(() => {})
+    this.#stop(reason)
+  }
+
+  #settle (describe: () => Ending | 'hand-off'): Promise<void> {
+    try {
+      if (!this.#isOver) this.#ending ??= describe()
+    } catch (error) {
+      logError(this.parts.log, error, 'MCP task failed')
+      this.#ending = failure(INTERNAL_MESSAGE)
+    }
+    this.parts.questions?.withdraw()
+    this.#write()
+    return this.#over
+  }
+
+  #sendMessage (): void {
+    this.#pause = undefined
+    if (this.#nextMessage === undefined || this.#isOver) return
+    this.#message = this.#nextMessage
+    this.#nextMessage = undefined
+    this.#pause = setTimeout(() => this.#sendMessage(), PAUSE_MS).unref()
+    this.#write()
+  }
+
+  async #write (): Promise<void> {
+    this.#isStale = true
+    if (this.#isWriting) return
+    this.#isWriting = true
+    // What is said in one go, such as two questions, shares a write.
+    await undefined
+    while (this.#isStale && !this.#isOver) {
+      this.#isStale = false
+      try {
+        await this.#change()
+      } catch {
+        // The store has logged its fault.
+        this.#isStale = true
+        await sleep(PAUSE_MS, undefined, { ref: false })
+      }
+    }
+    this.#isWriting = false
+  }
+
+  async #change (): Promise<void> {
+    const message = this.#message
+    const record = await this.parts.ledger.change(this.taskId, this.#step, undefined, this.record)
+    if (this.#message === message) this.#message = undefined
+    if (record === undefined || isFinal(record)) this.see(this.taskId, record)
+  }
+
+  readonly #step: Step = (record) => {
+    const ending = this.#ending
+    if (typeof ending === 'object') return ended(record, this.#fit(ending, record))
+    const { questions } = this.parts
+    questions?.take(record.state.answers ?? {})
+    const hasNews = ending !== undefined || this.#message !== undefined
+    if (!hasNews && !this.#hasOtherQuestions(record)) return undefined
+    const task = openTaskOf(record)
+    const statusMessage = this.#message ?? task.statusMessage
+    const inputRequests = questions?.requests ?? task.inputRequests ?? {}
+    return continued(record, { ...task, statusMessage, inputRequests }, {
+      ...(questions && { forms: questions.forms, answers: undefined }),
+      ...(ending && { isHandedOff: true })
+    })
+  }
+
+  /** Whether the record lacks a question that is open here, or keeps an answer that was taken. */
+  #hasOtherQuestions (record: TaskRecord): boolean {
+    const { questions } = this.parts
+    if (questions === undefined) return false
+    const { inputRequests = {} } = openTaskOf(record)
+    return record.state.answers !== undefined || !questions.areAllIn(inputRequests)
+  }
+
+  #fit (ending: Ending, { state: { maxSize } }: TaskRecord): Ending {
+    const bytes = Buffer.byteLength(ending.json ?? '')
+    const size = `The task has run, but its result of ${bytes} bytes`
+    if (bytes > maxSize) return failure(`${size} is over tasks.maxResultSize (${maxSize}).`)
+    if (this.parts.ledger.store.hasRoom(bytes)) return ending
+    return failure(`${size} does not fit into the server's memory.`)
+  }
+
+  /** A store that cannot be reached does not say when the time is up. */
+  #expire (record: TaskRecord): NodeJS.Timeout {
+    const { createdAt, ttlMs } = openTaskOf(record)
+    const left = Math.max(Date.parse(createdAt) + ttlMs - Date.now(), 0)
+    return setTimeout(() => this.see(this.taskId, undefined), left).unref()
+  }
+
+  #stop (reason: string): void {
+    if (this.#isOver) return
+    this.#isOver = true
+    this.record = undefined
+    clearTimeout(this.#pause)
+    clearTimeout(this.#expiry)
+    this.parts.ledger.watchers.delete(this.taskId, this)
+    this.parts.onOver()
+    // Work that has said its last word has nothing left to stop.
+    if (this.#ending === undefined) this.#controller.abort(new Error(reason))
+    this.parts.questions?.withdraw()
+    this.#resolveOver()
+  }
+}

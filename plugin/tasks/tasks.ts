@@ -1,0 +1,151 @@
+import { randomUUID } from 'node:crypto'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import type { FastifyBaseLogger } from 'fastify'
+import type { TaskOptions } from '../../types/tasks.js'
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
+import type { JsonObject } from '../protocol/json.js'
+import { HEAP_FULL, heapUse } from '../response/memory.js'
+import { Activity } from '../session/activity.js'
+import type { Call } from '../session/call.js'
+import type { LegSettings } from '../session/engine.js'
+import { answered, type CheckForm } from './answers.js'
+import { Ledger, type TaskAccess } from './ledger.js'
+import { MemoryStore } from './memory-store.js'
+import { OpenQuestions } from './open-questions.js'
+import { ended, type Ending, firstRecord, type TaskRecord } from './record.js'
+import { TaskRun } from './run.js'
+import type { Caps, NewTask, StoreListener, TaskCluster } from './store.js'
+
+const CANCELLED: Ending = { status: 'cancelled', statusMessage: 'The client cancelled this task.' }
+
+export interface TasksParts {
+  cluster: TaskCluster | undefined
+  log: FastifyBaseLogger
+  options?: TaskOptions
+  /** Counts the tasks that a shutdown waits for. */
+  activity?: Activity
+}
+
+export interface TaskRequest {
+  /** It is cut to the `ttl` option. */
+  ttlMs?: number | null
+  pollIntervalMs?: number
+  principal?: string
+  clientCapabilities?: JsonObject
+}
+
+/** Each leg's way to the tasks of its endpoint, which are set up when they are first needed. */
+export const tasksByLeg = new WeakMap<LegSettings, { readonly tasks: Tasks }>()
+
+export function tasksOf ({ leg }: Call): Tasks {
+  return (tasksByLeg.get(leg) as { tasks: Tasks }).tasks
+}
+
+/** The tasks of one endpoint, whichever engine makes them and wherever they are stored. */
+export class Tasks {
+  readonly ledger: Ledger
+  readonly #limits: Required<TaskOptions>
+  readonly #activity: Activity
+  readonly #log: FastifyBaseLogger
+  /** `made` is for a task that this instance has made and not handed off. */
+  readonly #runs = new Map<string, { run: TaskRun, made?: Omit<NewTask, 'record'> }>()
+  #isClosed = false
+
+  constructor ({ cluster, log, options = {}, activity = new Activity() }: TasksParts) {
+    const { ttl = 3_600_000, max = 10_000, maxResultSize = 2 ** 20 } = options
+    const { maxPerOwner = Math.ceil(max / 10) } = options
+    this.#limits = { ttl, max, maxPerOwner, maxResultSize }
+    this.#activity = activity
+    this.#log = log
+    const listener: StoreListener = {
+      onChange: (id) => this.ledger.watchers.refresh(id),
+      onGap: () => this.ledger.watchers.noteGap(),
+      running: () => [...this.#runs.values()].flatMap(({ run, made }) =>
+        made ? { ...made, record: run.record as TaskRecord } : [])
+    }
+    this.ledger = new Ledger(cluster?.openTaskStore(listener) ?? new MemoryStore(listener))
+  }
+
+  /** Makes a task for the caller of `call`. It gives the task's first view, and its run. */
+  async create (call: Call, request: TaskRequest): Promise<{ task: JsonObject, run: TaskRun }> {
+    const { ttl, max, maxPerOwner, maxResultSize: maxSize } = this.#limits
+    const { pollIntervalMs, principal, clientCapabilities = {} } = request
+    const access = await call.leg.accessOf(call.caller)
+    const [id, now, ttlMs] = [randomUUID(), Date.now(), Math.min(request.ttlMs ?? ttl, ttl)]
+    const task = { taskId: id, createdAt: new Date(now).toISOString(), ttlMs, pollIntervalMs }
+    const record = firstRecord(task, { maxSize, principal })
+    const made = { id, access, expiresAt: now + ttlMs }
+    // Callers with no name all count as one, so only the overall cap holds for them.
+    const caps = { max, maxPerOwner: access.owner === '' ? Infinity : maxPerOwner }
+    await this.#store({ ...made, record }, caps)
+
+    this.#activity.begin()
+    const run = new TaskRun(id, {
+      ledger: this.ledger,
+      log: call.caller.log,
+      questions: new OpenQuestions(clientCapabilities),
+      onOver: () => {
+        this.#runs.delete(id)
+        this.#activity.end()
+      }
+    })
+    this.#runs.set(id, { run, made })
+    run.see(id, record)
+    // The client left before it got the task's id, so nobody could ever use the result.
+    if (call.isOver) run.abandon(CANCELLED)
+    return { task: JSON.parse(record.view) as JsonObject, run }
+  }
+
+  /** Resolves to false if the caller has no such task. So does `cancel`. */
+  async answer (
+    id: string, access: TaskAccess, responses: JsonObject, checkForm?: CheckForm
+  ): Promise<boolean> {
+    const step = (record: TaskRecord): TaskRecord | undefined =>
+      answered(record, responses, checkForm)
+    return await this.ledger.change(id, step, access) !== undefined
+  }
+
+  async cancel (id: string, access: TaskAccess): Promise<boolean> {
+    return await this.ledger.change(id, (record) => ended(record, CANCELLED), access) !== undefined
+  }
+
+  has (id: string): boolean {
+    return this.#runs.has(id)
+  }
+
+  /** The run of a task that runs here, or else one that reports on it from here. */
+  handle (id: string): TaskRun {
+    const known = this.#runs.get(id)
+    if (known !== undefined) return known.run
+    const onOver = (): void => { this.#runs.delete(id) }
+    const run = new TaskRun(id, { ledger: this.ledger, log: this.#log, onOver })
+    this.#runs.set(id, { run })
+    this.ledger.watchers.refresh(id)
+    return run
+  }
+
+  async close (): Promise<void> {
+    this.#isClosed = true
+    await Promise.all(Array.from(this.#runs.values(), ({ run }) => run.close()))
+    // Listen streams get their turn to read how those ended.
+    await nextTurn()
+    this.ledger.store.close?.()
+  }
+
+  async #store (task: NewTask, caps: Caps): Promise<void> {
+    // A running task keeps its request in this process, whatever the store is.
+    const hasRoom = !this.#isClosed && heapUse() < HEAP_FULL
+    const creation = hasRoom ? await this.ledger.store.create(task, caps) : 'full'
+    if (creation === 'owner-full') {
+      const cause = `This caller has ${caps.maxPerOwner} tasks, and each counts until it ` +
+        'expires. Try again later, or see the tasks.maxPerOwner option.'
+      throw new Refused(refusal('too-many-tasks', cause))
+    }
+    if (creation === 'full' || this.#isClosed) {
+      const cause = 'The server has no room for another task. Try again later, or see the ' +
+        'tasks.max option.'
+      throw new Refused(refusal('no-room-for-task', cause))
+    }
+  }
+}
