@@ -15,6 +15,7 @@ const info = { name: 'calc', version: '1.0.0' }
 const input = Type.Object({ a: Type.Number(), b: Type.Number() })
 const add = ({ a, b }) => ({ content: [{ type: 'text', text: String(a + b) }] })
 const names = (tools = 1) => Array.from({ length: tools }, (_, index) => index === tools - 1 ? 'add' : `tool_${index}`)
+const clusterAt = (port) => redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }))
 
 function route (app, url) {
   const body = Type.Object({ method: Type.Literal('tools/call'), params: Type.Object({ name: Type.Literal('add'), arguments: input }) })
@@ -44,8 +45,9 @@ function addHooks (server) {
 export const CONTENDERS = {
   bare: (app) => route(app, '/mcp'),
   plain: (app) => app.register(mcpEra, { modern: async (leg) => route(leg, '/'), handshake: async (leg) => route(leg, '/') }),
-  typed (app, { tools, async, hooks, jwk, sessions }) {
-    const server = typedServer(info, { sessions })
+  typed (app, { tools, async, hooks, jwk, sessions, task, redisPort }) {
+    const server = typedServer(info, { sessions, cluster: task === 'redis' ? clusterAt(redisPort) : undefined })
+    if (task) server.tool('add_later', { input, task: true }, add)
     if (hooks) addHooks(server)
     for (const name of names(tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
     if (jwk === undefined) app.register(mcpEra, server.legs)
@@ -58,7 +60,7 @@ export const CONTENDERS = {
     app.register(mcpEra, server.legs)
   },
   sdk (app, { tools, sessions, redisPort }) {
-    const cluster = redisPort && redisCluster(new Redis({ host: '127.0.0.1', port: redisPort, lazyConnect: true }))
+    const cluster = redisPort && clusterAt(redisPort)
     app.register(mcpEra, sdkServer(factory(tools), { sessions, cluster }).legs)
   },
   recipe (app, { tools }) {

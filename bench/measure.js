@@ -1,8 +1,9 @@
 import assert from 'node:assert'
 import autocannon from 'autocannon'
 import { send } from '../test/support/http.js'
-import { wire } from '../test/support/messages.js'
+import { modern, wire } from '../test/support/messages.js'
 import { shakeHands } from '../test/support/servers.js'
+import { taskClient, TASKS } from '../test/support/tasks.js'
 import { startChild } from './child.js'
 
 const CONNECTIONS = 10
@@ -17,12 +18,20 @@ export function quantile (values, share) {
   return sorted[Math.floor(position)] + (sorted[Math.ceil(position)] - sorted[Math.floor(position)]) * (position % 1)
 }
 
+/** Runs the scenario's call as a task, and gives the request that reads its result. */
+async function pollOfFinishedTask (url, { body }) {
+  const client = taskClient(url)
+  const { taskId } = (await client.call('add_later', body.params.arguments)).last.result
+  await client.reaches(taskId, 'completed')
+  return modern('tasks/get', { taskId }, { headers: { 'mcp-name': taskId }, capabilities: { extensions: { [TASKS]: {} } } })
+}
+
 /** Starts a contender's processes, and checks its answer. */
-async function enter (scenario, { session, relayed, ...options }, redisPort, children) {
+async function enter (scenario, { session, relayed, polls, ...options }, redisPort, children) {
   const servers = await Promise.all(Array.from({ length: relayed ? 2 : 1 }, () => startChild('server.js', { ...options, redisPort })))
   children.push(...servers)
   const [home, url] = [servers[0], servers.at(-1)].map(({ origin }) => origin + (scenario.path ?? '/mcp'))
-  const request = { ...scenario.request, headers: { ...scenario.request.headers, ...(session && await shakeHands(home)) } }
+  const request = polls ? await pollOfFinishedTask(url, scenario.request) : { ...scenario.request, headers: { ...scenario.request.headers, ...(session && await shakeHands(home)) } }
   const { status, text } = await send(url, request)
   assert.equal(status, scenario.status ?? 200, text)
   assert.match(text, scenario.expect)

@@ -53,6 +53,23 @@ export const SCENARIOS = [
     ratios: [['with two hooks', 'without hooks', 0.95, 1]]
   },
   {
+    // A client that follows tasks declares the extension in every request.
+    name: 'tasks in memory',
+    request: modern('tools/call', params(), { capabilities: { extensions: { 'io.modelcontextprotocol/tasks': {} } } }),
+    expect: sum,
+    processes: 4,
+    contenders: { 'typed call': { kind: 'typed' }, 'beside a task tool': { kind: 'typed', task: 'memory' }, 'tasks/get': { kind: 'typed', task: 'memory', polls: true } },
+    ratios: [['beside a task tool', 'typed call', 0.97, 1], ['tasks/get', 'typed call', 1]]
+  },
+  {
+    name: 'tasks on Redis',
+    request: call,
+    expect: sum,
+    needsRedis: true,
+    contenders: { 'typed call': { kind: 'typed', task: 'redis' }, 'tasks/get': { kind: 'typed', task: 'redis', polls: true } },
+    ratios: [['tasks/get', 'typed call']]
+  },
+  {
     name: 'resource read',
     request: modern('resources/read', { uri: 'repo://octo/kind_0/5' }),
     expect: sum,

@@ -5,6 +5,7 @@ import { cutOffUploads, limits } from './limits.js'
 import { manyTypedSessions } from './many-sessions.js'
 import { mixedRequests } from './mixed.js'
 import { heavySessions, listenStreamSize } from './small-heap.js'
+import { abandonedTasks } from './tasks.js'
 
 const HEAP_CAP_MIB = 512
 const TRIALS = {
@@ -15,6 +16,7 @@ const TRIALS = {
   limits,
   'cut-off uploads': cutOffUploads,
   'heavy sessions': heavySessions,
+  'abandoned tasks': abandonedTasks,
   'many typed sessions': manyTypedSessions,
   'size of a listen stream': listenStreamSize
 }

@@ -6,6 +6,7 @@ import { sdkServer } from 'fastify-mcp-era/sdk'
 import { createServer } from '../../examples/calculator.js'
 import { KINDS, newProbe } from '../../test/support/servers.js'
 import { MANY } from './many-sessions.js'
+import { taskEndpoints } from './tasks.js'
 
 // Node lists only the timers that keep a process alive, and the plugin's do not.
 const timers = new Set()
@@ -29,13 +30,15 @@ async function collect () {
 }
 
 const echo = async (leg) => { leg.post('/', ({ body }) => ({ jsonrpc: '2.0', id: body.id, result: {} })) }
+const { tasks, ...sessions } = JSON.parse(process.argv[2])
 const sdk = KINDS.sdk(newProbe())
 const ENDPOINTS = {
   '/plain': { modern: echo, handshake: echo },
   '/typed': KINDS.typed(newProbe()).legs,
   '/many': KINDS.typed(newProbe(), { sessions: { max: MANY } }).legs,
   '/sdk': sdk.legs,
-  '/sessions': sdkServer(createServer, { sessions: JSON.parse(process.argv[2]) }).legs
+  '/sessions': sdkServer(createServer, { sessions }).legs,
+  ...(tasks && taskEndpoints(tasks))
 }
 
 const signed = (era, legs) => async (leg, options) => {

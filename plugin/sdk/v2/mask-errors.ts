@@ -48,8 +48,10 @@ export function maskToolErrors (
   const approved: string[] = []
   const approve = (error: unknown, context?: ServerContext): Error => {
     const shown = error instanceof ProtocolError ? error : new Error(explain(error, context))
-    // The SDK sends this one as a JSON-RPC error, so it would never be taken off the list.
-    const isResult = objectOrEmpty(shown).code !== ProtocolErrorCode.UrlElicitationRequired
+    // The SDK sends these as JSON-RPC errors, so they would never be taken off the list.
+    const { code } = objectOrEmpty(shown)
+    const isResult = code !== ProtocolErrorCode.UrlElicitationRequired &&
+      !(code === ProtocolErrorCode.MissingRequiredClientCapability && context?.mcpReq.envelope)
     if (isResult) approved.push(shown.message)
     return shown
   }
