@@ -27,7 +27,7 @@ export interface TaskReporter {
 export interface TaskHandle extends TaskReporter {
   /** Resolves to the client's answers, by the same keys. Rejects if the task ends first. */
   requireInput<Responses = Record<string, Json>> (
-    requests: Record<string, { method: string, params?: object }>
+    requests: Record<string, { method: string, params?: object | undefined }>
   ): Promise<Responses>
   /** Leaves the task to another process, so that it no longer fails with this instance. */
   handOff (): Promise<void>

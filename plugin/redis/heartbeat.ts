@@ -36,9 +36,10 @@ export interface HeartbeatListener {
 /** Keeps this instance's lease and subscriptions, and notices outages. */
 export class Heartbeat {
   isUp = false
+  /** When it last came up, by `performance.now()`. */
+  upSince = 0
   #disruptions = 0
   #peersBackAt = 0
-  #isFromBoot = false
   #isStopped = false
   #server: ServerInfo | undefined
   #timer: NodeJS.Timeout | undefined
@@ -52,13 +53,12 @@ export class Heartbeat {
     return this.#disruptions + EPOCH_SUFFIX
   }
 
-  /** Whether every living peer has had the time to come back from the last outage. */
-  get arePeersBack (): boolean {
-    return this.isUp && (this.#isFromBoot || this.hasSeenPeersReturn)
+  get hasHadOutage (): boolean {
+    return this.#disruptions > 0
   }
 
-  /** The same, and also for an outage that may have ended just before this instance booted. */
-  get hasSeenPeersReturn (): boolean {
+  /** Whether every living peer has had the time to come back from the last outage. */
+  get arePeersBack (): boolean {
     return this.isUp && performance.now() >= this.#peersBackAt
   }
 
@@ -66,7 +66,7 @@ export class Heartbeat {
     await this.redis.link.start()
     await this.#beat()
     // Redis answered at boot, so there was no outage that peers would have to come back from.
-    this.#isFromBoot = this.isUp
+    if (this.isUp) this.#peersBackAt = 0
   }
 
   stop (): void {
@@ -76,7 +76,7 @@ export class Heartbeat {
 
   disrupt (error: unknown): void {
     if (!this.#isStopped) this.redis.link.faults.outage(error)
-    this.isUp = this.#isFromBoot = false
+    this.isUp = false
     this.#disruptions++
     this.listener.onDisruption()
   }
@@ -120,7 +120,8 @@ export class Heartbeat {
     // After another disruption in the meantime, the next beat has to recover again.
     this.isUp = epoch === this.epoch
     this.#server = server
-    this.#peersBackAt = performance.now() + 3 * this.redis.timeout
+    this.upSince = performance.now()
+    this.#peersBackAt = this.upSince + 3 * this.redis.timeout
     if (this.isUp) faults.recovered()
   }
 }

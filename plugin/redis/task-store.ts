@@ -11,6 +11,11 @@ import { digest, placeOf } from './records.js'
 import type { TaskScript } from './task-scripts.js'
 
 const RESTORES_AT_ONCE = 200
+/**
+ * How many timeouts a runner may need to return after an outage. It gives up a connection that
+ * hangs after five. Sessions wait less, but a client can begin a session again.
+ */
+const TIMEOUTS_TO_RETURN = 8
 const NO_CAPS: Caps = { max: Infinity, maxPerOwner: Infinity }
 
 type ReadReply = [
@@ -47,13 +52,16 @@ export class RedisTaskStore implements TaskStore {
     const [hasLease, version, runnerHasLease, ...fields] =
       await this.#run<ReadReply>('readTask', id, [], whose)
     const record = toRecord(...fields)
+    const isUp = hasLease === 1 && heartbeat.isUp
+    const upFor = performance.now() - heartbeat.upSince
+    const areRunnersBack = isUp && upFor >= TIMEOUTS_TO_RETURN * this.redis.timeout
     // A failed task stays failed. So only its lease decides on a runner, and not its subscription,
     // which it loses in the shortest outage.
-    const isRunnerGone = runnerHasLease === 0 && hasLease === 1 && heartbeat.hasSeenPeersReturn
-    if (record !== undefined) return { record, isRunnerGone }
+    if (record !== undefined) return { record, isRunnerGone: areRunnersBack && !runnerHasLease }
     // Just after an outage a runner may be about to write the record again. One of a later format
     // is still served by a later release.
-    if (hasLease === 0 || !heartbeat.arePeersBack || Number(version) > 1) throw unavailable()
+    const isSure = heartbeat.hasHadOutage ? areRunnersBack : isUp
+    if (!isSure || Number(version) > 1) throw unavailable()
     return undefined
   }
 

@@ -76,13 +76,13 @@ t.test('a runner that loses its lease has failed for good, and stops when it ret
 })
 
 t.test('a short outage of the runner fails nothing, and loses no result, answer or cancellation', redisNeeded, async (t) => {
-  const { proxy, a, b } = await start(t, { timeout: 700 })
+  const { proxy, a, b } = await start(t, { timeout: 500 })
   const [done, asked, cancelled, old] = [await a.begin(), await a.begin(), await a.begin(), await b.begin()]
   const answer = asked.run.askName()
   const [key] = Object.keys((await b.reaches(asked.id, 'input_required')).inputRequests)
   // By then `b` has been up for long enough to judge a runner.
   const began = Date.now()
-  await until(() => Date.now() - began > 3 * 700)
+  await until(() => Date.now() - began > 8 * 500)
   const stream = await a.listen([old.id])
   await until(() => statesOn(stream).length === 1)
   proxy.cut()
