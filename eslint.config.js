@@ -14,6 +14,7 @@ const LAYERS = {
   server: upTo('tasks'),
   sdk: upTo('server'),
   typed: upTo('server'),
+  routes: [...upTo('server'), 'typed'],
   otel: upTo('server'),
   redis: upTo('server'),
   oauth: upTo('endpoint')

@@ -1,5 +1,6 @@
 // Every contender answers a call of `add` with the same result, after checking its arguments.
 import { toNodeHandler } from '@modelcontextprotocol/node'
+import { McpServer as McpServer1 } from '@modelcontextprotocol/sdk/server/mcp.js'
 import { createMcpHandler, McpServer } from '@modelcontextprotocol/server'
 import { Type } from '@sinclair/typebox'
 import { Redis } from 'ioredis'
@@ -7,6 +8,7 @@ import { z } from 'zod'
 import mcpEra from 'fastify-mcp-era'
 import { oauth } from 'fastify-mcp-era/oauth'
 import { redisCluster } from 'fastify-mcp-era/redis'
+import { routeTools } from 'fastify-mcp-era/routes'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { typedServer } from 'fastify-mcp-era/typed'
 import { serveKey } from './token.js'
@@ -26,10 +28,10 @@ function route (app, url) {
 }
 
 /** The schemas are made once, which is the SDK's best case. */
-function factory (tools) {
+function factory (tools, Server = McpServer) {
   const schemas = names(tools).map((name) => [name, z.object({ a: z.number(), b: z.number() })])
   return () => {
-    const server = new McpServer(info)
+    const server = new Server(info)
     for (const [name, inputSchema] of schemas) server.registerTool(name, { inputSchema }, add)
     return server
   }
@@ -53,15 +55,25 @@ export const CONTENDERS = {
     if (jwk === undefined) app.register(mcpEra, server.legs)
     else app.register(async (app) => app.register(mcpEra, { ...server.legs, auth: oauth(await serveKey(jwk)) }))
   },
+  /** `/unmarked` is declared after the plugin, as an app's own routes are. */
+  routes (app, { withPlugin = true }) {
+    const server = typedServer(info)
+    app.register(mcpEra, server.legs)
+    if (withPlugin) app.register(routeTools, { server })
+    app.register(async (app) => {
+      app.get('/unmarked', () => ({ healthy: true }))
+      app.post('/sums', { schema: { body: input }, config: { mcp: { name: 'add' } } }, ({ body: { a, b } }) => String(a + b))
+    })
+  },
   /** The templates begin and end alike, and the one that is read was added last. */
   templates (app, { templates }) {
     const server = typedServer(info)
     for (let index = templates - 1; index >= 0; index--) server.resource(`repo://{owner}/kind_${index}/{id}`, {}, ({ id }) => id)
     app.register(mcpEra, server.legs)
   },
-  sdk (app, { tools, sessions, redisPort }) {
+  sdk (app, { tools, sessions, redisPort, shared, v1 }) {
     const cluster = redisPort && clusterAt(redisPort)
-    app.register(mcpEra, sdkServer(factory(tools), { sessions, cluster }).legs)
+    app.register(mcpEra, sdkServer(factory(tools, v1 && McpServer1), { sessions, cluster, shared }).legs)
   },
   recipe (app, { tools }) {
     const handler = toNodeHandler(createMcpHandler(factory(tools)))

@@ -85,12 +85,43 @@ export const SCENARIOS = [
     contenders: { 'without the plugin': { kind: 'bare' }, 'with the plugin': { kind: 'plain' } },
     ratios: [['with the plugin', 'without the plugin', 0.97, 1]]
   },
+  {
+    name: 'route tool',
+    request: call,
+    expect: sum,
+    processes: 2,
+    contenders: { [RECIPE]: { kind: 'recipe' }, [TYPED]: { kind: 'typed' }, 'route as a tool': { kind: 'routes' } },
+    ratios: [['route as a tool', RECIPE, 2.5, 5], ['route as a tool', TYPED]]
+  },
+  {
+    name: 'unmarked route',
+    path: '/unmarked',
+    request: { method: 'GET' },
+    expect: /healthy/,
+    processes: 4,
+    contenders: { 'without routeTools': { kind: 'routes', withPlugin: false }, 'with routeTools': { kind: 'routes' } },
+    ratios: [['with routeTools', 'without routeTools', 0.97, 1]]
+  },
   ...[50, 500].map((tools) => ({
     name: `${tools} tools`,
     request: call,
     expect: sum,
     contenders: { [RECIPE]: { kind: 'recipe', tools }, [TYPED]: { kind: 'typed', tools }, [SDK]: { kind: 'sdk', tools } },
     ratios: [tools === 50 ? [TYPED, RECIPE, 8, 20] : [TYPED, RECIPE], [SDK, RECIPE]]
+  })),
+  ...[[1, 3], [500, 20]].map(([tools, mustIfShared]) => ({
+    name: `existing server, ${tools === 1 ? 'one tool' : `${tools} tools`}`,
+    request: call,
+    expect: sum,
+    processes: tools === 1 ? 2 : 1,
+    contenders: {
+      [RECIPE]: { kind: 'recipe', tools },
+      'SDK 2.x': { kind: 'sdk', tools },
+      'SDK 1.x': { kind: 'sdk', tools, v1: true },
+      'SDK 2.x, shared': { kind: 'sdk', tools, shared: true },
+      'SDK 1.x, shared': { kind: 'sdk', tools, v1: true, shared: true }
+    },
+    ratios: ['SDK 2.x', 'SDK 1.x'].flatMap((name) => [[name, RECIPE, 1, 1.5], [`${name}, shared`, RECIPE, mustIfShared]])
   })),
   {
     name: 'handshake call',
