@@ -39,10 +39,7 @@ export class Ledger {
     while (record !== undefined && !isFinal(record)) {
       const next = step(record)
       if (next === undefined) break
-      if (await this.store.replace(id, next)) {
-        this.watchers.tell(id, next)
-        return next
-      }
+      if (await this.#commit(id, next)) return next
       record = await this.read(id, access)
     }
     return record
@@ -53,8 +50,13 @@ export class Ledger {
     const { record, isRunnerGone } = found
     if (!isRunnerGone || record.state.isHandedOff === true || isFinal(record)) return record
     // The failure is stored, so that it holds even if the runner comes back.
-    const fail: Step = (latest) => latest === record ? ended(record, RUNNER_GONE) : undefined
-    return this.change(id, fail, access, record)
+    return this.#commit(id, ended(record, RUNNER_GONE)).then(() => this.read(id, access))
+  }
+
+  async #commit (id: string, record: TaskRecord): Promise<boolean> {
+    const isStored = await this.store.replace(id, record)
+    if (isStored) this.watchers.tell(id, record)
+    return isStored
   }
 }
 

@@ -104,6 +104,8 @@ for (const kind of ['typed', 'sdk']) {
     const { id, run } = await a.begin()
     const other = await a.begin()
     await other.run.handOff()
+    // Only its runner may write a record again.
+    a.server.tasks?.handle(other.id)
     await redis.stop()
     await until(() => !isReady(a) && !isReady(b))
     const stream = await b.listen([id])
@@ -120,7 +122,7 @@ for (const kind of ['typed', 'sdk']) {
       return result?.status === 'completed'
     })
     t.strictSame([codes.has(-32602), codes.has('failed'), b.runs, errorsOf(b)], [false, false, [], []])
-    await until(async () => (await b.cancel(UNKNOWN_ID)).last.error.code === -32602)
+    await until(async () => (await b.cancel(other.id)).last.error.code === -32602)
   })
 }
 

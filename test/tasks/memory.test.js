@@ -1,4 +1,5 @@
 import t from 'tap'
+import { MemoryStore } from '../../dist/plugin/tasks/memory-store.js'
 import { refused } from '../support/endpoint.js'
 import { start, until } from '../support/http.js'
 import { modern, text } from '../support/messages.js'
@@ -35,6 +36,14 @@ t.test('in a small heap, results and running tasks are refused before it is full
   })
   refused(t, refusal, 503, -32603, /no room for another task/)
   t.equal(await server.stop('SIGTERM'), 0)
+})
+
+t.test('a result for which the store has no room fails its task', async (t) => {
+  t.capture(MemoryStore.prototype, 'hasRoom', () => false)
+  const server = await serveTasks(t, 'typed')
+  const { id, run } = await server.begin()
+  run.complete(text('done'))
+  t.match((await server.reaches(id, 'failed')).statusMessage, /does not fit/)
 })
 
 t.test('a listen stream that is not read holds the results back, and gets them all later', async (t) => {

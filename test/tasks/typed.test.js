@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import t from 'tap'
 import { JsonRpcError, typedServer } from 'fastify-mcp-era/typed'
 import { AUTO, callText, CLIENTS, connect } from '../support/clients.js'
@@ -148,7 +149,7 @@ t.test('progress with no message is shown as numbers', async (t) => {
   }
 })
 
-t.test('a task whose client has left before it was made does not run', async (t) => {
+t.test('a task does not run if its client has left or the app has closed before it was made', async (t) => {
   const waiting = []
   const outcomes = []
   const ran = []
@@ -160,7 +161,13 @@ t.test('a task whose client has left before it was made does not run', async (t)
   await until(() => outcomes.includes('cancelled'))
   waiting[0]()
   await client.finish({})
-  t.strictSame(ran, [{}])
+  const interrupted = client.call('work', { wait: true })
+  await until(() => waiting[1])
+  await client.app.close()
+  waiting[1]()
+  // A task's work begins one turn after it is made.
+  await nextTurn().then(() => nextTurn())
+  t.strictSame([(await interrupted).status, ran], [503, [{}]])
 })
 
 t.test('a hand-off whose queue fails ends the task as a failed tool', async (t) => {
