@@ -36,6 +36,8 @@ export interface HeartbeatListener {
 /** Keeps this instance's lease and subscriptions, and notices outages. */
 export class Heartbeat {
   isUp = false
+  /** When it last came up, by `performance.now()`. */
+  upSince = 0
   #disruptions = 0
   #peersBackAt = 0
   #isStopped = false
@@ -49,6 +51,10 @@ export class Heartbeat {
   /** Peers read it from the lease, and give up the relays that began in an earlier one. */
   get epoch (): string {
     return this.#disruptions + EPOCH_SUFFIX
+  }
+
+  get hasHadOutage (): boolean {
+    return this.#disruptions > 0
   }
 
   /** Whether every living peer has had the time to come back from the last outage. */
@@ -114,7 +120,8 @@ export class Heartbeat {
     // After another disruption in the meantime, the next beat has to recover again.
     this.isUp = epoch === this.epoch
     this.#server = server
-    this.#peersBackAt = performance.now() + 3 * this.redis.timeout
+    this.upSince = performance.now()
+    this.#peersBackAt = this.upSince + 3 * this.redis.timeout
     if (this.isUp) faults.recovered()
   }
 }

@@ -16,8 +16,9 @@ if (parseInt(process.versions.node) < 22) {
 }
 
 /** Why a scenario is left out, if it is. Every other one must pass, scored or not. */
-function outOfScope (scenario) {
-  if (scenario.startsWith('tasks-')) return 'not scored; the fixture has no tasks extension'
+function outOfScope (legs, scenario) {
+  if (legs === 'sdk1' && scenario.startsWith('tasks-')) return 'not scored; SDK 1.x has no tasks extension'
+  if (scenario === 'tasks-status-notifications') return 'the suite has no checks for it yet'
 }
 
 /** Why a fixture cannot pass a scenario, if that is its only failure. The runner then ends with 1. */
@@ -56,7 +57,7 @@ for (const [legs, fixture] of Object.entries({ sdk, sdk1, typed })) {
     if (results.size === 0 || exitCode !== (isExcused ? 1 : 0)) tell('failed', `the runner ended with ${exitCode} after ${results.size} scenarios`)
     for (const scenario of required) if (!results.has(scenario)) tell('failed', `${scenario}: did not run`)
     for (const [scenario, checks] of results) {
-      const reason = outOfScope(scenario) ?? inexpressible(legs, checks)
+      const reason = outOfScope(legs, scenario) ?? inexpressible(legs, checks)
       const having = (status) => checks.filter((check) => check.status === status)
       const notes = ['FAILURE', 'WARNING', 'SKIPPED'].flatMap(having).map(({ status, id, errorMessage = '' }) => `\n          ${status} ${id} ${errorMessage}`)
       if (reason) tell('skipped', `${scenario}: ${reason}`)
