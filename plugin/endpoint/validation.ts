@@ -59,7 +59,7 @@ export function checkValidation (
 }
 
 /** Ajv's first few errors as one line that names each field, by its path below `root`. */
-export function describeErrors (root: string, errors: readonly ErrorObject[]): string {
+function describeErrors (root: string, errors: readonly ErrorObject[]): string {
   const lines = errors.slice(0, MAX_ERRORS_SHOWN).map((error) => describeError(root, error))
   return [...new Set(lines)].join('; ')
 }

@@ -10,7 +10,7 @@ interface StandardSchema {
 }
 
 /** The schema of a validation library that cannot give JSON Schema. */
-export class UnreadableSchema extends Error {}
+class UnreadableSchema extends Error {}
 
 export const JSON_TYPE = /^application\/([^;]*\+)?json\s*(;|$)/i
 

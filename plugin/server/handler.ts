@@ -3,7 +3,7 @@ import type { SessionOptions } from '../../types/server.js'
 import { headerValue } from '../classify/header.js'
 import { endWithError } from '../response/sink.js'
 import { ResponseWriter } from '../response/writer.js'
-import { isSessionId, type LocalCaller, LocalRequest, SESSION_HEADER } from '../session/caller.js'
+import { isRandomId, type LocalCaller, LocalRequest, SESSION_HEADER } from '../session/caller.js'
 import type { Engine, LegSettings } from '../session/engine.js'
 import type { Sessions } from '../session/sessions.js'
 import { CallWatch } from './call-watch.js'
@@ -53,7 +53,7 @@ export function createHandler (
     if (watcher === undefined) return screenAndServe(caller)
     if (sessions !== undefined) {
       const id = headerValue(caller.request.headers[SESSION_HEADER]) ?? ''
-      if (isSessionId(id)) watcher.sessionId = id
+      if (isRandomId(id)) watcher.sessionId = id
       watcher.sessionClient = sessions.clientOf(id, accessOf(caller))
     }
     return serveAfterPreCall(watcher, hooks, screenAndServe)

@@ -7,7 +7,8 @@ import type { CallWatcher } from './watcher.js'
 
 export const SESSION_HEADER = 'mcp-session-id'
 
-export function isSessionId (text: string): boolean {
+/** Whether a client's text could be the id of a session, a held call or a task. */
+export function isRandomId (text: string): boolean {
   return /^[\da-f-]{36}$/.test(text)
 }
 

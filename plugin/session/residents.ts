@@ -10,7 +10,7 @@ import type { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
 import type { Activity } from './activity.js'
-import { type Caller, isSessionId, type LocalCaller } from './caller.js'
+import { type Caller, isRandomId, type LocalCaller } from './caller.js'
 import {
   belongsTo, type ClusterMember, grants, type OwnerFilter, type RelayedCaller, type SessionAccess,
   type SessionHost, type SessionLocation, type StoredSession
@@ -85,7 +85,7 @@ export class Residents implements SessionHost {
   async serveRetry (state: string, access: SessionAccess, caller: LocalCaller): Promise<boolean> {
     const [id = ''] = state.slice(HELD_PREFIX.length).split('.', 1)
     // This comes first, because the id becomes part of a key in the cluster's store.
-    if (!isSessionId(id)) return false
+    if (!isRandomId(id)) return false
     const resident = this.#held.get(id)
     if (resident !== undefined) return grants(access, resident) && this.#serve(resident, caller)
     const location = await (await this.#join())?.locate(id, access, false)

@@ -6,7 +6,7 @@ import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import type { RpcRequest } from '../protocol/messages.js'
-import { type Caller, isSessionId, type LocalCaller, SESSION_HEADER } from './caller.js'
+import { type Caller, isRandomId, type LocalCaller, SESSION_HEADER } from './caller.js'
 import {
   belongsTo, type ClusterMember, grants, type OwnerFilter, type RelayedCaller, type SessionAccess,
   type SessionHost, type SessionLocation
@@ -91,7 +91,7 @@ export class Sessions implements SessionHost {
   /** Serves a request of a session, wherever that lives. */
   async serve (id: string, access: SessionAccess, caller: LocalCaller): Promise<void> {
     // This comes first, because the id becomes part of a key in the cluster's store.
-    if (!isSessionId(id)) throw unknownSession()
+    if (!isRandomId(id)) throw unknownSession()
     const { cluster } = this
     if (cluster === undefined) return this.#serveHere(this.#find(id, access), caller)
 

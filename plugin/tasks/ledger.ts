@@ -1,4 +1,4 @@
-import { isSessionId } from '../session/caller.js'
+import { isRandomId } from '../session/caller.js'
 import type { SessionAccess } from '../session/cluster.js'
 import { ended, interruption, isFinal, type TaskRecord } from './record.js'
 import type { Found, TaskStore } from './store.js'
@@ -27,7 +27,7 @@ export class Ledger {
   /** Makes no promise unless the store does. */
   read (id: string, access?: TaskAccess): Read | Promise<Read> {
     // This comes first, because the id becomes part of a key in the store.
-    if (!isSessionId(id)) return undefined
+    if (!isRandomId(id)) return undefined
     const found = this.store.read(id, access)
     if (!(found instanceof Promise)) return this.#judge(id, found, access)
     return found.then((settled) => this.#judge(id, settled, access))
