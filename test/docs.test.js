@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs'
-import { dirname, join } from 'node:path'
+import { basename, dirname, join } from 'node:path'
 import t from 'tap'
 import { REFUSALS } from '../dist/plugin/classify/refusal.js'
 
@@ -27,4 +27,27 @@ t.test('every link leads to a file, and the README links to every page', async (
   const linksOf = (page) => [...read(page).replace(/^```[^]*?^```/gm, '').matchAll(/\]\(([^)#]+)/g)].map(([, target]) => join(dirname(page), target))
   t.strictSame(pages.flatMap(linksOf).filter((path) => !existsSync(path)), [])
   t.strictSame(pages.slice(1).filter((page) => !linksOf('README.md').includes(page)), [])
+})
+
+t.test('every #anchor leads to a heading', async (t) => {
+  const proseOf = (page) => read(page).replace(/^```[^]*?^```/gm, '')
+  // As GitHub makes an anchor of a heading.
+  const anchorsOf = (page) => [...proseOf(page).matchAll(/^#+ (.+)/gm)]
+    .map(([, heading]) => heading.toLowerCase().replace(/[^\w -]/g, '').replaceAll(' ', '-'))
+  const links = pages.flatMap((page) => [...proseOf(page).matchAll(/\]\(([^)#]*)#([^)]*)\)/g)]
+    .map(([, file, anchor]) => ({ page, target: file === '' ? page : join(dirname(page), file), anchor })))
+  t.not(links.length, 0)
+  t.strictSame(links.filter(({ target, anchor }) => !anchorsOf(target).includes(anchor)), [])
+})
+
+t.test('every source file that docs/architecture.md names is there, and it names every folder', async (t) => {
+  const paths = readdirSync('plugin', { recursive: true }).map((path) => `/${path}`)
+  const page = read('docs/architecture.md')
+  const files = [...page.matchAll(/`([\w/-]+\.ts)`/g)].map(([, file]) => file)
+  t.strictSame(files.filter((file) => !paths.some((path) => path.endsWith(`/${file}`))), [])
+  t.strictSame(paths.filter((path) => !path.endsWith('.ts') && !page.includes(`${basename(path)}/\``)), [])
+})
+
+t.test('the README is under 250 lines', async (t) => {
+  t.ok(read('README.md').split('\n').length < 250)
 })
