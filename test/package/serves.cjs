@@ -2,14 +2,33 @@
 const assert = require('node:assert')
 const Fastify = require('fastify')
 const { mcpEra } = require('fastify-mcp-era')
+const manifest = require('fastify-mcp-era/package.json')
 const { typedServer } = require('fastify-mcp-era/typed')
 
+/** Each subpath loads with no optional peer, or else names the one that it lacks. */
+async function checkSubpaths () {
+  for (const peer of Object.keys(manifest.peerDependenciesMeta)) assert.throws(() => require.resolve(peer))
+  for (const subpath of Object.keys(manifest.exports).filter((key) => key !== './package.json')) {
+    const name = manifest.name + subpath.slice(1)
+    if (subpath === './otel') {
+      assert.throws(() => require(name), /@opentelemetry\/api/)
+      await assert.rejects(import(name), /@opentelemetry\/api/)
+    } else {
+      const exported = Object.keys(await import(name))
+      assert.notDeepEqual(exported, [])
+      assert.deepEqual(exported.filter((key) => require(name)[key] === undefined), [])
+    }
+  }
+  assert.throws(() => require('fastify-mcp-era/redis').redisCluster(), /ioredis/)
+  const auth = require('fastify-mcp-era/oauth').oauth({ resource: 'http://127.0.0.1/mcp', issuer: 'http://127.0.0.1' })
+  await assert.rejects(async () => { await Fastify().register(mcpEra, { modern: async () => {}, auth }) }, /npm install jose/)
+}
+
 async function main () {
+  await checkSubpaths()
   assert.equal((await import('fastify-mcp-era')).default, mcpEra)
   assert.equal(require('fastify-mcp-era/classify').classify('GET').era, 'handshake')
-  assert.equal(typeof require('fastify-mcp-era/oauth').oauth, 'function')
   assert.equal(typeof require('fastify-mcp-era/routes').routeTools, 'function')
-  for (const peer of ['@modelcontextprotocol/server', '@opentelemetry/api', 'ioredis', 'jose']) assert.throws(() => require.resolve(peer))
   const app = Fastify().register(mcpEra, typedServer({ name: 'consumer', version: '1' }).legs)
   const response = await fetch(`${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`, {
     method: 'POST',
