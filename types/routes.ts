@@ -31,6 +31,16 @@ declare module 'fastify' {
     mcp?: boolean | RouteToolDefinition
   }
 
+  // @fastify/swagger declares these too, and the two declarations must have the same types.
+  interface FastifySchema {
+    /** The tool's name. */
+    operationId?: string
+    /** The tool's title. */
+    summary?: string
+    /** The tool's description. */
+    description?: string
+  }
+
   interface FastifyRequest {
     /** The tool's context if a tool call made this request, and `null` if it came from outside. */
     readonly mcpCall: TypedContext | null

@@ -1,5 +1,5 @@
 import { Type } from '@sinclair/typebox'
-import Fastify, { type FastifyContextConfig } from 'fastify'
+import Fastify, { type FastifyContextConfig, type FastifySchema } from 'fastify'
 import { expect, test } from 'tstyche'
 import { routeTools, type RouteToolsOptions } from '../plugin/routes/index.js'
 import { type TypedContext, typedServer } from '../plugin/typed/index.js'
@@ -29,6 +29,12 @@ test('config.mcp', () => {
   expect<FastifyContextConfig>().type.not.toBeAssignableFrom({ mcp: 'drop' })
   expect<FastifyContextConfig>().type.not.toBeAssignableFrom({ mcp: { name: 1 } })
   expect<FastifyContextConfig>().type.not.toBeAssignableFrom({ mcp: { scopes: 'write' } })
+})
+
+test('a route describes its tool without @fastify/swagger', () => {
+  const schema = { operationId: 'sum', summary: 'Sum', description: 'Adds two numbers' }
+  Fastify().get('/', { schema, config: { mcp: true } }, () => '')
+  expect<FastifySchema['description']>().type.toBe<string | undefined>()
 })
 
 test('request.mcpCall', () => {
