@@ -1,24 +1,17 @@
 // Every contender answers a call of `add` with the same result, after checking its arguments.
-import { toNodeHandler } from '@modelcontextprotocol/node'
-import { McpServer as McpServer1 } from '@modelcontextprotocol/sdk/server/mcp.js'
-import { createMcpHandler, McpServer } from '@modelcontextprotocol/server'
-import { Type } from '@sinclair/typebox'
-import { Redis } from 'ioredis'
-import { z } from 'zod'
-import mcpEra from 'fastify-mcp-era'
-import { oauth } from 'fastify-mcp-era/oauth'
-import { redisCluster } from 'fastify-mcp-era/redis'
-import { routeTools } from 'fastify-mcp-era/routes'
-import { sdkServer } from 'fastify-mcp-era/sdk'
-import { typedServer } from 'fastify-mcp-era/typed'
-import { serveKey } from './token.js'
+// Each loads only the packages that it uses, since its time to boot is measured too.
+import { add, info, typeBoxTools, zodTools } from './tools.js'
 
-const info = { name: 'calc', version: '1.0.0' }
-const input = Type.Object({ a: Type.Number(), b: Type.Number() })
-const add = ({ a, b }) => ({ content: [{ type: 'text', text: String(a + b) }] })
-const names = (tools = 1) => Array.from({ length: tools }, (_, index) => index === tools - 1 ? 'add' : `tool_${index}`)
+async function ownPackages () {
+  const { Type } = await import('@sinclair/typebox')
+  const { mcpEra } = await import('fastify-mcp-era')
+  const { typedServer } = await import('fastify-mcp-era/typed')
+  return { Type, mcpEra, typedServer }
+}
 
-function route (app, url) {
+async function route (app, url) {
+  const { Type } = await import('@sinclair/typebox')
+  const [[, input]] = typeBoxTools(Type)
   const body = Type.Object({ method: Type.Literal('tools/call'), params: Type.Object({ name: Type.Literal('add'), arguments: input }) })
   app.post(url, { schema: { body } }, ({ body: { id, params } }) => {
     const { content } = add(params.arguments)
@@ -27,10 +20,12 @@ function route (app, url) {
 }
 
 /** The schemas are made once, which is the SDK's best case. */
-function factory (tools, Server = McpServer) {
-  const schemas = names(tools).map((name) => [name, z.object({ a: z.number(), b: z.number() })])
+async function factory (tools, v1) {
+  const { z } = await import('zod')
+  const { McpServer } = await import(v1 ? '@modelcontextprotocol/sdk/server/mcp.js' : '@modelcontextprotocol/server')
+  const schemas = zodTools(z, tools)
   return () => {
-    const server = new Server(info)
+    const server = new McpServer(info)
     for (const [name, inputSchema] of schemas) server.registerTool(name, { inputSchema }, add)
     return server
   }
@@ -43,18 +38,36 @@ function addHooks (server) {
   server.addHook('onCallEnd', ({ outcome }) => { counts.set(outcome, (counts.get(outcome) ?? 0) + 1) })
 }
 
+async function authFor (jwk) {
+  const { oauth } = await import('fastify-mcp-era/oauth')
+  const { serveKey } = await import('./token.js')
+  return oauth(await serveKey(jwk))
+}
+
+async function clusterOn (port) {
+  const { Redis } = await import('ioredis')
+  const { redisCluster } = await import('fastify-mcp-era/redis')
+  return redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }))
+}
+
 export const CONTENDERS = {
   bare: (app) => route(app, '/mcp'),
-  plain: (app) => app.register(mcpEra, { modern: async (leg) => route(leg, '/'), handshake: async (leg) => route(leg, '/') }),
-  typed (app, { tools, async, hooks, jwk, sessions }) {
+  async plain (app) {
+    const { mcpEra } = await import('fastify-mcp-era')
+    app.register(mcpEra, { modern: (leg) => route(leg, '/'), handshake: (leg) => route(leg, '/') })
+  },
+  async typed (app, { tools, async, hooks, jwk, sessions }) {
+    const { Type, mcpEra, typedServer } = await ownPackages()
     const server = typedServer(info, { sessions })
     if (hooks) addHooks(server)
-    for (const name of names(tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
-    if (jwk === undefined) app.register(mcpEra, server.legs)
-    else app.register(async (app) => app.register(mcpEra, { ...server.legs, auth: oauth(await serveKey(jwk)) }))
+    for (const [name, input] of typeBoxTools(Type, tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
+    app.register(mcpEra, { ...server.legs, auth: jwk && await authFor(jwk) })
   },
   /** `/unmarked` is declared after the plugin, as an app's own routes are. */
-  routes (app, { withPlugin = true }) {
+  async routes (app, { withPlugin = true }) {
+    const { Type, mcpEra, typedServer } = await ownPackages()
+    const { routeTools } = await import('fastify-mcp-era/routes')
+    const [[, input]] = typeBoxTools(Type)
     const server = typedServer(info)
     app.register(mcpEra, server.legs)
     if (withPlugin) app.register(routeTools, { server })
@@ -64,17 +77,22 @@ export const CONTENDERS = {
     })
   },
   /** The templates begin and end alike, and the one that is read was added last. */
-  templates (app, { templates }) {
+  async templates (app, { templates }) {
+    const { mcpEra, typedServer } = await ownPackages()
     const server = typedServer(info)
     for (let index = templates - 1; index >= 0; index--) server.resource(`repo://{owner}/kind_${index}/{id}`, {}, ({ id }) => id)
     app.register(mcpEra, server.legs)
   },
-  sdk (app, { tools, sessions, redisPort, shared, v1 }) {
-    const cluster = redisPort && redisCluster(new Redis({ host: '127.0.0.1', port: redisPort, lazyConnect: true }))
-    app.register(mcpEra, sdkServer(factory(tools, v1 && McpServer1), { sessions, cluster, shared }).legs)
+  async sdk (app, { tools, sessions, redisPort, shared, v1 }) {
+    const { mcpEra } = await import('fastify-mcp-era')
+    const { sdkServer } = await import('fastify-mcp-era/sdk')
+    const cluster = redisPort && await clusterOn(redisPort)
+    app.register(mcpEra, sdkServer(await factory(tools, v1), { sessions, cluster, shared }).legs)
   },
-  recipe (app, { tools }) {
-    const handler = toNodeHandler(createMcpHandler(factory(tools)))
+  async recipe (app, { tools }) {
+    const { toNodeHandler } = await import('@modelcontextprotocol/node')
+    const { createMcpHandler } = await import('@modelcontextprotocol/server')
+    const handler = toNodeHandler(createMcpHandler(await factory(tools)))
     app.all('/mcp', (request, reply) => handler(request.raw, reply.raw, request.body))
   }
 }

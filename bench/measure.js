@@ -1,41 +1,38 @@
 import assert from 'node:assert'
 import autocannon from 'autocannon'
-import { send } from '../test/support/http.js'
-import { wire } from '../test/support/messages.js'
-import { shakeHands } from '../test/support/servers.js'
+import { VERSION, wire } from '../test/support/messages.js'
 import { startChild } from './child.js'
+import { beginSession, checkAnswer, withHeaders } from './client.js'
+import { quantile } from './statistics.js'
 
-const CONNECTIONS = 10
-const SLICE_SECONDS = 0.12
-const ROUNDS = 24
+const CONNECTIONS = 32
+const SLICE_SECONDS = 0.4
+/** Enough for a ratio that is far from 1. A scenario can ask for more. */
+const ROUNDS = 9
 /** The SDK's cost levels off after some 5,000 requests, and bare Fastify's after some 20,000. */
-const WARM_UP = { requests: 25_000, ms: 7000 }
-
-export function quantile (values, share) {
-  const sorted = values.toSorted((a, b) => a - b)
-  const position = (sorted.length - 1) * share
-  return sorted[Math.floor(position)] + (sorted[Math.ceil(position)] - sorted[Math.floor(position)]) * (position % 1)
-}
+const WARM_UP = { requests: 20_000, msForEach: 4000 }
 
 /** Starts a contender's processes, and checks its answer. */
-async function enter (scenario, { session, relayed, ...options }, redisPort, children) {
+async function enter (scenario, { session, relayed, revision, ...options }, redisPort, children) {
   const servers = await Promise.all(Array.from({ length: relayed ? 2 : 1 }, () => startChild('server.js', { ...options, redisPort })))
   children.push(...servers)
   const [home, url] = [servers[0], servers.at(-1)].map(({ origin }) => origin + (scenario.path ?? '/mcp'))
-  const request = { ...scenario.request, headers: { ...scenario.request.headers, ...(session && await shakeHands(home)) } }
-  const { status, text } = await send(url, request)
-  assert.equal(status, scenario.status ?? 200, text)
-  assert.match(text, scenario.expect)
-  return { servers, url, request, amount: CONNECTIONS * 2 }
+  // All connections send the same request id, which on one session would be ambiguous.
+  const requests = await Promise.all(Array.from({ length: CONNECTIONS }, async () =>
+    withHeaders(scenario.request, session ? await beginSession(home, revision) : revision && { [VERSION]: revision })))
+  await checkAnswer(url, requests[0], scenario)
+  return { servers, url, requests, amount: CONNECTIONS }
 }
 
 async function slice (entrant, scenario) {
-  const { servers, url, request, amount } = entrant
+  const { servers, url, requests, amount } = entrant
   const usage = async () => (await Promise.all(servers.map(({ ask }) => ask()))).reduce((a, b) => ({ cpu: a.cpu + b.cpu, rss: a.rss + b.rss }))
+  const headers = requests.map((request) => wire({ headers: request.headers }).headers)
+  const setupClient = (client) => client.setHeaders(headers.pop())
   const latencies = []
   const before = await usage()
   let began, ended
-  const run = autocannon({ url, ...wire(request), connections: CONNECTIONS, amount, sampleInt: 10 })
+  const run = autocannon({ url, ...wire(requests[0]), setupClient, connections: CONNECTIONS, amount, sampleInt: 10, timeout: 60 })
   run.on('response', (_client, _status, _bytes, ms) => {
     ended = performance.now()
     began ??= ended - ms
@@ -46,30 +43,41 @@ async function slice (entrant, scenario) {
   assert.equal(errors, 0)
   assert.equal(non2xx, scenario.status ? latencies.length : 0)
   const rate = latencies.length / (ended - began) * 1000
-  entrant.amount = Math.max(CONNECTIONS * 2, Math.round(rate * SLICE_SECONDS))
-  return { rate, cpu: (after.cpu - before.cpu) / latencies.length, p99: quantile(latencies, 0.99), rss: after.rss, non2xx }
+  entrant.amount = Math.max(CONNECTIONS, Math.round(rate * SLICE_SECONDS))
+  return { rate, cpu: (after.cpu - before.cpu) / latencies.length, p99: quantile(latencies, 0.99), rss: after.rss }
 }
 
-async function warmUp (entrant, scenario) {
-  const deadline = performance.now() + WARM_UP.ms
-  for (let sent = 0; sent < WARM_UP.requests && performance.now() < deadline; sent += entrant.amount) await slice(entrant, scenario)
+/** All at once, so that the slow ones get the time that the quick ones leave. */
+async function warmUp (entrants, scenario) {
+  const deadline = performance.now() + WARM_UP.msForEach * entrants.length
+  await Promise.all(entrants.map(async ([, entrant]) => {
+    for (let sent = 0; sent < WARM_UP.requests && performance.now() < deadline;) {
+      sent += entrant.amount
+      await slice(entrant, scenario)
+    }
+  }))
+  // One slice alone, which finds how many requests fill a slice.
+  for (const [, entrant] of entrants) await slice(entrant, scenario)
   process.stderr.write('.')
 }
 
 /** Returns each contender's slices. Those at one index ran in the same round, so they make a pair. */
 export async function measure (scenario, redisPort) {
+  const { rounds = ROUNDS, processes = 1 } = scenario
   const slices = Object.fromEntries(Object.keys(scenario.contenders).map((name) => [name, []]))
-  for (let generation = 0; generation < (scenario.processes ?? 1); generation++) {
+  for (let generation = 1, round = 0; generation <= processes; generation++) {
     const children = []
     try {
       const entrants = await Promise.all(Object.entries(scenario.contenders).map(async ([name, options]) => [name, await enter(scenario, options, redisPort, children)]))
-      for (const [, entrant] of entrants) await warmUp(entrant, scenario)
-      for (let round = 0; round < ROUNDS; round++) {
+      await warmUp(entrants, scenario)
+      for (; round < rounds * generation / processes; round++) {
         // Each round begins with another contender, so that none always runs behind the same one's garbage collector.
         entrants.push(entrants.shift())
         for (const [name, entrant] of round % 4 < 2 ? entrants : entrants.toReversed()) slices[name].push(await slice(entrant, scenario))
         process.stderr.write('#')
       }
+      // An error can come with status 200, so a server that broke under the load would look quick.
+      for (const [, { url, requests }] of entrants) await checkAnswer(url, requests.at(-1), scenario)
     } finally {
       await Promise.all(children.map(({ stop }) => stop()))
     }

@@ -1,17 +1,23 @@
-import { handshake, modern, MODERN, VERSION } from '../test/support/messages.js'
+import { handshake, modern } from '../test/support/messages.js'
 import { newToken } from './token.js'
 
-const BARE = 'bare Fastify'
-const PLAIN = 'plain route leg'
-const TYPED = 'typed legs'
-const SDK = 'SDK legs'
-const RECIPE = 'SDK recipe'
+export const BARE = 'bare Fastify'
+export const PLAIN = 'plain route leg'
+export const TYPED = 'typed legs'
+export const SDK = 'SDK legs'
+export const RECIPE = 'SDK recipe'
 
-const sum = /"text":"5"/
-const params = (extra) => ({ name: 'add', arguments: { a: 2, b: 3, ...extra } })
+/** The newest revision that mcp-lite has. */
+export const MCP_LITE = { peer: 'mcp-lite', revision: '2025-06-18' }
+
+export const sum = /"text":"5"/
+export const params = (extra) => ({ name: 'add', arguments: { a: 2, b: 3, ...extra } })
 const call = modern('tools/call', params())
 const { token, jwk } = await newToken()
-const everyone = { [BARE]: { kind: 'bare' }, [PLAIN]: { kind: 'plain' }, [TYPED]: { kind: 'typed' }, [RECIPE]: { kind: 'recipe' }, [SDK]: { kind: 'sdk' } }
+const hundredTools = /"name":"tool_0".*"name":"tool_98".*"name":"add"/
+
+/** Two processes with the same code can differ by a few percent for life, so the rounds are shared between fresh ones. */
+const NEAR_TARGET = { rounds: 35, processes: 2 }
 
 /** Many small values, which cost a parser more than one long string. */
 function padded (bytes) {
@@ -20,37 +26,108 @@ function padded (bytes) {
 }
 
 /**
- * `ratios` are [ours, against, must reach, aim for]. Two processes with the same code can differ by a few percent
- * for life, so a scenario whose ratios lie near a target runs again in several fresh `processes`.
+ * `ratios` are [ours, against, must reach, aim for]. A contender has a `kind` from contenders.js, or a `peer` from
+ * peers/contenders.js. With `session`, each connection has a session of its own.
  */
 export const SCENARIOS = [
   {
     name: 'modern call',
     request: call,
     expect: sum,
-    processes: 4,
-    contenders: { ...everyone, 'typed, async tool': { kind: 'typed', async: true }, 'typed, 500 tools': { kind: 'typed', tools: 500 } },
+    ...NEAR_TARGET,
+    contenders: {
+      [BARE]: { kind: 'bare' },
+      'bare Fastify again': { kind: 'bare' },
+      [PLAIN]: { kind: 'plain' },
+      [TYPED]: { kind: 'typed' },
+      'typed, async tool': { kind: 'typed', async: true },
+      'typed, two hooks': { kind: 'typed', hooks: true }
+    },
+    ratios: [['bare Fastify again', BARE], [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1], ['typed, async tool', BARE, 0.9], ['typed, two hooks', TYPED, 0.95, 1]]
+  },
+  {
+    name: 'modern call, peers',
+    request: call,
+    expect: sum,
+    contenders: {
+      [BARE]: { kind: 'bare' },
+      [TYPED]: { kind: 'typed' },
+      'typed, 500 tools': { kind: 'typed', tools: 500 },
+      'route as a tool': { kind: 'routes' },
+      'SDK 2.x, shared': { kind: 'sdk', shared: true },
+      'SDK 1.x, shared': { kind: 'sdk', v1: true, shared: true },
+      tmcp: { peer: 'tmcp' },
+      [RECIPE]: { kind: 'recipe' }
+    },
     ratios: [
-      [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1], [TYPED, RECIPE, 8, 12], [SDK, RECIPE, 1, 1.25], [RECIPE, BARE],
-      ['typed, async tool', BARE], ['typed, 500 tools', TYPED]
+      [TYPED, RECIPE, 12, 15], [TYPED, 'tmcp', 6.5, 8], ['typed, 500 tools', TYPED], ['route as a tool', RECIPE, 2.5, 5],
+      ['SDK 2.x, shared', RECIPE, 3], ['SDK 1.x, shared', RECIPE, 3]
     ]
+  },
+  {
+    name: 'session call',
+    request: handshake('tools/call', params()),
+    expect: sum,
+    ...NEAR_TARGET,
+    contenders: { [BARE]: { kind: 'bare' }, 'typed, session': { kind: 'typed', sessions: {}, session: true } },
+    ratios: [['typed, session', BARE, 0.8, 0.95]]
+  },
+  {
+    name: 'handshake call, peers',
+    request: handshake('tools/call', params()),
+    expect: sum,
+    contenders: {
+      [TYPED]: { kind: 'typed' },
+      'mcp-lite': MCP_LITE,
+      [RECIPE]: { kind: 'recipe' },
+      'typed, session': { kind: 'typed', sessions: {}, session: true },
+      'SDK legs, session': { kind: 'sdk', session: true },
+      'mcp-lite, session': { ...MCP_LITE, sessions: true, session: true },
+      'tmcp, session': { peer: 'tmcp', session: true },
+      'fastmcp, session': { peer: 'fastmcp', session: true }
+    },
+    ratios: [
+      [TYPED, 'mcp-lite', 2.3, 3], ...['mcp-lite', 'tmcp', 'fastmcp'].map((peer) => ['typed, session', `${peer}, session`]),
+      ['SDK legs, session', RECIPE, 2.5, 4]
+    ]
+  },
+  {
+    name: 'list of 100 tools',
+    request: modern('tools/list'),
+    expect: hundredTools,
+    contenders: { [TYPED]: { kind: 'typed', tools: 100 }, tmcp: { peer: 'tmcp', tools: 100 }, [RECIPE]: { kind: 'recipe', tools: 100 } },
+    ratios: [[TYPED, 'tmcp', 25, 40], [TYPED, RECIPE]]
+  },
+  {
+    name: 'list of 100 tools, handshake',
+    request: handshake('tools/list', {}),
+    expect: hundredTools,
+    contenders: { [TYPED]: { kind: 'typed', tools: 100 }, 'mcp-lite': { ...MCP_LITE, tools: 100 }, 'fastmcp, session': { peer: 'fastmcp', tools: 100, session: true } },
+    ratios: [[TYPED, 'mcp-lite'], [TYPED, 'fastmcp, session']]
+  },
+  {
+    name: '100 kB body',
+    request: padded(1e5),
+    expect: sum,
+    ...NEAR_TARGET,
+    contenders: { [BARE]: { kind: 'bare' }, [TYPED]: { kind: 'typed' } },
+    ratios: [[TYPED, BARE, 0.92, 1]]
+  },
+  {
+    name: '1 MB body',
+    request: padded(1e6),
+    expect: sum,
+    contenders: { [BARE]: { kind: 'bare' }, [TYPED]: { kind: 'typed' } },
+    ratios: [[TYPED, BARE]]
   },
   {
     // Both get the header, so the ratio is the cost of checking a token and not of receiving it.
     name: 'token seen before',
     request: modern('tools/call', params(), { headers: { authorization: `Bearer ${token}` } }),
     expect: sum,
-    processes: 2,
+    ...NEAR_TARGET,
     contenders: { 'no auth': { kind: 'typed' }, OAuth: { kind: 'typed', jwk } },
     ratios: [['OAuth', 'no auth', 0.87]]
-  },
-  {
-    name: 'call hooks',
-    request: call,
-    expect: sum,
-    processes: 4,
-    contenders: { 'without hooks': { kind: 'typed' }, 'with two hooks': { kind: 'typed', hooks: true } },
-    ratios: [['with two hooks', 'without hooks', 0.95, 1]]
   },
   {
     name: 'resource read',
@@ -64,78 +141,45 @@ export const SCENARIOS = [
     path: '/health',
     request: { method: 'GET' },
     expect: /healthy/,
-    processes: 4,
+    ...NEAR_TARGET,
     contenders: { 'without the plugin': { kind: 'bare' }, 'with the plugin': { kind: 'plain' } },
     ratios: [['with the plugin', 'without the plugin', 0.97, 1]]
-  },
-  {
-    name: 'route tool',
-    request: call,
-    expect: sum,
-    processes: 2,
-    contenders: { [RECIPE]: { kind: 'recipe' }, [TYPED]: { kind: 'typed' }, 'route as a tool': { kind: 'routes' } },
-    ratios: [['route as a tool', RECIPE, 2.5, 5], ['route as a tool', TYPED]]
   },
   {
     name: 'unmarked route',
     path: '/unmarked',
     request: { method: 'GET' },
     expect: /healthy/,
-    processes: 4,
+    ...NEAR_TARGET,
     contenders: { 'without routeTools': { kind: 'routes', withPlugin: false }, 'with routeTools': { kind: 'routes' } },
     ratios: [['with routeTools', 'without routeTools', 0.97, 1]]
   },
-  ...[50, 500].map((tools) => ({
-    name: `${tools} tools`,
+  {
+    name: '50 tools',
     request: call,
     expect: sum,
-    contenders: { [RECIPE]: { kind: 'recipe', tools }, [TYPED]: { kind: 'typed', tools }, [SDK]: { kind: 'sdk', tools } },
-    ratios: [tools === 50 ? [TYPED, RECIPE, 8, 20] : [TYPED, RECIPE], [SDK, RECIPE]]
-  })),
-  ...[[1, 3], [500, 20]].map(([tools, mustIfShared]) => ({
+    contenders: { [RECIPE]: { kind: 'recipe', tools: 50 }, [TYPED]: { kind: 'typed', tools: 50 } },
+    ratios: [[TYPED, RECIPE, 8, 20]]
+  },
+  ...[1, 500].map((tools) => ({
     name: `existing server, ${tools === 1 ? 'one tool' : `${tools} tools`}`,
     request: call,
     expect: sum,
-    processes: tools === 1 ? 2 : 1,
+    rounds: NEAR_TARGET.rounds,
+    contenders: { [RECIPE]: { kind: 'recipe', tools }, 'SDK 2.x': { kind: 'sdk', tools }, 'SDK 1.x': { kind: 'sdk', tools, v1: true } },
+    ratios: [['SDK 2.x', RECIPE, 1, 1.5], ['SDK 1.x', RECIPE, 1, 1.5]]
+  })),
+  {
+    name: 'shared server, 500 tools',
+    request: call,
+    expect: sum,
     contenders: {
-      [RECIPE]: { kind: 'recipe', tools },
-      'SDK 2.x': { kind: 'sdk', tools },
-      'SDK 1.x': { kind: 'sdk', tools, v1: true },
-      'SDK 2.x, shared': { kind: 'sdk', tools, shared: true },
-      'SDK 1.x, shared': { kind: 'sdk', tools, v1: true, shared: true }
+      [RECIPE]: { kind: 'recipe', tools: 500 },
+      'SDK 2.x, shared': { kind: 'sdk', tools: 500, shared: true },
+      'SDK 1.x, shared': { kind: 'sdk', tools: 500, v1: true, shared: true }
     },
-    ratios: ['SDK 2.x', 'SDK 1.x'].flatMap((name) => [[name, RECIPE, 1, 1.5], [`${name}, shared`, RECIPE, mustIfShared]])
-  })),
-  {
-    name: 'handshake call',
-    request: handshake('tools/call', params()),
-    expect: sum,
-    contenders: { ...everyone, [SDK]: { kind: 'sdk', session: true }, 'SDK legs, no sessions': { kind: 'sdk', sessions: false }, 'typed, session': { kind: 'typed', sessions: {}, session: true } },
-    ratios: [[PLAIN, BARE], [TYPED, BARE], ['typed, session', BARE, 0.8, 0.95], [SDK, RECIPE, 2.5, 4], ['SDK legs, no sessions', RECIPE]]
+    ratios: [['SDK 2.x, shared', RECIPE, 20], ['SDK 1.x, shared', RECIPE, 20]]
   },
-  {
-    name: 'refused header',
-    request: { ...call, headers: { ...call.headers, [VERSION]: MODERN.replace('2026', '2099') } },
-    expect: /-32020/,
-    status: 400,
-    contenders: { [RECIPE]: { kind: 'recipe' }, [PLAIN]: { kind: 'plain' } },
-    ratios: [[PLAIN, RECIPE]]
-  },
-  {
-    name: 'refused JSON',
-    request: { ...call, body: '{"jsonrpc":' },
-    expect: /not (valid )?JSON/,
-    status: 400,
-    contenders: { [BARE]: { kind: 'bare' }, [PLAIN]: { kind: 'plain' } },
-    ratios: [[PLAIN, BARE]]
-  },
-  ...Object.entries({ '1 kB': 1e3, '100 kB': 1e5, '1 MB': 1e6 }).map(([size, bytes]) => ({
-    name: `${size} body`,
-    request: padded(bytes),
-    expect: sum,
-    contenders: everyone,
-    ratios: [[PLAIN, BARE], [TYPED, BARE], [SDK, RECIPE]]
-  })),
   {
     name: 'session on Redis',
     request: handshake('tools/call', params()),

@@ -1,13 +1,26 @@
 // One contender in a process of its own. It answers each message with what it has used so far.
-import Fastify from 'fastify'
-import { CONTENDERS } from './contenders.js'
+const { kind, peer, ...options } = JSON.parse(process.argv[2])
 
-const { kind, ...options } = JSON.parse(process.argv[2])
-const app = Fastify({ bodyLimit: 4 * 2 ** 20 })
-app.get('/health', () => ({ healthy: true }))
-CONTENDERS[kind](app, options)
+async function startPeer () {
+  const { PEERS } = await import('./peers/contenders.js')
+  return PEERS[peer](options)
+}
+
+async function startFastify () {
+  const { default: Fastify } = await import('fastify')
+  const { CONTENDERS } = await import('./contenders.js')
+  const app = Fastify({ bodyLimit: 4 * 2 ** 20 })
+  app.get('/health', () => ({ healthy: true }))
+  await CONTENDERS[kind](app, options)
+  return app.listen({ host: '127.0.0.1', port: 0 })
+}
+
 process.on('disconnect', () => process.exit()).on('message', () => {
+  // Only a measure of memory exposes the collector. The second pass takes what the first one finalized.
+  globalThis.gc?.()
+  globalThis.gc?.()
   const { user, system } = process.cpuUsage()
-  process.send({ cpu: user + system, rss: process.memoryUsage.rss() })
+  const { rss, heapUsed, external } = process.memoryUsage()
+  process.send({ cpu: user + system, rss, held: heapUsed + external })
 })
-process.send(await app.listen({ host: '127.0.0.1', port: 0 }))
+process.send(await (peer === undefined ? startFastify() : startPeer()))

@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import net from 'node:net'
 import { send, sleep } from '../../test/support/http.js'
 import { rpc } from '../../test/support/messages.js'
-import { quantile } from '../measure.js'
+import { quantile } from '../statistics.js'
 import { check, mib, repeat } from './checks.js'
 
 const LIMIT = 4 * 2 ** 20
