@@ -1,9 +1,10 @@
-import type { ErrorObject } from 'ajv'
+import type { ErrorObject, ValidateFunction } from 'ajv'
 import { InvalidDefinition } from '../../options/errors.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
-import { fillingValidator, validatorsOf } from './ajv.js'
+import { ajv, fillingValidator, validatorsOf } from './ajv.js'
 import { Description } from './describe.js'
 import { normalize, takesOnlyObjects } from './normalize.js'
+import { isPlain } from './plain.js'
 import type { SharedSchemas } from './references.js'
 import { Stripper } from './strip.js'
 import { mapValues } from './subschemas.js'
@@ -47,10 +48,18 @@ export function compile (schema: object, options: CompileOptions): CompiledSchem
     // TypeBox 0.34 gives an intersection of objects its type, and 1.x does not.
     if ((mustBeObject || 'allOf' in json) && takesOnlyObjects(json)) json.type = 'object'
     const validators = validatorsOf(json, options.isShortLived)
-    const validate = fillDefaults ? fillingValidator(json) : validators(json)
-    const check: CompiledSchema['check'] = (value) => validate(value)
-      ? null
-      : new Description(json, validators).of(value, validate.errors as ErrorObject[], valueName)
+    // Compiling is most of a large server's boot. So it waits for the first check, unless only the
+    // compiler would find a mistake, which must throw here.
+    let validate: ValidateFunction | undefined
+    if (fillDefaults) validate = fillingValidator(json)
+    else if (options.isShortLived || !isPlain(json)) validate = validators(json)
+    else ajv.validateSchema(json, true)
+    const check: CompiledSchema['check'] = (value) => {
+      validate ??= validators(json)
+      if (validate(value)) return null
+      const errors = validate.errors as ErrorObject[]
+      return new Description(json, validators).of(value, errors, valueName)
+    }
     const strip = (value: unknown): unknown => new Stripper(json, validators).strip(value, [json])
     return { json: fillDefaults ? withDefaultsOptional(json) : json, check, strip }
   } catch (cause) {
