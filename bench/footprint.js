@@ -1,6 +1,6 @@
 // What a server costs apart from its calls: the time to boot, and the memory for sessions and streams.
 import assert from 'node:assert'
-import { open } from '../test/support/http.js'
+import { open, sleep } from '../test/support/http.js'
 import { handshake, modern } from '../test/support/messages.js'
 import { startChild } from './child.js'
 import { beginSession, checkAnswer, withHeaders } from './client.js'
@@ -11,6 +11,10 @@ const BOOTS = 5
 /** A quarter of each count is left out, since the first ones also pay for compiled code and lazy tables. */
 const [SESSIONS, STREAMS] = [4000, 800]
 const AT_ONCE = 200
+/** Code that V8 drops between two readings would count against the growth. */
+const FOR_MEMORY = ['--expose-gc', '--no-flush-bytecode']
+/** For the server to see the last sockets close, each of which holds more than a session. */
+const SETTLE_MS = 500
 
 const SERVERS = {
   [TYPED]: { kind: 'typed', sessions: {}, session: true, listens: true, mostSessionBytes: 2000 },
@@ -48,6 +52,7 @@ function bootTime (options) {
 async function bytesForEach (server, count, make) {
   const makeRange = async (from, to) => {
     for (let at = from; at < to; at += AT_ONCE) await Promise.all(Array.from({ length: AT_ONCE }, (_, index) => make(at + index)))
+    await sleep(SETTLE_MS)
     return (await server.ask()).held
   }
   const before = await makeRange(0, count / 4)
@@ -72,7 +77,7 @@ async function bytesForStream (url, server, requestAt) {
 }
 
 function sessionBytes (options) {
-  return withServer(options, ['--expose-gc'], async (url, server) => {
+  return withServer(options, FOR_MEMORY, async (url, server) => {
     const sessions = []
     const session = await bytesForEach(server, SESSIONS, async (index) => { sessions[index] = await beginSession(url, options.revision) })
     // The oldest session still works, so none has made room for another.
@@ -83,7 +88,7 @@ function sessionBytes (options) {
 
 function listenBytes (options) {
   const listen = (id) => modern('subscriptions/listen', { notifications: { toolsListChanged: true } }, { id })
-  return withServer(options, ['--expose-gc'], (url, server) => bytesForStream(url, server, listen))
+  return withServer(options, FOR_MEMORY, (url, server) => bytesForStream(url, server, listen))
 }
 
 /** Returns a row for each server. A figure is missing where the server lacks the feature. */

@@ -45,7 +45,7 @@ export const PEERS = {
   async fastmcp ({ tools }) {
     const { FastMCP } = await import('fastmcp')
     // It and its HTTP server print a line for each session and stream.
-    console.log = console.info = console.debug = () => {}
+    console.log = console.info = console.warn = console.debug = () => {}
     const server = new FastMCP({ ...info, ping: { enabled: false } })
     server.addTools(zodTools(z, tools).map(([name, parameters]) => ({ name, parameters, execute: add })))
     const port = await freePort()
