@@ -1,4 +1,4 @@
-import type { RouteHandlerMethod } from 'fastify'
+import type { FastifyBaseLogger, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
 import type { SessionOptions } from '../../types/server.js'
 import { headerValue } from '../classify/header.js'
 import { endWithError } from '../response/sink.js'
@@ -15,14 +15,26 @@ import type { LayerOptions } from './options.js'
 import { serveAfterPreCall, withoutRefusedCalls } from './pre-call.js'
 import { screened } from './screen.js'
 
-/** A caller whose response this instance writes. */
-export interface HttpCaller extends LocalCaller {
+/**
+ * A caller whose response this instance writes. It is a class because V8 may decide to make the
+ * objects of a literal in its old space. There a dead one would keep its whole request alive until
+ * the next full collection.
+ */
+export class HttpCaller implements LocalCaller {
   readonly sent: LocalRequest
   readonly sink: ResponseWriter
+  readonly log: FastifyBaseLogger
   watcher: CallWatch | undefined
   tenant: string | undefined
   /** Known on a leg with sessions, and for a standing stream. Empty if callers have no names. */
   owner: string
+
+  constructor (readonly request: FastifyRequest, reply: FastifyReply) {
+    this.sent = new LocalRequest(request)
+    this.sink = new ResponseWriter(reply)
+    this.log = request.log
+    this.owner = request.mcpAuth?.subject ?? ''
+  }
 }
 
 /** Serves a request up to the end of its response. It returns no promise if it needs none. */
@@ -71,12 +83,8 @@ export function createHandler (
 
   return (request, reply) => {
     if (!responses.admits(reply)) return
-    const { log } = request
-    const sink = new ResponseWriter(reply)
-    const sent = new LocalRequest(request)
-    const owner = request.mcpAuth?.subject ?? ''
-    const caller: HttpCaller =
-      { sent, sink, log, request, owner, tenant: undefined, watcher: undefined }
+    const caller = new HttpCaller(request, reply)
+    const { sent, sink, owner } = caller
     sink.isStanding = asksForStandingStream(request, leg)
     // The response to `initialize` must still be able to carry the session's id.
     if (sessions !== undefined) sink.mayBecomeStream = Boolean(request.headers[SESSION_HEADER])
