@@ -24,12 +24,22 @@ const OLD_TRANSPORT = ' The HTTP+SSE transport of 2024 is not served here: use S
 
 /** Serves the POST, GET and DELETE of a handshake leg with sessions. */
 export function serveWithSession (sessions: Sessions): Serve {
-  return async (caller) => {
+  return (caller) => {
     const { request, sent, sink } = caller
     const id = headerValue(request.headers[SESSION_HEADER])
     const access = accessOf(caller)
     sent.isResumable = acceptsEventStream(request)
+    const session = id !== null && sent.method === 'POST' ? sessions.atHand(id, access) : undefined
+    if (session === undefined) return findAndServe(id, access, caller)
+    const pending = session.deliver(caller)
+    if (pending !== undefined) return pending.then(() => sink.put(END))
+    sink.put(END)
+  }
 
+  async function findAndServe (
+    id: string | null, access: SessionAccess, caller: HttpCaller
+  ): Promise<void> {
+    const { sent, sink } = caller
     if (id === null) {
       await begin(sessions, access, caller)
     } else {

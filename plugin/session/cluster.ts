@@ -8,6 +8,9 @@ import type { ResponseSink } from '../response/sink.js'
 import type { Caller, SerializedRequest } from './caller.js'
 import type { ServerEvent } from './notifier.js'
 
+/** How often a request follows a session that has just changed its home. */
+export const MAX_MOVES = 3
+
 /** Who may use a session. */
 export interface SessionAccess {
   /** Empty when sessions have no owners. */

@@ -25,6 +25,10 @@ export class PostResponse implements CallSink {
     private readonly onDone: () => void
   ) {}
 
+  get isStream (): boolean {
+    return this.#stream !== undefined
+  }
+
   open (): ResumableStream {
     if (this.#stream === undefined) {
       this.#stream = this.session.openStreams().create(this.caller.sent, this.ids)

@@ -12,14 +12,13 @@ import { invalidParams } from '../protocol/params.js'
 import type { Activity } from './activity.js'
 import { type Caller, isRandomId, type LocalCaller } from './caller.js'
 import {
-  belongsTo, type ClusterMember, grants, type OwnerFilter, type RelayedCaller, type SessionAccess,
-  type SessionHost, type SessionLocation, type StoredSession
+  belongsTo, type ClusterMember, grants, MAX_MOVES, type OwnerFilter, type RelayedCaller,
+  type SessionAccess, type SessionHost, type SessionLocation, type StoredSession
 } from './cluster.js'
 import type { Connection, HeldCall, LegSettings } from './engine.js'
 import { sessionIsMoving } from './refusals.js'
 import { Resident } from './resident.js'
-import { DEFAULT_IDLE_TIMEOUT, MAX_MOVES } from './sessions.js'
-import { SessionTable } from './table.js'
+import { DEFAULT_IDLE_TIMEOUT, SessionTable } from './table.js'
 import { reportOver, takeReports } from './watcher.js'
 
 /** How long a call waits for its retry, unless `sessions.idleTimeout` is shorter. */

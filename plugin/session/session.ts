@@ -139,26 +139,39 @@ export class Session implements StoredSession {
     this.#streams?.close()
   }
 
-  async #post (caller: Caller): Promise<void> {
-    const { sent, sink } = caller
-    const messages = messagesOf(sent.body)
+  /**
+   * Serves a POST that needs no `admit`, or has passed it. If its calls end at once, as most of a
+   * stateless engine do, it costs no promise.
+   */
+  deliver (caller: Caller): Promise<void> | undefined {
+    const { body } = caller.sent
+    const messages = messagesOf(body)
     if (messages.some((message) => objectOrEmpty(message).method === 'initialize')) {
       const cause = 'This session is initialized. To begin a new one, send no Mcp-Session-Id.'
       throw new Refused(refusal('invalid-message', cause))
     }
-    const { connection } = this.#calls
-    const response = connection.admit && await connection.admit(messages, caller)
-    if (response !== undefined) return sink.put(response)
-    if (this.isClosed) return
-    const ids = requestIds(sent.body)
+    const ids = requestIds(body)
     if (ids.length === 0) {
       for (const message of messages) this.#calls.receive(message as JsonObject, caller)
-      return
+      return this.#touch()
     }
     this.#calls.checkRoom(ids.length)
-    await new Promise<void>((resolve) => {
-      this.#run(caller, messages, new PostResponse(caller, ids, this, resolve))
-    })
+    let isDone = false
+    let onDone: (() => void) | undefined
+    this.#readers++
+    this.#run(caller, messages, new PostResponse(caller, ids, this, () => {
+      isDone = true
+      this.#readers--
+      this.#touch()
+      onDone?.()
+    }))
+    return isDone ? undefined : new Promise((resolve) => { onDone = resolve })
+  }
+
+  async #post (caller: Caller): Promise<void> {
+    const response = await this.#calls.connection.admit?.(messagesOf(caller.sent.body), caller)
+    if (response !== undefined) return caller.sink.put(response)
+    if (!this.isClosed) await this.deliver(caller)
   }
 
   #run (caller: Caller, messages: unknown[], response: PostResponse): void {
@@ -169,7 +182,8 @@ export class Session implements StoredSession {
     group.pause = () => response.pause()
     group.run(messages, () => {
       response.end()
-      this.#touch()
+      // The reader may have left long ago.
+      if (response.isStream) this.#touch()
     })
     if (!group.isDone) response.openSoon()
   }
@@ -211,7 +225,7 @@ export class Session implements StoredSession {
     else this.context.end(this, 'idle')
   }
 
-  #touch (): void {
+  #touch (): undefined {
     this.lastUsed = performance.now()
     if (!this.isClosed) this.#idleTimer.refresh()
   }

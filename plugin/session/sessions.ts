@@ -8,8 +8,8 @@ import { objectOrEmpty } from '../protocol/json.js'
 import type { RpcRequest } from '../protocol/messages.js'
 import { type Caller, isRandomId, type LocalCaller, SESSION_HEADER } from './caller.js'
 import {
-  belongsTo, type ClusterMember, grants, type OwnerFilter, type RelayedCaller, type SessionAccess,
-  type SessionHost, type SessionLocation
+  belongsTo, type ClusterMember, grants, MAX_MOVES, type OwnerFilter, type RelayedCaller,
+  type SessionAccess, type SessionHost, type SessionLocation
 } from './cluster.js'
 import { parseEventId } from './event-id.js'
 import { HandOver } from './hand-over.js'
@@ -18,12 +18,8 @@ import { replay } from './replay.js'
 import { useOfLine } from './run-at-receiver.js'
 import { Session, type SessionContext } from './session.js'
 import { MAX_STATE, SessionState } from './state.js'
-import { SessionTable } from './table.js'
+import { DEFAULT_IDLE_TIMEOUT, SessionTable } from './table.js'
 import { reportOver } from './watcher.js'
-
-/** How often a request follows a session that has just changed its home. */
-export const MAX_MOVES = 3
-export const DEFAULT_IDLE_TIMEOUT = 30 * 60_000
 
 /** Hears of a session once as it begins and once as it ends, on its home at the time. */
 export interface SessionListener {
@@ -86,6 +82,11 @@ export class Sessions implements SessionHost {
     } finally {
       if (!session.isEstablished) this.#end(session, 'closed')
     }
+  }
+
+  /** The session, if a POST can go straight to it, with nothing to look up or to check first. */
+  atHand (id: string, access: SessionAccess): Session | undefined {
+    return !this.cluster && this.#context.engine.isStateless ? this.#find(id, access) : undefined
   }
 
   /** Serves a request of a session, wherever that lives. */

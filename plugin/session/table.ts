@@ -5,6 +5,8 @@ import { Refused } from '../endpoint/refuse.js'
 import { HEAP_FULL, heapUse } from '../response/memory.js'
 import { belongsTo, type OwnerFilter } from './cluster.js'
 
+export const DEFAULT_IDLE_TIMEOUT = 30 * 60_000
+
 /** From this share of the heap on, each new session takes the place of an idle one. */
 const HEAP_NEARLY_FULL = HEAP_FULL * 0.8
 /** In a full heap this many give way, since a new session may be larger than an old one. */
