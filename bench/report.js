@@ -3,15 +3,15 @@ import { medianWithInterval, quantile } from './statistics.js'
 
 /** [what, scenario, ours, against, its name in the README] */
 const HEADLINES = [
-  ['Typed legs', 'modern call', TYPED, BARE, 'a bare Fastify route'],
-  ['Typed legs', 'modern call, peers', TYPED, 'tmcp', 'tmcp'],
-  ['Typed legs', 'modern call, peers', TYPED, RECIPE, "the SDK's own Fastify recipe"],
-  ['SDK legs', 'existing server, one tool', 'SDK 2.x', RECIPE, "the SDK's own Fastify recipe"]
+  ['Typed server', 'modern call', TYPED, BARE, 'a bare Fastify route'],
+  ['Typed server', 'modern call, peers', TYPED, 'tmcp', 'tmcp'],
+  ['Typed server', 'modern call, peers', TYPED, RECIPE, "the SDK's own Fastify recipe"],
+  ['SDK server', 'existing server, one tool', 'SDK 2.x', RECIPE, "the SDK's own Fastify recipe"]
 ]
 /** [title, scenario, ours, others] */
 const CHARTS = [
   ['Modern era', 'modern call, peers', [TYPED, 'route as a tool', 'SDK 2.x, shared'], [BARE, 'tmcp', RECIPE]],
-  ['Handshake era', 'handshake call, peers', ['typed, session', 'SDK legs, session'], ['mcp-lite', 'mcp-lite, session', 'tmcp, session', 'fastmcp, session', RECIPE]]
+  ['Handshake era', 'handshake call, peers', ['typed, session', 'SDK server, session'], ['mcp-lite', 'mcp-lite, session', 'tmcp, session', 'fastmcp, session', RECIPE]]
 ]
 
 const median = (slices, field) => quantile(slices.map((slice) => slice[field]), 0.5)

@@ -3,8 +3,8 @@ import { newToken } from './token.js'
 
 export const BARE = 'bare Fastify'
 export const PLAIN = 'plain route leg'
-export const TYPED = 'typed legs'
-export const SDK = 'SDK legs'
+export const TYPED = 'typed server'
+export const SDK = 'SDK server'
 export const RECIPE = 'SDK recipe'
 
 /** The newest revision that mcp-lite has. */
@@ -81,14 +81,14 @@ export const SCENARIOS = [
       'mcp-lite': MCP_LITE,
       [RECIPE]: { kind: 'recipe' },
       'typed, session': { kind: 'typed', sessions: {}, session: true },
-      'SDK legs, session': { kind: 'sdk', session: true },
+      'SDK server, session': { kind: 'sdk', session: true },
       'mcp-lite, session': { ...MCP_LITE, sessions: true, session: true },
       'tmcp, session': { peer: 'tmcp', session: true },
       'fastmcp, session': { peer: 'fastmcp', session: true }
     },
     ratios: [
       [TYPED, 'mcp-lite', 2.3, 3], ...['mcp-lite', 'tmcp', 'fastmcp'].map((peer) => ['typed, session', `${peer}, session`]),
-      ['SDK legs, session', RECIPE, 2.5, 4]
+      ['SDK server, session', RECIPE, 2.5, 4]
     ]
   },
   {

@@ -77,7 +77,7 @@ export class Registry {
     checkEntry('method', name, handler, isTaken)
     if (name.startsWith('notifications/')) {
       throw new InvalidDefinition(
-        `"${name}" is a notification. Typed legs accept those with 202 and run nothing.`
+        `"${name}" is a notification. A typed server accepts those and runs nothing.`
       )
     }
     const what = `the params of method "${name}"`
