@@ -9,7 +9,8 @@ export async function startChild (script, options, execArgv = []) {
   const next = async () => (await Promise.race([once(child, 'message'), died]))[0]
   return {
     origin: await next(),
-    ask: () => child.send('usage') && next(),
-    stop: () => child.kill() && exited
+    exited,
+    ask: (message = 'usage') => child.send(message) && next(),
+    stop: (signal) => child.kill(signal) && exited
   }
 }

@@ -1,6 +1,14 @@
+export const printed = []
+
+/** Prints a line, and keeps it for the page. */
+export function print (line) {
+  printed.push(line)
+  console.log(line)
+}
+
 /** Prints a figure, and fails the run if it is not as it must be. */
 export function check (holds, figure) {
-  console.log(`  ${holds ? 'ok    ' : 'FAILED'} ${figure}`)
+  print(`  ${holds ? 'ok    ' : 'FAILED'} ${figure}`)
   if (!holds) process.exitCode = 1
 }
 

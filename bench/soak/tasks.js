@@ -6,7 +6,7 @@ import { isInstalled } from '../../test/support/process.js'
 import { startRedis } from '../../test/support/redis.js'
 import { clusterAt, NAME, taskClient } from '../../test/support/tasks.js'
 import { startChild } from '../child.js'
-import { check, mib, repeat } from './checks.js'
+import { check, mib, print, repeat } from './checks.js'
 
 const COUNT = 10_000
 const TTL = 40_000
@@ -58,7 +58,7 @@ async function abandon (name, redis) {
 
 export async function abandonedTasks () {
   await abandon('in memory')
-  if (!isInstalled('redis-server')) return console.log('  skipped on Redis: redis-server is not installed')
+  if (!isInstalled('redis-server')) return print('  skipped on Redis: redis-server is not installed')
   const teardowns = []
   try {
     await abandon('on Redis', await startRedis({ teardown: (step) => teardowns.unshift(step) }))

@@ -24,7 +24,7 @@ export async function replay (session: Session, caller: LocalCaller): Promise<bo
   session.notify(caller, 'notifications/initialized')
   if (logLevel !== undefined) await repeat('logging/setLevel', { level: logLevel })
   for (const uri of subscriptions) {
-    if (!await repeat('resources/subscribe', { uri })) subscriptions.delete(uri)
+    if (!await repeat('resources/subscribe', { uri })) session.state.unsubscribe(uri)
   }
   return true
 }

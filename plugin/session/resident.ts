@@ -21,7 +21,6 @@ export class Resident implements StoredSession {
   readonly storedState = ''
   /** Until then it counts as busy, or it could be the one to give way to itself. */
   isEstablished = false
-  lastUsed = performance.now()
   #users = 0
   readonly #idleTimer: NodeJS.Timeout
 
@@ -30,7 +29,8 @@ export class Resident implements StoredSession {
     access: SessionAccess,
     readonly connection: Promise<Connection>,
     idleTimeout: number,
-    onIdle: () => void
+    onIdle: () => void,
+    private readonly onUsed: () => void
   ) {
     this.owner = access.owner
     this.tenant = access.tenant
@@ -62,7 +62,7 @@ export class Resident implements StoredSession {
       await work
     } finally {
       this.#users--
-      this.lastUsed = performance.now()
+      this.onUsed()
       this.#idleTimer.refresh()
     }
   }

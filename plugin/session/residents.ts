@@ -198,7 +198,9 @@ export class Residents implements SessionHost {
       this.#cluster?.removeSoon(id)
       throw error
     }
-    const resident: Resident = new Resident(id, access, open(), timeout, () => this.#end(resident))
+    const resident: Resident = new Resident(
+      id, access, open(), timeout, () => this.#end(resident), () => table.touch(resident)
+    )
     table.add(resident)
     for (const displaced of table.displacedBy(resident)) this.#end(displaced)
     resident.isEstablished = true

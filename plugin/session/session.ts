@@ -28,6 +28,7 @@ export interface SessionContext {
   readonly activity: Activity
   readonly idleTimeout: number
   save (session: Session): Promise<void>
+  touch (session: Session): void
   end (session: Session, reason: SessionEndReason): void
 }
 
@@ -43,7 +44,6 @@ export class Session implements StoredSession {
   isClosed = false
   /** Settles once a rebuilt session can serve. */
   ready: Promise<void> | undefined
-  lastUsed = performance.now()
   #calls!: SessionCalls
   #streams: SessionStreams | undefined
   /** The lists whose changes the server has promised to announce. */
@@ -212,7 +212,7 @@ export class Session implements StoredSession {
   }
 
   #touch (): void {
-    this.lastUsed = performance.now()
+    this.context.touch(this)
     if (!this.isClosed) this.#idleTimer.refresh()
   }
 }

@@ -51,6 +51,7 @@ export class Sessions implements SessionHost {
       ...shared,
       idleTimeout: this.idleTimeout,
       save: async (session) => cluster?.update(session),
+      touch: (session) => this.#table.touch(session),
       end: (session, reason) => this.#end(session, reason)
     }
     cluster?.host(this)

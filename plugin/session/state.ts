@@ -12,10 +12,16 @@ export const MAX_STATE = 128 * 1024
  * of the session record, whose format is in docs/cluster.md.
  */
 export class SessionState implements ClientSettings {
-  subscriptions = new Set<string>()
   logLevel: string | undefined
+  readonly #subscriptions = new Set<string>()
+  /** The length of its JSON, from the first subscription on, so that no other serializes all. */
+  #length: number | undefined
 
   constructor (readonly initialize: JsonObject) {}
+
+  get subscriptions (): ReadonlySet<string> {
+    return this.#subscriptions
+  }
 
   get revision (): string {
     return String(this.initialize.protocolVersion)
@@ -30,7 +36,7 @@ export class SessionState implements ClientSettings {
     try {
       const { initialize, subscriptions, logLevel } = objectOrEmpty(JSON.parse(text))
       const state = new SessionState(objectOrEmpty(initialize))
-      state.subscriptions = new Set(subscriptions as string[])
+      for (const uri of new Set(subscriptions as string[])) state.#subscriptions.add(uri)
       state.logLevel = logLevel as string | undefined
       return state
     } catch {
@@ -46,17 +52,35 @@ export class SessionState implements ClientSettings {
   /** The change that a request makes once the server has agreed to it, if it makes one. */
   changeBy ({ method, params }: RpcRequest): (() => void) | undefined {
     switch (method) {
-      case 'logging/setLevel': return () => { this.logLevel = String(params?.level) }
-      case 'resources/unsubscribe': return () => this.subscriptions.delete(String(params?.uri))
+      case 'logging/setLevel': return () => this.#setLevel(String(params?.level))
+      case 'resources/unsubscribe': return () => this.unsubscribe(String(params?.uri))
       case 'resources/subscribe': return () => this.#subscribe(String(params?.uri))
     }
   }
 
+  unsubscribe (uri: string): void {
+    if (!this.#subscriptions.delete(uri) || this.#length === undefined) return
+    this.#length -= this.#lengthOfAdding(uri)
+  }
+
+  #setLevel (level: string): void {
+    this.logLevel = level
+    this.#length = undefined
+  }
+
+  /** Each URI but the first comes with a comma. */
+  #lengthOfAdding (uri: string): number {
+    return JSON.stringify(uri).length + Math.min(this.#subscriptions.size, 1)
+  }
+
   #subscribe (uri: string): void {
-    if (this.subscriptions.has(uri)) return
-    this.subscriptions.add(uri)
-    if (this.toString().length <= MAX_STATE) return
-    this.subscriptions.delete(uri)
+    if (this.#subscriptions.has(uri)) return
+    const length = (this.#length ??= this.toString().length) + this.#lengthOfAdding(uri)
+    if (length <= MAX_STATE) {
+      this.#length = length
+      this.#subscriptions.add(uri)
+      return
+    }
     const limit = `A session holds at most ${MAX_STATE / 1024} KiB of subscriptions.`
     throw new JsonRpcError(INVALID_PARAMS, `${limit} Unsubscribe from some.`)
   }

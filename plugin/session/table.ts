@@ -3,7 +3,8 @@ import type { SessionOptions } from '../../types/server.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { HEAP_FULL, heapUse } from '../response/memory.js'
-import { belongsTo, type OwnerFilter } from './cluster.js'
+import type { OwnerFilter } from './cluster.js'
+import { Place } from './use-order.js'
 
 /** From this share of the heap on, each new session takes the place of an idle one. */
 const HEAP_NEARLY_FULL = HEAP_FULL * 0.8
@@ -12,21 +13,29 @@ const GIVING_WAY_WHEN_FULL = 4
 /** So few sessions are not what fills a heap. An app that fills it itself can still have them. */
 const ALWAYS_AFFORDABLE = 16
 
-const NONE: ReadonlySet<never> = new Set()
-
 /** A session, or what takes a session's place in the modern era. */
 interface Occupant extends OwnerFilter {
   readonly id: string
   readonly isEstablished: boolean
   readonly isBusy: boolean
   readonly isCalling: boolean
-  readonly lastUsed: number
+}
+
+/** Some sessions: their number, and in the order of their last use those that may be idle. */
+interface Group<Session> { size: number, readonly order: Place<Session> }
+
+interface Entry<Session> {
+  readonly session: Session
+  readonly own: Group<Session>
+  readonly amongAll: Place<Session>
+  readonly amongOwn: Place<Session>
 }
 
 /** The sessions whose home is this instance, and which of them give way when room runs out. */
 export class SessionTable<Session extends Occupant> {
-  readonly #byId = new Map<string, Session>()
-  readonly #byOwner = new Map<string, Set<Session>>()
+  readonly #byId = new Map<string, Entry<Session>>()
+  readonly #byOwner = new Map<string, Group<Session>>()
+  readonly #order = new Place<Session>()
   /**
    * Those added in this turn of the event loop. They never give way for the sake of the heap: their
    * responses still hold them, and their clients have had no chance to use them.
@@ -47,18 +56,18 @@ export class SessionTable<Session extends Occupant> {
   }
 
   get (id: string): Session | undefined {
-    return this.#byId.get(id)
+    return this.#byId.get(id)?.session
   }
 
   all (): Session[] {
-    return [...this.#byId.values()]
+    return Array.from(this.#byId.values(), ({ session }) => session)
   }
 
   /** Whether one more session fits the caps, if need be in place of an idle one. */
   hasRoom (owner: OwnerFilter): boolean {
     const own = this.#of(owner)
-    return hasIdle(own, own.size + 1 - this.#capOf(owner)) &&
-      hasIdle(this.#byId.values(), this.#byId.size + 1 - this.#max)
+    return hasAtLeast(this.#idle(own.order), own.size + 1 - this.#capOf(owner)) &&
+      hasAtLeast(this.#idle(this.#order), this.#byId.size + 1 - this.#max)
   }
 
   noRoom (owner: OwnerFilter): Refused {
@@ -75,23 +84,35 @@ export class SessionTable<Session extends Occupant> {
     if (!this.hasRoom(owner)) throw this.noRoom(owner)
     if (this.#heapUse() < HEAP_FULL) return
     const beginning = this.all().filter(({ isEstablished }) => !isEstablished).length
-    if (!hasIdle(this.#older(), beginning + 1)) throw this.noRoom(owner)
+    if (!hasAtLeast(this.#idle(this.#order, true), beginning + 1)) throw this.noRoom(owner)
   }
 
   add (session: Session): void {
-    this.#byId.set(session.id, session)
-    const key = keyOf(session)
-    this.#byOwner.set(key, (this.#byOwner.get(key) ?? new Set()).add(session))
+    const own = this.#of(session)
+    own.size++
+    this.#byOwner.set(keyOf(session), own)
+    const [amongAll, amongOwn] = [new Place(session), new Place(session)]
+    this.#byId.set(session.id, { session, own, amongAll, amongOwn })
+    this.touch(session)
     if (this.#fresh.size === 0) setImmediate(() => this.#fresh.clear())
     this.#fresh.add(session)
   }
 
+  /** Notes a use. It must be called whenever an established session stops being busy. */
+  touch (session: Session): void {
+    const entry = this.#byId.get(session.id)
+    if (entry?.session !== session) return
+    entry.amongAll.moveToEndOf(this.#order)
+    entry.amongOwn.moveToEndOf(entry.own.order)
+  }
+
   delete (session: Session): void {
-    if (this.#byId.get(session.id) !== session) return
+    const entry = this.#byId.get(session.id)
+    if (entry?.session !== session) return
     this.#byId.delete(session.id)
-    const own = this.#byOwner.get(keyOf(session)) as Set<Session>
-    own.delete(session)
-    if (own.size === 0) this.#byOwner.delete(keyOf(session))
+    entry.amongAll.leave()
+    entry.amongOwn.leave()
+    if (--entry.own.size === 0) this.#byOwner.delete(keyOf(session))
   }
 
   /**
@@ -105,29 +126,41 @@ export class SessionTable<Session extends Occupant> {
     const used = this.#heapUse()
     if (!isOverCap && used < HEAP_NEARLY_FULL) return []
 
-    let candidates: Iterable<Session> = own
-    if (!isOverOwnCap) candidates = isOverCap ? this.all() : this.#older()
-    const displaced: Session[] = []
-    while (displaced.length < (used < HEAP_FULL ? 1 : GIVING_WAY_WHEN_FULL)) {
-      const next = longestIdle(candidates, owner, displaced)
-      if (next === undefined) break
-      displaced.push(next)
+    const orders = isOverOwnCap ? [own.order] : [own.order, this.#order]
+    const wanted = used < HEAP_FULL ? 1 : GIVING_WAY_WHEN_FULL
+    const displaced = new Set<Session>()
+    for (const session of this.#inTurnToGiveWay(orders, !isOverCap)) {
+      if (displaced.add(session).size === wanted) break
     }
-    if (isOverCap && displaced.length === 0) throw this.noRoom(owner)
-    return displaced
+    if (isOverCap && displaced.size === 0) throw this.noRoom(owner)
+    return [...displaced]
   }
 
-  #of (owner: OwnerFilter): ReadonlySet<Session> {
-    return this.#byOwner.get(keyOf(owner)) ?? NONE
+  /** Sessions with no call running come first, then those of an earlier order, then the oldest. */
+  * #inTurnToGiveWay (orders: Array<Place<Session>>, sparesFresh: boolean): Generator<Session> {
+    for (const mayBeCalling of [false, true]) {
+      for (const order of orders) {
+        for (const session of this.#idle(order, sparesFresh)) {
+          if (mayBeCalling || !session.isCalling) yield session
+        }
+      }
+    }
+  }
+
+  /** The longest idle comes first. A busy one leaves the order until `touch` brings it back. */
+  * #idle (order: Place<Session>, sparesFresh = false): Generator<Session> {
+    for (const session of order.items(({ isBusy, isEstablished }) => isBusy && isEstablished)) {
+      if (!session.isBusy && !(sparesFresh && this.#fresh.has(session))) yield session
+    }
+  }
+
+  #of (owner: OwnerFilter): Group<Session> {
+    return this.#byOwner.get(keyOf(owner)) ?? { size: 0, order: new Place() }
   }
 
   /** Callers with no name all count as one, so only the overall cap holds for them. */
   #capOf ({ owner }: OwnerFilter): number {
     return owner === '' ? Infinity : this.#maxPerOwner
-  }
-
-  #older (): Session[] {
-    return this.all().filter((session) => !this.#fresh.has(session))
   }
 
   #heapUse (): number {
@@ -146,26 +179,7 @@ function keyOf ({ owner, tenant }: OwnerFilter): string {
   return tenant === undefined ? owner : JSON.stringify([tenant, owner])
 }
 
-function hasIdle (sessions: Iterable<Occupant>, needed: number): boolean {
-  let found = 0
-  for (const { isBusy } of sessions) {
-    if (found >= needed) break
-    if (!isBusy) found++
-  }
-  return found >= needed
-}
-
-/** Sessions with no call running come first, then those of `owner`, then the longest idle. */
-function longestIdle<Session extends Occupant> (
-  sessions: Iterable<Session>, owner: OwnerFilter, except: Session[]
-): Session | undefined {
-  const rankOf = (session: Session): number =>
-    (session.isCalling ? 2 : 0) + (belongsTo(session, owner) ? 0 : 1)
-  let best: Session | undefined
-  for (const session of sessions) {
-    if (session.isBusy || except.includes(session)) continue
-    const order = best && (rankOf(session) - rankOf(best) || session.lastUsed - best.lastUsed)
-    if (order === undefined || order < 0) best = session
-  }
-  return best
+function hasAtLeast (items: Iterator<unknown>, needed: number): boolean {
+  for (let found = 0; found < needed; found++) if (items.next().done === true) return false
+  return true
 }
