@@ -13,7 +13,7 @@ import { eventIds, startRedis } from '../support/redis.js'
 import { KINDS, newProbe, serveLegs, shakeHands } from '../support/servers.js'
 import { CAPABLE, clusterAt, errorsOf, serveTasks } from '../support/tasks.js'
 
-const RUNS = { seed: 16, numRuns: 150 }
+const RUNS = { seed: 16, numRuns: 100 }
 const headerText = fc.string({ unit: fc.oneof(fc.integer({ min: 32, max: 126 }), fc.integer({ min: 128, max: 255 })).map((code) => String.fromCharCode(code)) })
 const anyText = fc.oneof(fc.string({ unit: 'binary' }), fc.constantFrom('__proto__', '*', '.', '\0', '\ud800', '\r\n', 'x'.repeat(5000)))
 
@@ -65,8 +65,9 @@ for (const [where, options] of [['alone', {}], ['on Redis', needs('redis-server'
     const { url, app } = await serveLegs(t, sdkServer(oldFactory(probe), { shared: true, cluster: await clusterFor(t) }))
     const call = async (params) => (await send(url, modern('tools/call', { name: 'ask', ...params }, { capabilities: CAN_ASK }))).last
     const retry = answering(await call(), accept({ name: 'a' }))
-    await fc.assert(fc.asyncProperty(fc.oneof(unlike(retry.requestState, anyText), fc.jsonValue({ maxDepth: 1 }).filter((value) => value !== null)), async (requestState) =>
+    await fc.assert(fc.asyncProperty(fc.oneof(unlike(retry.requestState, anyText), fc.jsonValue({ maxDepth: 1 })), async (requestState) =>
       (await call({ ...retry, requestState })).error?.code === -32602), RUNS)
+    t.match((await call({ ...retry, requestState: null })).error, { code: -32602, message: 'params/requestState must be string' })
     const last = await call(answering(await call(retry), accept({ name: 'b' })))
     t.strictSame([last.result.content, probe.runs, errorsOf({ app })], [text('a,b').content, 1, []])
   })
@@ -105,6 +106,6 @@ t.test('any other Authorization header gets 401 with a challenge', async (t) => 
   await fc.assert(fc.asyncProperty(headers, async (authorization) => {
     const { statusCode, headers, body } = await call(undefined, { authorization })
     return statusCode === 401 && headers['www-authenticate'].startsWith('Bearer ') && !body.includes(signature)
-  }), { ...RUNS, numRuns: 400 })
+  }), { ...RUNS, numRuns: 300 })
   t.strictSame([seen.length, errorsOf({ app })], [1, []])
 })

@@ -4,6 +4,7 @@ import { objectOrEmpty, quote } from '../../protocol/json.js'
 import { checkLogLevel } from '../../protocol/log-levels.js'
 import { isRequest } from '../../protocol/messages.js'
 import { LOG_LEVEL_KEY } from '../../protocol/meta.js'
+import { stringAt } from '../../protocol/params.js'
 import type { WholeFrame } from '../../response/sink.js'
 import type { Call } from '../../session/call.js'
 import type { Caller } from '../../session/caller.js'
@@ -50,7 +51,10 @@ export class Translator implements Connection {
     const logLevel = objectOrEmpty(params._meta)[LOG_LEVEL_KEY]
     if (logLevel !== undefined) checkLogLevel(logLevel, `params/_meta/${LOG_LEVEL_KEY}`)
     // Such a server gives out no state, so a retry that has come this far must not run it again.
-    if (typeof params.requestState === 'string') throw heldCallIsGone()
+    if (params.requestState !== undefined) {
+      stringAt('requestState', params.requestState)
+      throw heldCallIsGone()
+    }
     if (method !== 'server/discover') return new Exchange(this.server, call).start()
 
     const { capabilities: declared, instructions } = this.server.description
