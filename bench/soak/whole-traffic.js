@@ -49,7 +49,8 @@ export class Visit {
   }
 
   modern (method, params, caller) {
-    return this.send(modern(method, params, { capabilities: CAPABLE, id: this.mark }), caller)
+    const headers = params.taskId && { 'mcp-name': params.taskId }
+    return this.send(modern(method, params, { capabilities: CAPABLE, id: this.mark, headers }), caller)
   }
 
   expect (holds, { status, text }) {
@@ -119,6 +120,8 @@ const resumedCall = inSession(async (visit, headers) => {
   const resume = { method: 'GET', headers: { ...headers, 'last-event-id': lastId } }
   visit.expectRefusal(await visit.send(resume, visit.stranger), /^404/)
   const rest = await visit.send(resume)
+  // A refusal of this GET does not say that the call has not run.
+  visit.expect(rest.status === 200, rest)
   const messages = [...before, ...rest.messages]
   visit.expectResult(rest, messages.at(-1)?.result)
   visit.expect(messages.map(({ params }) => params?.progress).join() === '1,2,3,', rest)

@@ -64,10 +64,12 @@ class Visitors {
     const strangers = callers.filter(({ tenant, sub }) => (tenant === caller.tenant) !== (sub === caller.sub))
     const visit = new Visit({ fleet, agent, caller, stranger: strangers[Math.floor(index / TRAFFIC.length) % strangers.length], path, isLong })
     const { epoch } = fleet
+    let outcome = 'succeeded'
     try {
       await run(visit)
       tally(this.succeeded, kind)
     } catch ({ message }) {
+      outcome = message
       const allowed = fleet.isCluster ? ALLOWED_ON_REDIS : ALLOWED_ALONE
       const [excuse] = allowed.find(([, pattern, kinds = /./]) => pattern.test(message) && kinds.test(kind)) ?? []
       if (message === 'still working') this.stuck++
@@ -76,7 +78,7 @@ class Visitors {
     }
     visit.end()
     this.leaks.push(...visit.leaks)
-    for (const [mark, hasRun] of visit.marks) this.marks.set(mark, hasRun)
+    for (const [mark, hasRun] of visit.marks) this.marks.set(mark, { hasRun, story: `${kind}: ${outcome}` })
   }
 
   quickVisits (count) {
@@ -113,12 +115,12 @@ function report (name, { count, succeeded, excused, marks, leaks, failures, stuc
   const [runs, errors] = [new Map(), linesOf(errorsFile)]
   for (const mark of linesOf(runsFile)) tally(runs, mark)
   const twice = [...runs.values()].filter((times) => times > 1).length
-  const untrue = [...marks].filter(([mark, hasRun]) => hasRun !== undefined && hasRun !== runs.has(mark)).length
+  const untrue = [...marks].filter(([mark, { hasRun }]) => hasRun !== undefined && hasRun !== runs.has(mark)).map(([, { story }]) => story)
   const fewest = Math.min(...succeeded.values())
   const excuses = [...excused].sort().map(([excuse, times]) => `${times} ${excuse}`).join(', ')
   check(fewest >= 100, `${name}: ${count} visits of ${succeeded.size} kinds, and each kind succeeded at least ${fewest} times`)
   check(leaks.length === 0, `${leaks.length} answers or notifications reached the wrong caller or tenant${example(leaks)}`)
-  check(twice + untrue === 0, `${runs.size} calls ran: ${twice} twice, and ${untrue} answers were wrong about whether theirs had run`)
+  check(twice + untrue.length === 0, `${runs.size} calls ran: ${twice} twice, and ${untrue.length} answers were wrong about whether theirs had run${example(untrue)}`)
   check(excused.size > 0, `${sum(excused.values())} visits met a restart and failed as documented: ${excuses}`)
   check(failures.length + errors.length === 0, `${failures.length} failed otherwise${example(failures)}; ${errors.length} errors were logged${example(errors)}`)
   check(stuck === 0, `${stuck} tasks stayed working`)
