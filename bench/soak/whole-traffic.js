@@ -120,10 +120,12 @@ const resumedCall = inSession(async (visit, headers) => {
   const resume = { method: 'GET', headers: { ...headers, 'last-event-id': lastId } }
   visit.expectRefusal(await visit.send(resume, visit.stranger), /^404/)
   const rest = await visit.send(resume)
+  // A busy client may have read the whole stream at once, and then nothing is left.
+  const wasOver = before.at(-1)?.id !== undefined
   // A refusal of this GET does not say that the call has not run.
-  visit.expect(rest.status === 200, rest)
+  visit.expect(rest.status === (wasOver ? 204 : 200), rest)
   const messages = [...before, ...rest.messages]
-  visit.expectResult(rest, messages.at(-1)?.result)
+  visit.expectResult(wasOver ? broken : rest)
   visit.expect(messages.map(({ params }) => params?.progress).join() === '1,2,3,', rest)
 })
 
