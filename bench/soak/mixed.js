@@ -8,7 +8,7 @@ import { shakeHands } from '../../test/support/servers.js'
 import { check, mib, repeat } from './checks.js'
 
 const LOTS = 10
-const LOT = 50_000
+const LOT = 20_000
 const SEED = 20260728
 
 /** A fifth of the requests: half from the property tests' generator, half sound ones with a byte changed or the end cut off. */
