@@ -51,8 +51,7 @@ export class CallWatch implements CallWatcher, ResponseObserver {
 
   report ({ id, outcome, error, client }: CallReport): void {
     this.sessionClient ??= client
-    const call = this.#find(id)
-    if (call === undefined) return
+    const call = this.#find(id) as WatchedCall
     // A shutdown aborts a call just as a client that leaves does, but its client got an error.
     const wasInterrupted = outcome === 'cancelled' && this.#outcomeOfRequest === 'error'
     if (wasInterrupted) this.end(call, 'error', this.error)

@@ -84,13 +84,13 @@ export function createHandler (
   return (request, reply) => {
     if (!responses.admits(reply)) return
     const caller = new HttpCaller(request, reply)
-    const { sent, sink, owner } = caller
+    const { sent, sink } = caller
     sink.isStanding = asksForStandingStream(request, leg)
     // The response to `initialize` must still be able to carry the session's id.
     if (sessions !== undefined) sink.mayBecomeStream = Boolean(request.headers[SESSION_HEADER])
     try {
       if (request.method === 'POST') checkMessages(request, leg, engine)
-      if (owner !== '' && engine.needsAuthInfo) sent.authInfo = authInfoOfToken(request)
+      if (engine.needsAuthInfo) sent.authInfo = authInfoOfToken(request)
       if (hooks.watchesCalls && request.method === 'POST' && sink.pending.length > 0) {
         caller.watcher = sink.observer = new CallWatch(caller, leg, hooks, engine)
       }

@@ -47,18 +47,14 @@ export class Mount {
     private readonly options: LayerOptions,
     private readonly hooks: Hooks
   ) {
-    const { keepAlive = 15_000, shutdownGrace, cluster } = options
+    const { keepAlive = 15_000, shutdownGrace } = options
     this.#log = leg.log
     this.#responses = new OpenResponses(keepAlive, this.#calls)
     const grace = resolveGrace(leg, shutdownGrace)
     onShutdown(leg, () => this.#close(grace))
     engine.attach?.(leg)
 
-    const joinable = cluster as JoinableCluster | undefined
-    const member = this.#cluster = joinable?.join(leg.prefix, leg.log, {
-      onEvent: (event) => this.notifier.receive(event),
-      onEndSessions: (whose) => this.#endSessionsHere(whose)
-    })
+    const member = this.#cluster = this.#join(leg.prefix)
     this.notifier.forward = (event) => member?.publish(event)
     leg.addHook('onReady', async () => {
       await member?.start()
@@ -110,6 +106,13 @@ export class Mount {
     await this.#cluster?.endSessions(whose)
   }
 
+  #join (name: string): ClusterMember | undefined {
+    return (this.options.cluster as JoinableCluster | undefined)?.join(name, this.#log, {
+      onEvent: (event) => this.notifier.receive(event),
+      onEndSessions: (whose) => this.#endSessionsHere(whose)
+    })
+  }
+
   #ledger (): Ledger | undefined {
     return this.engine.hasTasks === true ? this.tasks.ledger : undefined
   }
@@ -120,10 +123,8 @@ export class Mount {
     if (leg.era === 'handshake' || engine.isStateless) {
       return (caller) => serve(engine.open(leg, caller), caller)
     }
-    const ignore = (): void => {}
     // A name of its own keeps these records and relays from sessions, and from release 0.1.
-    const join = (): ClusterMember | undefined => (options.cluster as JoinableCluster | undefined)
-      ?.join(`${prefix}#modern`, leg.log, { onEvent: ignore, onEndSessions: ignore })
+    const join = (): ClusterMember | undefined => this.#join(`${prefix}#modern`)
     const parts = { leg, options: options.sessions || {}, activity: this.#calls, join, serve }
     this.#residents = new Residents(parts)
     this.#modernServers = new ModernServers(engine, leg, this.#residents, serve)

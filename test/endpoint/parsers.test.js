@@ -58,4 +58,5 @@ t.test('the depth of JSON text is that of its value', async (t) => {
   const depthOf = (value) => typeof value === 'object' && value !== null ? 1 + Math.max(0, ...Object.values(value).map(depthOf)) : 0
   holds(t, fc.property(fc.jsonValue({ maxDepth: 4, stringUnit: fc.constantFrom('"', '\\', '[', '{', '}', ']', 'a') }), fc.nat(4), (value, limit) =>
     nestsDeeper(JSON.stringify(value), limit) === (depthOf(value) > limit)))
+  t.equal(nestsDeeper('["[[[', 2), false, 'a string that never ends hides the rest')
 })

@@ -27,6 +27,6 @@ t.test('the client example, and a rate limit that counts a call once', async (t)
   const answers = [await call(headers), await call(headers), await call()]
   t.strictSame(answers.map((answer) => answer.headers['x-ratelimit-remaining']), ['19', '18', '17'])
   t.equal(answers[2].last.result.content[0].text, '401 Unauthorized: Send your key.')
-  const { stdout } = await promisify(execFile)(process.execPath, ['examples/routes-client.js', url])
+  const { stdout } = await promisify(execFile)('env', ['-u', 'NODE_OPTIONS', process.execPath, 'examples/routes-client.js', url])
   t.equal(stdout, "{ id: 1, text: 'Buy milk' }\n")
 })

@@ -1,6 +1,7 @@
 // Large messages, and instances or clients that are slow to take them.
 import t from 'tap'
 import { unreadBudget } from '../../dist/plugin/response/memory.js'
+import { record } from '../support/hooks.js'
 import { open, send, start, until } from '../support/http.js'
 import { rpc, text } from '../support/messages.js'
 import { needs } from '../support/process.js'
@@ -118,6 +119,7 @@ t.test('what waits for a peer is within the budget for unread responses', redisN
   await until(() => peer.all('mark').length >= 4)
   const remote = { ...headers, 'mcp-session-id': crypto.randomUUID() }
   await redis.client.hset(keyOf(remote), { ...await redis.client.hgetall(keyOf(headers)), home: 'peer' })
+  const seen = record(home.server)
   const call = send(home.url, { headers: remote, body: rpc('ping') })
   const hog = { rank: Infinity, release () {} }
   const answer = await until(() => {
@@ -125,7 +127,7 @@ t.test('what waits for a peer is within the budget for unread responses', redisN
     unreadBudget.set(hog, 0)
     return Promise.race([call, undefined])
   })
-  t.equal(answer.status, 503)
+  t.strictSame([answer.status, await seen.ended(1)], [503, ['ping error']])
   await peer.tell({ type: 'ack', mark: peer.all('mark').at(-1).mark })
   await until(() => peer.all('drop').length === 1)
   t.match(peer.all('part').at(-1).part.refusal.body.error.message, /too far behind/)

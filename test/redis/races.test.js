@@ -1,6 +1,7 @@
 // Sessions that move at the worst moment. The long timeout keeps heartbeats out of the way.
 import t from 'tap'
 import { refused } from '../support/endpoint.js'
+import { record } from '../support/hooks.js'
 import { send, sleep, start, until } from '../support/http.js'
 import { rpc } from '../support/messages.js'
 import { needs } from '../support/process.js'
@@ -34,12 +35,14 @@ t.test('a relayed request reaches a new home before it knows that it is one', re
 
 t.test('a home leaves between the look-up and the relay', redisNeeded, async (t) => {
   const { proxy, home, slow, headers } = await startCluster(t)
+  const seen = record(slow.server)
   const { replies, release } = proxy.hold()
   const answer = send(slow.url, { headers, body: callTool('about') })
   await until(() => replies.length === 1)
   await home.app.close()
   release()
   t.equal(homeIn(await answer), slow.name)
+  t.strictSame(await seen.ended(1), ['about ok'])
 })
 
 t.test('a client leaves between the look-up and the relay', redisNeeded, async (t) => {

@@ -60,7 +60,7 @@ t.test('a corrupt record is unknown, and one of a later format is left alone', r
 })
 
 t.test('a runner that loses its lease has failed for good, and stops when it returns', redisNeeded, async (t) => {
-  const { proxy, a, b } = await start(t, { timeout: 200 })
+  const { proxy, a, b } = await start(t, { timeout: 400 })
   const [watched, polled, handed] = [await a.begin(), await a.begin(), await a.begin()]
   await handed.run.handOff()
   const stream = await b.listen([watched.id])
@@ -154,7 +154,7 @@ t.test('a full Redis takes no new task, and lets the others end', redisNeeded, a
 })
 
 t.test('an instance closes without Redis, and its task is found to be gone', redisNeeded, async (t) => {
-  const { proxy, a, b } = await start(t, { timeout: 200 })
+  const { proxy, a, b } = await start(t, { timeout: 400 })
   const { id, run } = await a.begin()
   proxy.cut()
   await a.app.close()

@@ -1,13 +1,18 @@
 // Moments at which a session or a response is between two states.
 import { syncBuiltinESMExports } from 'node:module'
 import v8 from 'node:v8'
+import { SubscribeRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import t from 'tap'
 import { z } from 'zod'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { eventLogBudget, unreadBudget } from '../../dist/plugin/response/memory.js'
+import { RedisLine } from '../../dist/plugin/redis/line.js'
+import { Activity } from '../../dist/plugin/session/activity.js'
+import { Sessions } from '../../dist/plugin/session/sessions.js'
 import { loggingApp, refused } from '../support/endpoint.js'
 import { open, send, start, until } from '../support/http.js'
 import { modern, rpc, text } from '../support/messages.js'
+import { oldFactory } from '../support/old-server.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
 
 async function serve (t, extend, endpoint) {
@@ -105,4 +110,46 @@ t.test('a full heap refuses a large listen request, and not a small one', async 
   t.equal(server.stats().streams, 2)
   for (const { drop } of streams) drop()
   t.ok(await until(() => server.stats().streams === 0))
+})
+
+t.test('a session that is taken away in the last step of its rebuilding serves nothing', async (t) => {
+  const id = crypto.randomUUID()
+  const methods = []
+  const connection = {
+    call: (call) => methods.push(call.message.method) && call.succeed('{}', {}),
+    receive: () => sessions.evict(id),
+    close () {}
+  }
+  const shared = { engine: { open: () => connection }, leg: { running: { calls: 0 }, hooks: {} }, activity: new Activity() }
+  const cluster = { host () {}, locate: async () => ({ at: 'here', storedState: '{}', isAdopted: true }) }
+  const sessions = new Sessions(shared, {}, cluster, {})
+  const caller = { sent: { method: 'POST', body: rpc('ping') } }
+  await t.rejects(sessions.serve(id, { owner: '', pathParams: '' }, caller), { statusCode: 503 })
+  t.strictSame([methods, sessions.size], [['initialize'], 0])
+})
+
+t.test('a line that has closed tells a late listener at once', async (t) => {
+  const line = new RedisLine({}, async () => {})
+  let hasHeard = false
+  line.close()
+  line.onClose(() => { hasHeard = true })
+  t.equal(hasHeard, true)
+})
+
+t.test('nothing that a server announces comes before the acknowledgement of a listen', async (t) => {
+  const factory = oldFactory({}, ({ server }) => {
+    server.registerCapabilities({ resources: { subscribe: true } })
+    // One of these falls into each step between the subscription and the acknowledgement.
+    const announce = async (uri) => {
+      for (let step = 0; step < 100; step++) {
+        server.sendResourceUpdated({ uri })
+        await null
+      }
+    }
+    server.setRequestHandler(SubscribeRequestSchema, ({ params: { uri } }) => announce(uri) && {})
+  })
+  const { url } = await serveLegs(t, sdkServer(factory))
+  const stream = await open(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: ['a://1'] } }))
+  await until(() => stream.messages.length > 1)
+  t.strictSame(stream.messages.slice(0, 2).map(({ method }) => method), ['notifications/subscriptions/acknowledged', 'notifications/resources/updated'])
 })
