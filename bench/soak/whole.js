@@ -16,12 +16,13 @@ const ALONE = { name: 'alone', count: 1, signals: ['SIGKILL', 'SIGTERM'], visits
 const ON_REDIS = { name: 'on Redis', count: 2, signals: ['SIGKILL', 'SIGTERM', 'SIGKILL', 'SIGTERM'], visits: 2400, ttl: 2 * TASK_PATIENCE }
 const MAX_HEAP_GROWTH = 2
 
-/** What docs/cluster.md, docs/streams.md and docs/tasks.md allow, and only for a visit that a restart has met. */
+/** What docs/cluster.md, docs/routes.md, docs/streams.md and docs/tasks.md allow, and only for a visit that a restart has met. */
 const ALLOWED = [
   ['connection lost', /^connection lost|ECONNREFUSED|ECONNRESET|EPIPE|socket hang up/],
   ['task failed', /"status":"failed".*The task may have run/],
   ['call interrupted', /The call may have run/],
   ['503', /^503 /],
+  ['route not run', /Not run: the server is closing/, /^route tool/],
   ['held call gone', /names no call that is waiting/]
 ]
 const ALLOWED_ALONE = [...ALLOWED, ['session lost', /^404 /], ['task lost', /-32602.*task/i]]

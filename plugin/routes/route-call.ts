@@ -60,6 +60,7 @@ export function watchArrivals (instance: FastifyInstance, route: RouteOptions): 
 /** One request to a route, up to the last byte of its response. */
 export class RouteCall implements ResponseReader {
   hasArrived = false
+  #isAdmitted = false
   readonly #raw: LocalRequest
   readonly #response: LocalResponse
   readonly #chunks: Uint8Array[] = []
@@ -94,7 +95,7 @@ export class RouteCall implements ResponseReader {
   admit (request: FastifyRequest, reply: FastifyReply): boolean {
     if (this.hasArrived && !this.#response.destroyed) {
       Object.assign(request.query as object, this.request.exactQuery)
-      return true
+      return (this.#isAdmitted = true)
     }
     reply.hijack().raw.destroy(this.#misrouted())
     return false
@@ -114,6 +115,10 @@ export class RouteCall implements ResponseReader {
     // A hook that was added before the plugin's own has answered for another route.
     if (!this.hasArrived) return this.#reject(this.#misrouted())
     const response = this.#response
+    // Fastify answers so by itself once the app is closing, even for a call that began before.
+    if (response.statusCode === 503 && !this.#isAdmitted) {
+      return this.#reject(new CallRefused('Not run: the server is closing or busy. Call it again.'))
+    }
     this.#resolve({
       status: response.statusCode,
       type: response.getHeader('content-type'),

@@ -223,13 +223,13 @@ t.test('cancelling', async (t) => {
 t.test('a closing app finishes a call at its route, and refuses one that comes later', async (t) => {
   const releases = []
   const hold = () => new Promise((resolve) => releases.push(resolve))
-  const { app } = await routesApp(t, (app) => app.get('/a', tool('a'), hold).get('/b', tool('b', {}, { visible: hold }), () => 'b'), { typed: { exposeErrors: true } })
+  const { app } = await routesApp(t, (app) => app.get('/a', tool('a'), hold).get('/b', tool('b', {}, { visible: hold }), () => 'b'))
   const url = await listen(t, app)
   const answers = ['a', 'b'].map((name) => send(url, modern('tools/call', { name })))
   await until(() => releases.length === 2)
   const closed = app.close()
   await until(async () => (await send(url, { method: 'GET' })).status === 503)
   for (const release of releases) release(true)
-  t.strictSame((await Promise.all(answers)).map(({ last }) => last.result.content[0].text), ['true', '503 Service Unavailable: Service Unavailable'])
+  t.strictSame((await Promise.all(answers)).map(({ last }) => last.result.content[0].text), ['true', 'Not run: the server is closing or busy. Call it again.'])
   await closed
 })
