@@ -184,7 +184,8 @@ t.test('a worker reports, hears of a cancellation and settles, within the ACL of
   await tasks.close()
   t.equal(left.signal.aborted, true)
   t.strictSame(await Promise.all(begun.map(async ({ id }) => (await b.get(id)).status)), ['completed', 'cancelled', 'failed', 'working'])
-  t.strictSame(await redis.client.acl('LOG'), [])
+  // ioredis tells each connection its own name, and does without if that is denied.
+  t.strictSame((await redis.client.acl('LOG')).filter((entry) => !entry.includes('client|setinfo')), [])
 })
 
 t.test('a worker with bad options or no Redis says so', redisNeeded, async (t) => {
