@@ -5,10 +5,12 @@ import type {
 } from '../../types/typed.js'
 import { anObject, checkOptions, type Rule } from '../options/check.js'
 import { InvalidDefinition } from '../options/errors.js'
-import { INVALID_PARAMS, METHOD_NOT_FOUND } from '../protocol/codes.js'
+import { METHOD_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty, quote } from '../protocol/json.js'
+import { checkLogLevel } from '../protocol/log-levels.js'
 import { LOG_LEVEL_KEY } from '../protocol/meta.js'
+import { invalidParams, stringAt } from '../protocol/params.js'
 import { TASKS_EXTENSION } from '../protocol/tasks.js'
 import { andThen } from './attempt.js'
 import type { Boot } from './boot.js'
@@ -16,7 +18,6 @@ import { firstVisible, holdsScopes } from './catalog/access.js'
 import { Catalog, checkEntry } from './catalog/catalog.js'
 import { callTool, completeArgument, getPrompt, readResource } from './catalog/requests.js'
 import type { HandlerContext } from './context.js'
-import { checkLogLevel } from '../protocol/log-levels.js'
 import { SESSION_METHODS, vetListen, withNotifications } from './notifications.js'
 import { compile } from './schema/compile.js'
 import { TASK_METHODS } from './tasks.js'
@@ -87,7 +88,7 @@ export class Registry {
       this.#methods[era].set(name, (context) => {
         const { _meta, inputResponses, requestState, ...params } = context.params
         const problem = schema()?.check(params)
-        if (problem) throw new JsonRpcError(INVALID_PARAMS, `Invalid params: ${problem}`)
+        if (problem) throw invalidParams(problem)
         return handler(params, context)
       })
     }
@@ -136,11 +137,7 @@ export class Registry {
    * https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
    */
   #initialize ({ params }: HandlerContext, revisions: readonly string[]): JsonObject {
-    const asked = params.protocolVersion
-    if (typeof asked !== 'string') {
-      const message = 'Invalid params: params/protocolVersion must be string'
-      throw new JsonRpcError(INVALID_PARAMS, message)
-    }
+    const asked = stringAt('protocolVersion', params.protocolVersion)
     const protocolVersion = revisions.includes(asked) ? asked : revisions.at(-1)
     return { protocolVersion, serverInfo: this.info, ...this.#description('handshake') }
   }

@@ -5,6 +5,7 @@ import { aFunction, aList, anObject, aString, checkOptions, type Rule } from '..
 import { INVALID_PARAMS } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject } from '../protocol/json.js'
+import { invalidParams } from '../protocol/params.js'
 import { toolFailure } from '../session/explain-error.js'
 import { attempt } from './attempt.js'
 import { ACCESS_RULES } from './catalog/access.js'
@@ -89,9 +90,7 @@ export class Tool {
 
   call (context: HandlerContext): unknown {
     const args = context.params.arguments ?? {}
-    if (!isObject(args)) {
-      throw new JsonRpcError(INVALID_PARAMS, 'Invalid params: params/arguments must be object')
-    }
+    if (!isObject(args)) throw invalidParams('params/arguments must be object')
     if (context.era === 'modern') {
       checkParamHeaders(this.#paramHeaders, args, context.request.headers)
     }
