@@ -1,4 +1,4 @@
-// One of many instances. Start two, with PORT=3001 and PORT=3002, behind nginx.conf.
+// One of many instances. Start two, with SOCKET=/tmp/mcp-1.sock and SOCKET=/tmp/mcp-2.sock, behind nginx.conf.
 import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'
 import { sdkServer } from 'fastify-mcp-era/sdk'

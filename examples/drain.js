@@ -1,3 +1,4 @@
+import { unlink } from 'node:fs/promises'
 import { Server } from 'node:net'
 import { setTimeout as sleep } from 'node:timers/promises'
 
@@ -11,7 +12,9 @@ export function drainable (app, drainMs = 3000) {
   return async () => {
     // 1. Stop taking traffic. The HTTP server's own close() would also cut the idle connections,
     // and the proxy may be sending a request on one at this moment.
-    Server.prototype.close.call(app.server)
+    const address = app.server.address()
+    if (typeof address === 'string') await unlink(address)
+    else Server.prototype.close.call(app.server)
     // 2. Drain. Each connection that the proxy still has serves one more request, or idles out.
     isDraining = true
     await sleep(drainMs)

@@ -1,13 +1,19 @@
-/** Starts an example on loopback, and returns its endpoint's URL. */
+import { rm } from 'node:fs/promises'
+
+/** Starts an example on loopback or on a Unix socket, and returns its endpoint's URL. */
 export async function listen (app, close) {
-  await app.listen({ host: '127.0.0.1', port: Number(process.env.PORT ?? 3000) })
+  const { SOCKET: path, PORT: port = 3000 } = process.env
+  // A process that was killed leaves its socket behind.
+  if (path) await rm(path, { force: true })
+  await app.listen(path ? { path } : { host: '127.0.0.1', port: Number(port) })
   return announce(app, close)
 }
 
 /** Also makes a signal close the app cleanly. */
 export function announce (app, close = () => app.close()) {
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, close)
-  const url = `${app.listeningOrigin}/mcp`
+  const origin = app.listeningOrigin
+  const url = origin.startsWith('http') ? `${origin}/mcp` : `unix:${origin}:/mcp`
   console.log(`Serving MCP at ${url}`)
   return url
 }

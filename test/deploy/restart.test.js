@@ -10,9 +10,9 @@ import { shakeHands } from '../support/servers.js'
 
 t.test('behind nginx, restarting two instances in turn fails no call and runs none twice', { timeout: 170_000, ...needs('redis-server', 'nginx') }, async (t) => {
   const redis = await startRedis(t)
-  const start = (PORT = '0') => serve(t, 'test/deploy/instance.js', { PORT, REDIS_URL: `redis://127.0.0.1:${redis.port}` })
-  const instances = await Promise.all([start(), start()])
-  const url = await startNginx(t, instances)
+  const { url, sockets } = await startNginx(t)
+  const start = (SOCKET) => serve(t, 'test/deploy/instance.js', { SOCKET, REDIS_URL: `redis://127.0.0.1:${redis.port}` })
+  const instances = await Promise.all(sockets.map(start))
 
   const heard = new Set()
   const clients = []
@@ -35,10 +35,10 @@ t.test('behind nginx, restarting two instances in turn fails no call and runs no
   // The long calls overlap, so that no session is ever without one.
   const load = Promise.all(clients.flatMap((client) => [keepCalling(client, 0, 0), keepCalling(client, 3000, 0), keepCalling(client, 3000, 1500)]))
   const moreCalls = (before = sent.length) => until(() => sent.length > before + 100)
-  for (const old of instances.slice()) {
+  for (const [index, socket] of sockets.entries()) {
     await moreCalls()
-    t.equal(await old.stop('SIGTERM'), 0)
-    instances.push(await start(new URL(old.url).port))
+    t.equal(await instances[index].stop('SIGTERM'), 0)
+    instances.push(await start(socket))
   }
   await moreCalls()
   stopped.abort()

@@ -9,8 +9,8 @@ import { shakeHands } from '../support/servers.js'
 
 t.test('two instances behind nginx serve every client, and outlive one of them', needs('redis-server', 'nginx'), async (t) => {
   const redis = await startRedis(t)
-  const instances = await Promise.all([1, 2].map(() => serve(t, 'examples/cluster.js', { REDIS_URL: `redis://127.0.0.1:${redis.port}` })))
-  const url = await startNginx(t, instances)
+  const { url, sockets } = await startNginx(t)
+  const instances = await Promise.all(sockets.map((SOCKET) => serve(t, 'examples/cluster.js', { SOCKET, REDIS_URL: `redis://127.0.0.1:${redis.port}` })))
 
   const headers = await shakeHands(url)
   const pings = [await send(url, { headers, body: rpc('ping') }), await send(url, { headers, body: rpc('ping') })]
