@@ -4,9 +4,9 @@ import { refusal } from '../classify/refusal.js'
 import { utf8 } from '../classify/utf8.js'
 import { isObject, type JsonObject, quote } from '../protocol/json.js'
 import { idOf } from '../protocol/messages.js'
-import { nestsDeeper } from './depth.js'
-import { inspect, SUSPECT_KEY, TOO_DEEP } from './inspect.js'
+import { nestsDeeper, parsedNestsDeeper } from './depth.js'
 import { Refused } from './refuse.js'
+import { Shape } from './shape.js'
 
 const MAX_DEPTH = 128
 const MAX_BATCH = 100
@@ -23,13 +23,14 @@ type PoisoningOptions =
 /** Turns a POST's bytes into one message or a batch within the limits, or throws `Refused`. */
 export function parseBody (bytes: Buffer, poisoning: PoisoningOptions): JsonObject | unknown[] {
   const text = decode(bytes)
-  if (text.length >= CHEAP_TO_PARSE_LENGTH && nestsDeeper(text, MAX_DEPTH)) throw tooDeep(undefined)
+  const isLong = text.length >= CHEAP_TO_PARSE_LENGTH
+  if (isLong && nestsDeeper(text, MAX_DEPTH)) throw tooDeep(undefined)
 
   const json = parseJson(text)
   assertMessageOrBatch(json)
-  const finding = inspect(json, MAX_DEPTH)
-  if (finding === TOO_DEEP) throw tooDeep(json)
-  if (finding === SUSPECT_KEY) {
+  const shape = new Shape(json, MAX_DEPTH)
+  if (!isLong && parsedNestsDeeper(text, shape, MAX_DEPTH)) throw tooDeep(json)
+  if (shape.hasSuspectKey) {
     // One scan for each key, because secure-json-parse does not say which of them it found.
     const { onProtoPoisoning: protoAction, onConstructorPoisoning: constructorAction } = poisoning
     scanKeys(json, { protoAction, constructorAction: 'ignore' }, PROTO_KEY_FOUND)

@@ -34,6 +34,10 @@ export function isRequest (message: unknown): message is RpcRequest {
   return kindOf(message) === 'request'
 }
 
+export function isInitialize (message: unknown): boolean {
+  return objectOrEmpty(message).method === 'initialize' && isRequest(message)
+}
+
 /** The tool, prompt or resource that a request is about. */
 export function targetOf ({ method, params }: RpcRequest): string | undefined {
   // A stray `name` beside a resource's `uri` must not stand in for it, or it would fool a hook.

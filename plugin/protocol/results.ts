@@ -9,6 +9,13 @@ export const CACHEABLE = new Set([
 
 export interface CacheFields { ttlMs?: number, cacheScope?: string }
 
+/** Throws unless `result` is written as an object, which its `toJSON` may prevent. */
+export function resultJson (result: unknown): string {
+  const json: string | undefined = JSON.stringify(result)
+  if (json?.[0] !== '{') throw new Error('A result must be a JSON object.')
+  return json
+}
+
 /** Adds what a result has in the modern era. What it has set itself stays. */
 export function toModernResult (
   result: JsonObject, method: string, serverInfo: unknown, defaults: CacheFields = {}

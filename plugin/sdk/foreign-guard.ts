@@ -5,6 +5,7 @@ import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
 import { isRequest } from '../protocol/messages.js'
+import { resultJson } from '../protocol/results.js'
 import type { Call } from '../session/call.js'
 import type { LegSettings } from '../session/engine.js'
 import type { Guard } from './build.js'
@@ -71,7 +72,7 @@ export function logServerError (log: LegSettings['log'], error: unknown): void {
 
 export function succeed (call: Call, result: unknown): void {
   try {
-    call.succeed(JSON.stringify(result), result)
+    call.succeed(resultJson(result), result)
   } catch (error) {
     call.fail(error)
   }

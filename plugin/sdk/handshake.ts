@@ -1,6 +1,6 @@
 import type { JSONRPCMessage } from '@modelcontextprotocol/server'
 import type { JsonObject } from '../protocol/json.js'
-import { isRequest } from '../protocol/messages.js'
+import { isInitialize } from '../protocol/messages.js'
 import type { WholeFrame } from '../response/sink.js'
 import type { Call } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
@@ -53,8 +53,4 @@ export class HandshakeConnection implements Connection {
   close (): void {
     this.transport.closeSoon()
   }
-}
-
-function isInitialize (message: unknown): boolean {
-  return isRequest(message) && message.method === 'initialize'
 }

@@ -8,9 +8,9 @@ import type { HttpCaller, Serve } from './handler.js'
 
 /** Serves a request only if its token has the scopes that the engine wants for all its calls. */
 export function screened (engine: Engine, { era }: LegSettings, serve: Serve): Serve {
-  const { screen } = engine
-  if (screen === undefined) return serve
   return (caller) => {
+    const { screen } = engine
+    if (screen === undefined) return serve(caller)
     const { request, sent, sink, watcher } = caller
     const refusals = watcher?.refusals
     const all = messagesOf(sent.body)

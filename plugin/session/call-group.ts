@@ -74,7 +74,7 @@ export class CallGroup {
   #countDown (): void {
     if (--this.#unfinished > 0) return
     // V8 may have made this array in its old space, where it would keep the request alive.
-    this.#calls.length = 0
+    while (this.#calls.length > 0) this.#calls.pop()
     this.#onDone?.()
     this.caller.watcher?.release()
   }

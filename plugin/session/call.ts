@@ -93,17 +93,17 @@ export class Call {
     }
   }
 
-  /** Takes the result as `JSON.stringify` gives it, and the value that it was made from. */
-  succeed (result: string | undefined, value: unknown): void {
+  /** Takes the result as `resultJson` gives it, and the value that it was made from. */
+  succeed (result: string, value: unknown): void {
     if (this.isAborted) return
-    if (result?.[0] !== '{') return this.fail(new Error('A result must be a JSON object.'))
     const fields = objectOrEmpty(value)
     if (fields.resultType === 'input_required' && this.onInputRequired !== undefined) {
       return this.onInputRequired(fields)
     }
     this.#result = fields
     const { id } = this.message
-    const json = `{"jsonrpc":"2.0","id":${JSON.stringify(id)},"result":${result}}`
+    const idJson = typeof id === 'number' ? id : JSON.stringify(id)
+    const json = `{"jsonrpc":"2.0","id":${idJson},"result":${result}}`
     const frame = { type: 'message', id, json } as const
     if (this.beforeSuccess === undefined) this.end(frame)
     else this.beforeSuccess().then(() => this.end(frame), (error: unknown) => this.fail(error))

@@ -86,6 +86,7 @@ export interface Engine {
   /**
    * Runs after `preCall` and before any of `messages`, on the instance that received them. If their
    * caller lacks a scope, it resolves to all that they need. It makes a promise only if it must.
+   * It is absent for as long as nothing needs a scope.
    */
   readonly screen?: (
     messages: unknown[], caller: { request: FastifyRequest, era: Era }

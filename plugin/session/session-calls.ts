@@ -12,7 +12,8 @@ const MAX_CALLS = 1000
 
 /** Stands between a session's messages and its connection, and keeps track of the calls. */
 export class SessionCalls implements MessageTarget {
-  readonly #running = new Set<Call>()
+  /** An array, because a `Set` that fills and empties with each call is rebuilt each time. */
+  readonly #running: Call[] = []
   #onIdle: Array<() => void> | undefined
 
   constructor (
@@ -22,7 +23,7 @@ export class SessionCalls implements MessageTarget {
   ) {}
 
   get size (): number {
-    return this.#running.size
+    return this.#running.length
   }
 
   get hasWaiters (): boolean {
@@ -37,7 +38,7 @@ export class SessionCalls implements MessageTarget {
   }
 
   call (call: Call): void {
-    this.#running.add(call)
+    this.#running.push(call)
     this.activity.begin()
     this.onStart(call)
     this.connection.call(call)
@@ -49,8 +50,9 @@ export class SessionCalls implements MessageTarget {
   }
 
   ended (call: Call): void {
-    this.#running.delete(call)
-    if (this.size === 0) for (const resolve of this.#onIdle?.splice(0) ?? []) resolve()
+    const last = this.#running.pop() as Call
+    if (last !== call) this.#running[this.#running.indexOf(call)] = last
+    if (this.size === 0 && this.#onIdle) for (const resolve of this.#onIdle.splice(0)) resolve()
     this.activity.end()
   }
 
@@ -60,13 +62,13 @@ export class SessionCalls implements MessageTarget {
   }
 
   close (): void {
-    for (const call of this.#running) call.abort()
+    for (const call of [...this.#running]) call.abort()
     this.connection.close()
   }
 
   #cancel (notification: JsonObject, { log }: Caller): void {
     const { requestId, reason } = objectOrEmpty(notification.params)
-    const [call, other] = [...this.#running]
+    const [call, other] = this.#running
       .filter(({ message, isAborted }) => message.id === requestId && !isAborted)
     if (other === undefined) return call?.cancel(typeof reason === 'string' ? reason : 'Cancelled.')
     // Some hosted clients give all their calls the same id. A guess could stop the wrong one.

@@ -4,7 +4,7 @@ import { Refused } from '../endpoint/refuse.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { messagesOf, requestIds, type RpcRequest } from '../protocol/messages.js'
+import { isInitialize, messagesOf, requestIds, type RpcRequest } from '../protocol/messages.js'
 import { interrupted } from '../response/sink.js'
 import type { Activity } from './activity.js'
 import { ask, CallGroup, type ServerResponse } from './call-group.js'
@@ -146,7 +146,7 @@ export class Session implements StoredSession {
   deliver (caller: Caller): Promise<void> | undefined {
     const { body } = caller.sent
     const messages = messagesOf(body)
-    if (messages.some((message) => objectOrEmpty(message).method === 'initialize')) {
+    if (messages.some(isInitialize)) {
       const cause = 'This session is initialized. To begin a new one, send no Mcp-Session-Id.'
       throw new Refused(refusal('invalid-message', cause))
     }

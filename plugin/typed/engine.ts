@@ -1,11 +1,9 @@
-import type { Era } from '../../types/classify.js'
-import { INVALID_PARAMS, RESOURCE_NOT_FOUND, URL_ELICITATION_REQUIRED } from '../protocol/codes.js'
-import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { isThenable } from '../protocol/json.js'
 import type { Call } from '../session/call.js'
 import type { Connection, Engine } from '../session/engine.js'
-import { attempt } from './attempt.js'
 import type { Boot } from './boot.js'
 import { HandlerContext } from './context.js'
+import { errorForEra } from './errors.js'
 import type { Registry } from './registry.js'
 import type { ResultEncoder } from './results.js'
 
@@ -13,21 +11,34 @@ import type { ResultEncoder } from './results.js'
 export function typedEngine (registry: Registry, results: ResultEncoder, boot: Boot): Engine {
   function answer (call: Call): void {
     const context = new HandlerContext(call)
-    const succeed = (returned: unknown): void => {
-      const result = context.withQuestions(returned)
-      call.succeed(results.encode(context, result), result)
+    try {
+      context.readRetry()
+      const returned = registry.run(context)
+      if (!isThenable(returned)) return succeed(context, returned)
+      Promise.resolve(returned)
+        .then((value) => succeed(context, value), (error: unknown) => stop(context, error))
+    } catch (error) {
+      stop(context, error)
     }
-    const fail = (error: unknown): void => call.fail(errorForEra(context.era, error))
-    attempt(
-      () => {
-        context.readRetry()
-        return registry.run(context)
-      },
-      succeed,
-      (error) => context.isAsking ? attempt(() => {}, succeed, fail) : fail(error)
-    )
   }
 
+  function succeed (context: HandlerContext, returned: unknown): void {
+    try {
+      const result = context.withQuestions(returned)
+      context.call.succeed(results.encode(context, result), result)
+    } catch (error) {
+      fail(context, error)
+    }
+  }
+
+  /** `elicit` stops a handler by throwing, and the result is then its questions. */
+  function stop (context: HandlerContext, error: unknown): void {
+    if (context.isAsking) succeed(context, undefined)
+    else fail(context, error)
+  }
+
+  const { catalog } = registry
+  const screen: Engine['screen'] = (messages, viewer) => catalog.screen(messages, viewer)
   const connection: Connection = { call: answer, receive () {}, close () {} }
   return {
     takesBatchesInAnyRevision: false,
@@ -38,21 +49,17 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
       return registry.hasMethod('modern', method) ? undefined : method
     },
     get hasTasks () {
-      return registry.catalog.hasTasks
+      return catalog.hasTasks
+    },
+    get screen () {
+      return catalog.hasScopes ? screen : undefined
     },
     attach: (leg) => boot.attach(leg),
-    screen: (messages, viewer) => registry.catalog.screen(messages, viewer),
-    configOf: (request) => registry.catalog.configOf(request),
+    configOf: (request) => catalog.configOf(request),
     open: () => connection
   }
 }
 
-export function errorForEra (era: Era, error: unknown): unknown {
-  if (era !== 'modern' || !(error instanceof JsonRpcError)) return error
-  if (error.code === RESOURCE_NOT_FOUND) {
-    return new JsonRpcError(INVALID_PARAMS, error.message, error.data)
-  }
-  if (error.code !== URL_ELICITATION_REQUIRED) return error
-  return new Error('The modern era forbids error -32042. Return input_required with an ' +
-    'elicitation/create request of mode "url".', { cause: error })
+function fail ({ call, era }: HandlerContext, error: unknown): void {
+  call.fail(errorForEra(era, error))
 }

@@ -3,6 +3,7 @@ import http from 'node:http'
 import net from 'node:net'
 import { gzipSync } from 'node:zlib'
 import compress from '@fastify/compress'
+import fc from 'fast-check'
 import Fastify from 'fastify'
 import t from 'tap'
 import { endpoint, inject, loggingApp, refused, report } from '../support/endpoint.js'
@@ -23,6 +24,20 @@ t.test('each limit lets the last allowed body in, and refuses the next', async (
   refused(t, await inject(app, { body: `{"a":"${'['.repeat(40_000)}` }), 400, -32700, /not JSON/)
   refused(t, await inject(app, { body: Array(101).fill(rpc('ping')) }), 400, -32600, /101 messages. The limit is 100/)
   refused(t, await inject(app, { body: sized(4 * 2 ** 20 + 1) }), 413, -32600, /over 4194304 bytes. See the bodyLimit option/)
+})
+
+t.test('nesting is measured on the text, whatever repeated keys replace and strings hold', async (t) => {
+  const app = await endpoint()
+  const around = (levels, inner) => `${'['.repeat(levels)}${inner}${']'.repeat(levels)}`
+  const parts = fc.record({ outer: fc.integer({ min: 0, max: 120 }), total: fc.integer({ min: 125, max: 131 }), isReplaced: fc.boolean(), noise: fc.constantFrom('0', `"${'[{'.repeat(200)}"`, `[${Array(200).fill('{}')}]`) })
+  const statuses = new Set()
+  await fc.assert(fc.asyncProperty(parts, async ({ outer, total, isReplaced, noise }) => {
+    const inner = `{"a":${around(total - outer - 2, '')}${isReplaced ? ',"a":1' : ''}}`
+    const { statusCode } = await inject(app, { body: `{"noise":${noise},"deep":${around(outer, inner)}}` })
+    statuses.add(`${statusCode} ${isReplaced}`)
+    return statusCode === (total > 128 ? 400 : 200)
+  }), { seed: 128, numRuns: 200 })
+  t.equal(statuses.size, 4)
 })
 
 t.test('the limit applies to the inflated size', async (t) => {

@@ -42,6 +42,16 @@ for (const setup of CLIENTS) {
     t.equal(runs, 4, 'each run got the arguments as they were sent')
   })
 
+  t.test(`${setup.name}: a run does not see what the one before did to a plain argument`, async (t) => {
+    const { url } = await start(t, async (args, { elicit }) => {
+      args.count++
+      await elicit('Name?', NAME)
+      return text(JSON.stringify(args))
+    })
+    const client = await connectAnswering(t, setup, url, () => accept({ name: 'a' }))
+    t.equal(await callText(client, 'run', { count: 1, none: null }), '{"count":2,"none":null}')
+  })
+
   t.test(`${setup.name}: sampling and roots, between two questions`, async (t) => {
     const { url } = await start(t, async (_args, { elicit, inputResponses, requestState }) => {
       const before = await elicit('Before?', NAME)

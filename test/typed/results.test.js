@@ -36,6 +36,24 @@ t.test('what is checked is what is sent', async (t) => {
   }
 })
 
+t.test('a result that is nearly one block of text is written as JSON.stringify writes it', async (t) => {
+  let returned
+  const { result } = await serve(t, typedServer(info).tool('a', {}, () => returned))
+  const block = { type: 'text', text: 'a "b"\n\u2028\ud800' }
+  const withToJson = (value, json) => Object.defineProperty(value, 'toJSON', { value: () => json })
+  const contents = [
+    [block], [], [block, block], [null], [{ ...block, annotations: { priority: 1 } }], [{ text: 'b', type: 'text' }], [{ type: 'text', text: 5 }],
+    [{ ...block, type: 'other' }], [Object.create(block)], [withToJson({ ...block }, { type: 'text', text: 'other' })], withToJson([block], [])
+  ]
+  for (returned of [...contents.map((content) => ({ content })), { content: [block], isError: true }]) {
+    for (const era of ERAS) {
+      const { resultType, _meta, ...own } = await result(era('tools/call', { name: 'a' }))
+      t.equal(JSON.stringify(own), JSON.stringify(returned))
+      t.equal(resultType, era === modern ? 'complete' : undefined)
+    }
+  }
+})
+
 t.test('a method must return what is an object in JSON', async (t) => {
   class Page { toJSON () { return { prompts: [] } } }
   const { ask, result } = await serve(t, typedServer(info)

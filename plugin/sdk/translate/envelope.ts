@@ -33,6 +33,7 @@ export function clientOf ({ sent }: Caller): Client {
 /** The params as a handshake client would have sent them. */
 export function withoutEnvelope (params: JsonObject): JsonObject & { _meta: JsonObject } {
   const { inputResponses, requestState, task, _meta, ...rest } = params
-  const others = Object.entries(objectOrEmpty(_meta)).filter(([key]) => !KEPT_BACK.includes(key))
-  return { ...rest, _meta: Object.fromEntries(others) }
+  const meta = objectOrEmpty(_meta)
+  const others = Object.keys(meta).filter((key) => !KEPT_BACK.includes(key))
+  return Object.assign(rest, { _meta: Object.fromEntries(others.map((key) => [key, meta[key]])) })
 }

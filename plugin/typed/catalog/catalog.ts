@@ -27,7 +27,7 @@ export class Catalog {
   // Each of these stays true once an entry has needed it. Until then its feature costs nothing.
   completes = false
   hasTasks = false
-  #hasScopes = false
+  hasScopes = false
   #hasConfig = false
 
   constructor (private readonly options: CatalogOptions, private readonly boot: Boot) {
@@ -86,7 +86,6 @@ export class Catalog {
 
   /** If the caller lacks a scope for any of these messages, gives all scopes that they need. */
   screen (messages: unknown[], viewer: Viewer): Promise<string[] | undefined> | undefined {
-    if (!this.#hasScopes) return undefined
     const all = messages.filter(isRequest).map((request) => this.#candidatesOf(request))
     const isDenied = ({ entry }: Candidates<unknown>[0]): boolean =>
       !holdsScopes(entry, viewer.request)
@@ -110,7 +109,7 @@ export class Catalog {
   }
 
   #added (list: ListName, { scopes, config, complete }: Access & { complete?: object }): void {
-    this.#hasScopes ||= scopes !== undefined
+    this.hasScopes ||= scopes !== undefined
     this.#hasConfig ||= config !== undefined
     this.completes ||= complete !== undefined
     this.#changed(list)
