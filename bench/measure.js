@@ -13,6 +13,12 @@ const ROUNDS = 9
 /** The SDK's cost levels off after some 5,000 requests, and bare Fastify's after some 20,000. */
 const WARM_UP = { requests: 20_000, msForEach: 4000 }
 
+/**
+ * A server rests between its slices. V8 would then shrink its young generation and run extra collections, in some
+ * processes and not in others. These flags keep each as it would be under steady load.
+ */
+const AS_IF_BUSY = ['--no-memory-reducer', '--min-semi-space-size=16']
+
 /** Runs the scenario's call as a task, and gives the request that reads its result. */
 async function pollOfFinishedTask (url, { body }) {
   const client = taskClient(url)
@@ -23,7 +29,7 @@ async function pollOfFinishedTask (url, { body }) {
 
 /** Starts a contender's processes, and checks its answer. */
 async function enter (scenario, { session, relayed, revision, polls, ...options }, redisPort, children) {
-  const servers = await Promise.all(Array.from({ length: relayed ? 2 : 1 }, () => startChild('server.js', { ...options, redisPort })))
+  const servers = await Promise.all(Array.from({ length: relayed ? 2 : 1 }, () => startChild('server.js', { ...options, redisPort }, AS_IF_BUSY)))
   children.push(...servers)
   const [home, url] = [servers[0], servers.at(-1)].map(({ origin }) => origin + (scenario.path ?? '/mcp'))
   const request = polls ? await pollOfFinishedTask(url, scenario.request) : scenario.request

@@ -16,8 +16,10 @@ const call = modern('tools/call', params())
 const { token, jwk } = await newToken()
 const hundredTools = /"name":"tool_0".*"name":"tool_98".*"name":"add"/
 
-/** Two processes with the same code can differ by a few percent for life, so the rounds are shared between fresh ones. */
-const NEAR_TARGET = { rounds: 35, processes: 2 }
+/** Two processes with the same code can differ by a tenth for life, so the rounds are shared between fresh ones. */
+const NEAR_TARGET = { rounds: 35, processes: 5 }
+/** For the ratios against bare Fastify, where a few percent decide. */
+const STEADIEST = { rounds: 105, processes: 7 }
 
 /** Many small values, which cost a parser more than one long string. */
 function padded (bytes) {
@@ -34,7 +36,7 @@ export const SCENARIOS = [
     name: 'modern call',
     request: call,
     expect: sum,
-    ...NEAR_TARGET,
+    ...STEADIEST,
     contenders: {
       [BARE]: { kind: 'bare' },
       'bare Fastify again': { kind: 'bare' },
@@ -49,6 +51,7 @@ export const SCENARIOS = [
     name: 'modern call, peers',
     request: call,
     expect: sum,
+    rounds: NEAR_TARGET.rounds,
     contenders: {
       [BARE]: { kind: 'bare' },
       [TYPED]: { kind: 'typed' },
@@ -68,7 +71,7 @@ export const SCENARIOS = [
     name: 'session call',
     request: handshake('tools/call', params()),
     expect: sum,
-    ...NEAR_TARGET,
+    ...STEADIEST,
     contenders: { [BARE]: { kind: 'bare' }, 'typed, session': { kind: 'typed', sessions: {}, session: true } },
     ratios: [['typed, session', BARE, 0.8, 0.95]]
   },
@@ -190,6 +193,7 @@ export const SCENARIOS = [
     name: 'shared server, 500 tools',
     request: call,
     expect: sum,
+    rounds: NEAR_TARGET.rounds,
     contenders: {
       [RECIPE]: { kind: 'recipe', tools: 500 },
       'SDK 2.x, shared': { kind: 'sdk', tools: 500, shared: true },

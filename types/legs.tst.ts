@@ -48,7 +48,7 @@ test('both kinds of server take keepAlive and exposeErrors', () => {
   expect(sdkServer).type.not.toBeCallableWith(factory, { exposeErrors: 'yes' })
 })
 
-test('the SDK legs', () => {
+test('the legs of an SDK server', () => {
   sdkServer(({ request }) => {
     expect(request).type.toBe<FastifyRequest>()
     return new McpServer(info)

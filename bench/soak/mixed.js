@@ -2,7 +2,7 @@ import http from 'node:http'
 import fc from 'fast-check'
 import { classify } from 'fastify-mcp-era'
 import { anyRequest } from '../../test/support/arbitraries.js'
-import { send } from '../../test/support/http.js'
+import { send, sleep } from '../../test/support/http.js'
 import { handshake, modern, wire } from '../../test/support/messages.js'
 import { shakeHands } from '../../test/support/servers.js'
 import { check, mib, repeat } from './checks.js'
@@ -10,6 +10,8 @@ import { check, mib, repeat } from './checks.js'
 const LOTS = 10
 const LOT = 20_000
 const SEED = 20260728
+/** A session keeps its events for two minutes, and looks for old ones every 30 seconds. */
+const EVENTS_EXPIRED_MS = 155_000
 
 /** A fifth of the requests: half from the property tests' generator, half sound ones with a byte changed or the end cut off. */
 function malformed (seed) {
@@ -58,5 +60,10 @@ export async function mixedRequests (server) {
   agent.destroy()
   const counts = Object.entries(faults).map(([fault, count]) => `${count} ${fault}`).join(', ')
   check(refused > 0 && Object.values(faults).every((count) => count === 0), `${LOTS * LOT} requests, ${refused} refused: ${counts}`)
-  check(heaps.at(-1) - heaps[1] < 2, `heap ${mib(heaps[1])} after ${2 * LOT} requests, ${mib(heaps.at(-1))} at the end`)
+  // The sessions stay open, so that what they keep for good would show.
+  await sleep(EVENTS_EXPIRED_MS)
+  const { heap } = await server.ask()
+  check(heap - heaps[1] < 2, `heap ${mib(heaps[1])} after ${2 * LOT} requests, ${mib(heaps.at(-1))} after all, ${mib(heap)} once their events have expired`)
+  const pings = await Promise.all(sessions.map((headers) => send(`${server.origin}/sdk`, handshake('ping', {}, { headers }))))
+  check(pings.every(({ status }) => status === 200), `the ${sessions.length} sessions still answer`)
 }

@@ -14,7 +14,7 @@ import { wholeProduct } from './whole.js'
 
 const HEAP_CAP_MIB = 512
 /** Twice what a quiet machine needs. */
-const MAX_MINUTES = 20
+const MAX_MINUTES = 26
 const PAGE = new URL('../../docs/soak.md', import.meta.url)
 const OUTPUT_BLOCK = /(?<=^```text\n)[^]*?(?=^```$)/m
 const TRIALS = {

@@ -1,4 +1,4 @@
-// Every kind of legs in one app. It answers each message with what it holds after a garbage collection.
+// Every kind of leg in one app. It answers each message with what it holds after a garbage collection.
 import { promisify } from 'node:util'
 import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'

@@ -1,6 +1,6 @@
 import { Refused } from '../endpoint/refuse.js'
 import {
-  INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR
+  INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, RESOURCE_NOT_FOUND
 } from '../protocol/codes.js'
 import { clip, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { WatchedCall } from '../server/watched-call.js'
@@ -16,8 +16,6 @@ export interface Ending {
   exception?: Error
   revision: string
 }
-
-const RESOURCE_NOT_FOUND = -32002
 
 /** The client asked for what cannot be served, which is not a failure of the server. */
 const CLIENT_MISTAKES = new Set([

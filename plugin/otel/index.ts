@@ -1,7 +1,7 @@
 // https://github.com/open-telemetry/semantic-conventions-genai/blob/main/docs/gen-ai/mcp.md
 import type { InstrumentOptions } from '../../types/otel.js'
 import type { Server } from '../../types/server.js'
-import { checkOptions, type Rule } from '../options/check.js'
+import { aBoolean, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import { hooksOf } from '../server/server.js'
@@ -10,8 +10,6 @@ import { Durations } from './durations.js'
 import { CallTracer } from './tracer.js'
 
 export type { InstrumentOptions }
-
-const aBoolean: Rule = [(value) => typeof value === 'boolean', 'true or false']
 
 function aProviderWith (method: string): Rule {
   const test = (value: unknown): boolean => typeof objectOrEmpty(value)[method] === 'function'

@@ -4,8 +4,8 @@ import {
 } from '@opentelemetry/api'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { RpcRequest } from '../protocol/messages.js'
-import { SESSION_HEADER } from '../session/caller.js'
 import type { WatchedCall } from '../server/watched-call.js'
+import { SESSION_HEADER } from '../session/caller.js'
 
 /** Propagators expect the strings of HTTP headers, but `_meta` can hold any JSON. */
 const STRINGS_ONLY: TextMapGetter<JsonObject> = {

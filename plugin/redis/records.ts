@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { digest } from '../protocol/digest.js'
 import type { OwnerFilter, SessionAccess, SessionHost, StoredSession } from '../session/cluster.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import type { ScriptArguments } from './link.js'
@@ -133,9 +133,4 @@ export class Records {
 /** The `params` and `tenant` fields. An endpoint that has no use for one does not store it. */
 export function placeOf ({ pathParams, tenant }: SessionAccess): string[] {
   return [pathParams, tenant].map((text) => text ? digest(text) : '')
-}
-
-/** An owner or a path can be personal data or a secret, and Redis only has to compare them. */
-export function digest (text: string): string {
-  return createHash('sha256').update(text).digest('base64url')
 }

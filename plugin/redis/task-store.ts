@@ -1,5 +1,6 @@
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
+import { digest } from '../protocol/digest.js'
 import type { SessionAccess } from '../session/cluster.js'
 import { isFinal, openTaskOf, type TaskRecord, type TaskState } from '../tasks/record.js'
 import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from '../tasks/store.js'
@@ -7,7 +8,7 @@ import type { RedisConnections } from './connections.js'
 import type { Heartbeat } from './heartbeat.js'
 import type { ScriptArguments } from './link.js'
 import { FORMAT, type Payload } from './messages.js'
-import { digest, placeOf } from './records.js'
+import { placeOf } from './records.js'
 import type { TaskScript } from './task-scripts.js'
 
 const RESTORES_AT_ONCE = 200

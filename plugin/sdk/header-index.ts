@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto'
+import { digest } from '../protocol/digest.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../server/param-headers.js'
 import type { ServerResponse } from '../session/call-group.js'
@@ -57,7 +57,7 @@ export class PlainTools implements HeaderCheck {
     const { name, arguments: args } = params
     const { url, headers, authInfo } = sent
     const who = [tenant, url, headers.authorization, headers.cookie, objectOrEmpty(authInfo).token]
-    const key = createHash('sha256').update(JSON.stringify([name, who])).digest('base64')
+    const key = digest(JSON.stringify([name, who]))
     const sendsHeaders = Object.keys(headers).some((header) => header.startsWith('mcp-param-'))
     if (!sendsHeaders && this.#keys.has(key)) return
     const declared = (await listUpTo(name, listTools)).get(name)

@@ -2,10 +2,10 @@
 // caller from the asynchronous context.
 
 import { AsyncLocalStorage } from 'node:async_hooks'
-import { createHash } from 'node:crypto'
 import type { SdkTaskStore, TaskHandle } from '../../types/tasks.js'
 import { Refused } from '../endpoint/refuse.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
+import { digest } from '../protocol/digest.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { quote } from '../protocol/json.js'
 import type { Call } from '../session/call.js'
@@ -87,8 +87,6 @@ async function accessOf ({ leg, caller }: Call, named: Principal | undefined): P
   return { owner, tenant, pathParams, principal: digestOf(named) }
 }
 
-/** A principal can be personal data or a token, and only has to be compared. */
 function digestOf ({ principal }: Principal = {}): string | undefined {
-  if (principal === undefined) return undefined
-  return createHash('sha256').update(principal).digest('base64url')
+  return principal === undefined ? undefined : digest(principal)
 }

@@ -3,7 +3,7 @@ import type { SessionOptions } from '../../types/server.js'
 import { headerValue } from '../classify/header.js'
 import { endWithError } from '../response/sink.js'
 import { ResponseWriter } from '../response/writer.js'
-import { isRandomId, type LocalCaller, LocalRequest, SESSION_HEADER } from '../session/caller.js'
+import { isRandomId, type LocalCaller, ReceivedRequest, SESSION_HEADER } from '../session/caller.js'
 import type { Engine, LegSettings } from '../session/engine.js'
 import type { Sessions } from '../session/sessions.js'
 import { CallWatch } from './call-watch.js'
@@ -21,7 +21,7 @@ import { screened } from './screen.js'
  * the next full collection.
  */
 export class HttpCaller implements LocalCaller {
-  readonly sent: LocalRequest
+  readonly sent: ReceivedRequest
   readonly sink: ResponseWriter
   readonly log: FastifyBaseLogger
   watcher: CallWatch | undefined
@@ -30,7 +30,7 @@ export class HttpCaller implements LocalCaller {
   owner: string
 
   constructor (readonly request: FastifyRequest, reply: FastifyReply) {
-    this.sent = new LocalRequest(request)
+    this.sent = new ReceivedRequest(request)
     this.sink = new ResponseWriter(reply)
     this.log = request.log
     this.owner = request.mcpAuth?.subject ?? ''

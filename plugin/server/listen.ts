@@ -1,103 +1,24 @@
 // https://modelcontextprotocol.io/specification/2026-07-28/basic/patterns/subscriptions
-import type { RequestId } from '../../types/classify.js'
-import { INTERNAL_ERROR, INVALID_PARAMS } from '../protocol/codes.js'
+import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
-import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { errorResponse, type RpcRequest } from '../protocol/messages.js'
-import { SERVER_INFO_KEY, SUBSCRIPTION_ID_KEY } from '../protocol/meta.js'
+import { objectOrEmpty } from '../protocol/json.js'
+import type { RpcRequest } from '../protocol/messages.js'
+import { SERVER_INFO_KEY } from '../protocol/meta.js'
+import { invalidParams } from '../protocol/params.js'
 import { HEAP_FULL, heapUse } from '../response/memory.js'
-import { END, type ResponseSink } from '../response/sink.js'
+import { END, type MessageFrame, type ResponseSink } from '../response/sink.js'
 import { ask } from '../session/call-group.js'
 import { errorFrame } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
-import type { Connection, LegSettings, Watch, Watcher } from '../session/engine.js'
-import {
-  type ListName, listOf, type Notification, type Notifier, type ServerEvent
-} from '../session/notifier.js'
-import { Following, tasksToFollow } from '../tasks/following.js'
+import type { Connection, LegSettings, Watch } from '../session/engine.js'
+import type { Notifier } from '../session/notifier.js'
+import { tasksToFollow } from '../tasks/following.js'
 import type { Ledger } from '../tasks/ledger.js'
+import { isFilter, ListenStream } from './listen-stream.js'
 
 const MAX_STREAMS = 10_000
 /** A stream keeps its request. So few streams, with so small a request, do not fill a heap. */
 const ALWAYS_AFFORDABLE = { streams: 100, requestBytes: 16 * 1024 }
-const LISTS: ListName[] = ['tools', 'prompts', 'resources']
-
-/** One client's `subscriptions/listen`. */
-class ListenStream implements Watcher {
-  /** The part of the client's filter that the server can honour. */
-  readonly honoured: JsonObject = {}
-  readonly tenant: string | undefined
-  private readonly sink: ResponseSink
-  #uris: Set<string>
-  /** Runs once, however the stream ends. */
-  onEnd: (() => void) | undefined
-  readonly #meta: string
-  #following: Following | undefined
-
-  constructor (
-    private readonly id: RequestId,
-    filter: JsonObject,
-    { sink, tenant }: Caller,
-    capabilities: JsonObject,
-    private readonly serverInfo: unknown
-  ) {
-    this.sink = sink
-    this.tenant = tenant
-    for (const list of LISTS) {
-      const isAnnounced = objectOrEmpty(capabilities[list]).listChanged === true
-      if (isAnnounced && filter[`${list}ListChanged`]) this.honoured[`${list}ListChanged`] = true
-    }
-    const takesSubscriptions = objectOrEmpty(capabilities.resources).subscribe === true
-    this.#uris = new Set(takesSubscriptions ? filter.resourceSubscriptions as string[] : [])
-    this.#meta = JSON.stringify({ [SUBSCRIPTION_ID_KEY]: id })
-  }
-
-  get uris (): string[] {
-    return [...this.#uris]
-  }
-
-  acknowledge (uris: string[]): void {
-    this.#uris = new Set(uris)
-    if (uris.length > 0) this.honoured.resourceSubscriptions = uris
-    const method = 'notifications/subscriptions/acknowledged'
-    const params = { notifications: this.honoured, _meta: { [SUBSCRIPTION_ID_KEY]: this.id } }
-    this.sink.put({ type: 'message', json: JSON.stringify({ jsonrpc: '2.0', method, params }) })
-  }
-
-  /** Comes after the acknowledgement. */
-  followTasks (ledger: Ledger | undefined): void {
-    const ids = this.honoured.taskIds as string[] | undefined
-    if (ledger && ids) this.#following = new Following(ledger, ids, this.sink, this.#meta)
-  }
-
-  wants (event: ServerEvent): boolean {
-    if (event.kind === 'resource_updated') return this.#uris.has(event.uri)
-    return this.honoured[`${listOf(event)}ListChanged`] === true
-  }
-
-  deliver (notification: Notification): void {
-    // The acknowledgement must come first, and the stream is kept right after it.
-    if (this.onEnd === undefined) return
-    this.sink.put({ type: 'message', json: notification.withMeta(this.#meta) })
-  }
-
-  /** A result tells the client that the server ended the stream on purpose. */
-  complete (): void {
-    const { id } = this
-    const _meta = { [SUBSCRIPTION_ID_KEY]: id, [SERVER_INFO_KEY]: this.serverInfo }
-    const json = JSON.stringify({ jsonrpc: '2.0', id, result: { resultType: 'complete', _meta } })
-    this.sink.put({ type: 'message', id, json })
-    this.sink.put(END)
-    this.end()
-  }
-
-  end (): void {
-    const { onEnd } = this
-    this.onEnd = undefined
-    this.#following?.stop()
-    onEnd?.()
-  }
-}
 
 /** The listen streams of one endpoint. */
 export class ListenStreams {
@@ -135,18 +56,15 @@ export class ListenStreams {
     const { id, params } = caller.sent.body as RpcRequest
     const filter = params?.notifications
     if (!isFilter(filter)) {
-      const cause = 'Invalid params: params/notifications must be an object of booleans, with ' +
-        'resourceSubscriptions as a list of URIs.'
-      return fail(sink, id, INVALID_PARAMS, cause)
+      const error = invalidParams('params/notifications must be an object of booleans, with ' +
+        'resourceSubscriptions as a list of URIs.')
+      return endWith(sink, errorFrame(id, error, leg.era))
     }
     const { frame, result } = await ask(connection, leg, caller, { id, method, params })
-    if (result === undefined) {
-      sink.put(frame)
-      sink.put(END)
-      return undefined
-    }
+    if (result === undefined) return endWith(sink, frame)
     if (!this.#hasRoom(JSON.stringify(params).length)) {
-      return fail(sink, id, INTERNAL_ERROR, 'Subscription limit reached')
+      const error = new JsonRpcError(INTERNAL_ERROR, 'Subscription limit reached')
+      return endWith(sink, errorFrame(id, error, leg.era))
     }
     const serverInfo = objectOrEmpty(result._meta)[SERVER_INFO_KEY]
     const capabilities = objectOrEmpty(result.capabilities)
@@ -166,8 +84,7 @@ export class ListenStreams {
       return true
     } catch (error) {
       if (!(error instanceof JsonRpcError)) throw error
-      caller.sink.put(errorFrame(id, error, leg.era))
-      caller.sink.put(END)
+      endWith(caller.sink, errorFrame(id, error, leg.era))
       return false
     }
   }
@@ -203,14 +120,7 @@ function closer (watch: Watch, connection: Connection): () => void {
   }
 }
 
-function isFilter (filter: unknown): filter is JsonObject {
-  if (!isObject(filter)) return false
-  const { resourceSubscriptions: uris = [] } = filter
-  return LISTS.every((list) => typeof (filter[`${list}ListChanged`] ?? false) === 'boolean') &&
-    Array.isArray(uris) && uris.every((uri) => typeof uri === 'string')
-}
-
-function fail (sink: ResponseSink, id: RequestId, code: number, message: string): undefined {
-  sink.put({ type: 'message', id, json: JSON.stringify(errorResponse(id, code, message)) })
+function endWith (sink: ResponseSink, frame: MessageFrame): undefined {
+  sink.put(frame)
   sink.put(END)
 }

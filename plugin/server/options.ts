@@ -3,7 +3,6 @@ import type { Cluster, ServerOptions, SessionOptions } from '../../types/server.
 import {
   aBoolean, aCount, aDuration, aFunction, anObject, checkOptions, type Rule
 } from '../options/check.js'
-import { InvalidOption } from '../options/errors.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
 
 /** The options of either kind of server, with each default that depends on the kind filled in. */
@@ -36,7 +35,4 @@ export function checkSessionOptions (sessions: SessionOptions): void {
   checkOptions('"sessions"', sessions, {
     owner: aFunction, idleTimeout: aDuration, max: aCount, maxPerOwner: aCount
   })
-  if (sessions.maxPerOwner !== undefined && sessions.owner === undefined) {
-    throw new InvalidOption('"sessions.maxPerOwner" needs "sessions.owner".')
-  }
 }

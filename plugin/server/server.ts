@@ -38,12 +38,7 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
     return mount
   })
   const legOf = (era: Era): Leg => async (leg, { versions }) => {
-    const hasOwners =
-      protectedEndpoints.has(versions) || (options.sessions && options.sessions.owner)
-    if (era === 'modern' && engine.shared === 'owner' && !hasOwners) {
-      const needs = 'needs "sessions.owner", or "auth" on the endpoint.'
-      throw new InvalidOption(`"shared: 'owner'" ${needs}`)
-    }
+    if (!protectedEndpoints.has(versions)) checkOwners(era, engine, options)
     mountOf(leg, versions).route(leg, era, versions[era])
   }
   const publish = (event: ServerEvent, audience: unknown): void => {
@@ -83,6 +78,17 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
   hooksByServer.set(server, hooks)
   mountsByServer.set(server, mounts)
   return server
+}
+
+/** With no OAuth on the endpoint, only `sessions.owner` can name a caller. */
+function checkOwners (era: Era, engine: Engine, { sessions }: LayerOptions): void {
+  const { owner, maxPerOwner } = sessions || {}
+  if (owner !== undefined) return
+  const needs = 'needs "sessions.owner", or "auth" on the endpoint.'
+  if (maxPerOwner !== undefined) throw new InvalidOption(`"sessions.maxPerOwner" ${needs}`)
+  if (era === 'modern' && engine.shared === 'owner') {
+    throw new InvalidOption(`"shared: 'owner'" ${needs}`)
+  }
 }
 
 function tenantIn (audience: unknown, options: LayerOptions): string | undefined {

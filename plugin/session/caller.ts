@@ -46,7 +46,7 @@ export interface LocalCaller extends Caller {
 }
 
 /** A request that this instance received. Most calls never ask for its URL and headers. */
-export class LocalRequest implements SerializedRequest {
+export class ReceivedRequest implements SerializedRequest {
   readonly method: string
   body: unknown
   authInfo: unknown

@@ -1,11 +1,11 @@
 // What a typed server tells clients besides results: changes to its lists and resources, and logs.
 
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { HandlerContext } from './context.js'
-import { withoutStream } from './catalog/access.js'
-import { unknownResource } from './catalog/resources.js'
 import { checkLogLevel } from '../protocol/log-levels.js'
 import { stringAt } from '../protocol/params.js'
+import { withoutStream } from './catalog/access.js'
+import { unknownResource } from './catalog/resources.js'
+import type { HandlerContext } from './context.js'
 
 interface Resources {
   mayRead (uri: string, context: HandlerContext): boolean | Promise<boolean>

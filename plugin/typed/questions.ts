@@ -1,5 +1,5 @@
-import { createHash } from 'node:crypto'
 import { INTERNAL_ERROR, INVALID_PARAMS } from '../protocol/codes.js'
+import { digest } from '../protocol/digest.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { toForm } from './form.js'
@@ -22,7 +22,7 @@ export class Questions {
 
   constructor (method: string, params: JsonObject, private readonly state: RetryState) {
     // An answer holds for one question about one request, however a client orders its keys.
-    this.#subject = digest([method, params.name, params.uri, params.arguments ?? {}])
+    this.#subject = fingerprint([method, params.name, params.uri, params.arguments ?? {}])
   }
 
   get areOpen (): boolean {
@@ -55,7 +55,7 @@ export class Questions {
   }
 
   #keyOf (question: JsonObject): string {
-    const name = digest([this.#subject, question])
+    const name = fingerprint([this.#subject, question])
     const count = (this.#counts.get(name) ?? 0) + 1
     this.#counts.set(name, count)
     return `${ELICIT_PREFIX}${name}.${count}`
@@ -78,9 +78,8 @@ function isUrl (schemaOrUrl: object | string): schemaOrUrl is string | URL {
   return typeof schemaOrUrl === 'string' || schemaOrUrl instanceof URL
 }
 
-function digest (value: unknown): string {
-  const json = JSON.stringify(value, sortKeys)
-  return createHash('sha256').update(json).digest('base64url').slice(0, 22)
+function fingerprint (value: unknown): string {
+  return digest(JSON.stringify(value, sortKeys)).slice(0, 22)
 }
 
 /** Gives the fields that were asked for, or throws if they do not fit. */

@@ -10,13 +10,13 @@ import { RESOURCE_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { andThen } from './attempt.js'
-import type { HandlerContext } from './context.js'
-import { afterToJson } from './results.js'
-import type { AnyHandler } from './tool.js'
 import { ACCESS_RULES, type Entry, entryOf } from './catalog/access.js'
 import { type Completers, completersOf, someCompleters } from './catalog/completion.js'
 import type { Listed } from './catalog/listing.js'
 import { UriTemplate, type Variables } from './catalog/uri-template.js'
+import type { HandlerContext } from './context.js'
+import { afterToJson } from './results.js'
+import type { AnyHandler } from './tool.js'
 
 export type AnyResourceDefinition = TemplateDefinition<string>
 

@@ -1,4 +1,4 @@
-// What the conformance suite asks a server to offer, for both kinds of legs.
+// What the conformance suite asks a server to offer, for both kinds of server.
 import { createHmac, randomBytes } from 'node:crypto'
 import { text } from '../support/messages.js'
 

@@ -1,4 +1,4 @@
-// Runs the official conformance suite against one URL for each kind of legs.
+// Runs the official conformance suite against one URL for each kind of leg.
 import { spawn } from 'node:child_process'
 import { once } from 'node:events'
 import { mkdtemp, readdir, readFile, rm } from 'node:fs/promises'

@@ -17,13 +17,24 @@ function createServer () {
   return server
 }
 
-const start = (t) => serveLegs(t, sdkServer(createServer), { auth: oauth({ resource: RESOURCE, issuer: issuer.url, scopes: ['mcp'] }) })
+const start = (t, options) => serveLegs(t, sdkServer(createServer, options), { auth: oauth({ resource: RESOURCE, issuer: issuer.url, scopes: ['mcp'] }) })
 
 t.test('a session belongs to the subject, through a new token', async (t) => {
   const { url } = await start(t)
   const session = await shakeHands(url, { headers: await as() })
   const ping = async (claims) => (await send(url, handshake('ping', {}, { headers: { ...session, ...await as(claims) } }))).status
   t.strictSame([await ping({ jti: 'refreshed' }), await ping({ sub: 'user-2' })], [200, 404])
+})
+
+t.test('maxPerOwner counts the sessions of a subject', async (t) => {
+  const { url } = await start(t, { sessions: { maxPerOwner: 1 } })
+  const sessions = []
+  for (const sub of ['a', 'b', 'a']) {
+    const headers = await as({ sub })
+    sessions.push({ ...await shakeHands(url, { headers }), ...headers })
+  }
+  const pings = await Promise.all(sessions.map((headers) => send(url, handshake('ping', {}, { headers }))))
+  t.strictSame(pings.map(({ status }) => status), [404, 200, 200])
 })
 
 for (const [era, request] of Object.entries({ modern, handshake })) {

@@ -20,9 +20,9 @@ t.test('wrong options stop the boot', async (t) => {
     [[factory, { session: {} }], /no option "session"/],
     [[factory, { sessions: true }], /an object, or false/],
     [[factory, { sessions: { idleTimeout: 2 ** 31 } }], /whole milliseconds/],
-    [[factory, { sessions: { maxPerOwner: 1 } }], /needs "sessions.owner"/],
     [[factory, { cluster: {} }], /redisCluster/]
   ]) t.throws(() => sdkServer(...args), { code: 'FST_MCP_INVALID_OPTION', message })
+  await t.rejects(serveLegs(t, sdkServer(factory, { sessions: { maxPerOwner: 1 } })), /maxPerOwner" needs "sessions.owner", or "auth"/)
   const unowned = sdkServer(factory, { authInfo: () => undefined })
   await t.rejects(serveLegs(t, unowned), /set "sessions.owner"/)
   await t.resolves(serveLegs(t, unowned, { handshake: undefined }))

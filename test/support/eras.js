@@ -2,7 +2,7 @@ import { handshake, modern } from './messages.js'
 import { KINDS, newProbe, serveLegs, shakeHands } from './servers.js'
 
 /**
- * Runs each check on every kind of legs in both eras. A check calls `start`, and gets `request` and `call`
+ * Runs each check on every kind of leg in both eras. A check calls `start`, and gets `request` and `call`
  * to write requests of its era.
  */
 export function checkEveryLeg (t, checks) {

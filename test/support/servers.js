@@ -1,4 +1,4 @@
-// One set of tools, served by each kind of legs.
+// One set of tools, served by each kind of leg.
 import { once, setMaxListeners } from 'node:events'
 import { fromJsonSchema, inputRequired, McpServer, ProtocolError } from '@modelcontextprotocol/server'
 import mcpEra from 'fastify-mcp-era'

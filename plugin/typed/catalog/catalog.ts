@@ -4,11 +4,11 @@ import { objectOrEmpty, quote } from '../../protocol/json.js'
 import { isRequest, type RpcRequest } from '../../protocol/messages.js'
 import type { ListName } from '../../session/notifier.js'
 import type { Boot } from '../boot.js'
+import { type AnyPromptDefinition, Prompt } from '../prompt.js'
+import { type AnyResourceDefinition, Resource } from '../resource.js'
 import { type AnyHandler, type AnyToolDefinition, Tool } from '../tool.js'
 import { type Entry, entryOf, firstVisible, holdsScopes } from './access.js'
 import { Listing } from './listing.js'
-import { type AnyPromptDefinition, Prompt } from '../prompt.js'
-import { type AnyResourceDefinition, Resource } from '../resource.js'
 import { Resources } from './resources.js'
 
 /** https://modelcontextprotocol.io/specification/2026-07-28/server/tools#tool-names */

@@ -4,8 +4,8 @@ import type { Completer } from '../../../types/catalog.js'
 import type { Rule } from '../../options/check.js'
 import { InvalidDefinition } from '../../options/errors.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
-import type { HandlerContext } from '../context.js'
 import { invalidParams, stringAt, stringsAt } from '../../protocol/params.js'
+import type { HandlerContext } from '../context.js'
 
 const MAX_VALUES = 100
 

@@ -1,9 +1,9 @@
 import type { CatalogMethods } from '../../../types/catalog.js'
 import type { Server } from '../../../types/server.js'
-import type { AnyHandler } from '../tool.js'
-import type { Catalog } from './catalog.js'
 import type { AnyPromptDefinition } from '../prompt.js'
 import type { AnyResourceDefinition } from '../resource.js'
+import type { AnyHandler } from '../tool.js'
+import type { Catalog } from './catalog.js'
 
 /** Gives a server the methods that change its catalog, and has it announce each change. */
 export function catalogMethods (server: Server, catalog: Catalog): Server & CatalogMethods {

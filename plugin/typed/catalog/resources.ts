@@ -1,8 +1,8 @@
-import type { HandlerContext } from '../context.js'
 import { invalidParams } from '../../protocol/params.js'
+import type { HandlerContext } from '../context.js'
+import { notFound, type Resource } from '../resource.js'
 import { type Entry, holdsScopes, isVisible } from './access.js'
 import { Listing } from './listing.js'
-import { notFound, type Resource } from '../resource.js'
 import { UriIndex } from './uri-index.js'
 import type { UriTemplate, Variables } from './uri-template.js'
 

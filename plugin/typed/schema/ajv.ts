@@ -1,6 +1,6 @@
 import type { Options, SchemaValidateFunction } from 'ajv'
-import { Ajv2020, type ValidateFunction } from 'ajv/dist/2020.js'
 import ajvFormats from 'ajv-formats'
+import { Ajv2020, type ValidateFunction } from 'ajv/dist/2020.js'
 import { isObject, type JsonObject } from '../../protocol/json.js'
 import { mapSubschemas } from './subschemas.js'
 
