@@ -10,6 +10,7 @@ import type { WholeFrame } from '../response/sink.js'
 import type { Call } from '../session/call.js'
 import type { Caller } from '../session/caller.js'
 import type { SessionPort } from '../session/engine.js'
+import { LIST_NAMES } from '../session/notifier.js'
 import type { BuiltServer, Guard } from './build.js'
 import { challengeFrame } from './scope-challenge.js'
 import { authInfoOf, lazyWebRequest, RequestInfo } from './web-request.js'
@@ -188,7 +189,7 @@ export class CallTransport implements Transport {
 function withoutAnnouncements<Response extends JSONRPCMessage> (response: Response): Response {
   if (!('result' in response) || !isObject(response.result)) return response
   const capabilities = { ...objectOrEmpty(response.result.capabilities) }
-  for (const list of ['tools', 'prompts', 'resources']) {
+  for (const list of LIST_NAMES) {
     const { listChanged, subscribe, ...rest } = objectOrEmpty(capabilities[list])
     if (list in capabilities) capabilities[list] = rest
   }

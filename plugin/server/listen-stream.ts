@@ -5,16 +5,14 @@ import { SERVER_INFO_KEY, SUBSCRIPTION_ID_KEY } from '../protocol/meta.js'
 import { END, type ResponseSink } from '../response/sink.js'
 import type { Caller } from '../session/caller.js'
 import type { Watcher } from '../session/engine.js'
-import { type ListName, listOf, type Notification, type ServerEvent } from '../session/notifier.js'
+import { LIST_NAMES, listOf, type Notification, type ServerEvent } from '../session/notifier.js'
 import { Following } from '../tasks/following.js'
 import type { Ledger } from '../tasks/ledger.js'
-
-const LISTS: ListName[] = ['tools', 'prompts', 'resources']
 
 export function isFilter (filter: unknown): filter is JsonObject {
   if (!isObject(filter)) return false
   const { resourceSubscriptions: uris = [] } = filter
-  return LISTS.every((list) => typeof (filter[`${list}ListChanged`] ?? false) === 'boolean') &&
+  return LIST_NAMES.every((list) => typeof (filter[`${list}ListChanged`] ?? false) === 'boolean') &&
     Array.isArray(uris) && uris.every((uri) => typeof uri === 'string')
 }
 
@@ -39,7 +37,7 @@ export class ListenStream implements Watcher {
   ) {
     this.sink = sink
     this.tenant = tenant
-    for (const list of LISTS) {
+    for (const list of LIST_NAMES) {
       const isAnnounced = objectOrEmpty(capabilities[list]).listChanged === true
       if (isAnnounced && filter[`${list}ListChanged`]) this.honoured[`${list}ListChanged`] = true
     }

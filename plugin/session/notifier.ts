@@ -1,4 +1,5 @@
-export type ListName = 'tools' | 'prompts' | 'resources'
+export const LIST_NAMES = ['tools', 'prompts', 'resources'] as const
+export type ListName = typeof LIST_NAMES[number]
 
 /** What `notify.*` announces. It is part of the cluster's message format. */
 export type ServerEvent = { tenant?: string } & (

@@ -3,6 +3,7 @@
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { checkLogLevel } from '../protocol/log-levels.js'
 import { stringAt } from '../protocol/params.js'
+import { LIST_NAMES } from '../session/notifier.js'
 import { withoutStream } from './catalog/access.js'
 import { unknownResource } from './catalog/resources.js'
 import type { HandlerContext } from './context.js'
@@ -25,7 +26,7 @@ export const SESSION_METHODS = new Map<string, SessionMethod>([
 /** Adds logging, and what a client can be told about each list that the server has. */
 export function withNotifications (capabilities: JsonObject): JsonObject {
   const extended: JsonObject = { logging: {}, ...capabilities }
-  for (const list of ['tools', 'prompts', 'resources']) {
+  for (const list of LIST_NAMES) {
     if (!(list in capabilities)) continue
     const subscribe = list === 'resources' ? true : undefined
     extended[list] = { listChanged: true, subscribe, ...objectOrEmpty(capabilities[list]) }

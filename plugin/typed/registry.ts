@@ -12,6 +12,7 @@ import { checkLogLevel } from '../protocol/log-levels.js'
 import { LOG_LEVEL_KEY } from '../protocol/meta.js'
 import { invalidParams, stringAt } from '../protocol/params.js'
 import { TASKS_EXTENSION } from '../protocol/tasks.js'
+import { LIST_NAMES } from '../session/notifier.js'
 import { andThen } from './attempt.js'
 import type { Boot } from './boot.js'
 import { firstVisible, holdsScopes } from './catalog/access.js'
@@ -160,7 +161,7 @@ export class Registry {
 
   #capabilities (era: Era): JsonObject {
     const capabilities: JsonObject = {}
-    for (const list of ['tools', 'prompts', 'resources'] as const) {
+    for (const list of LIST_NAMES) {
       if (this.catalog[list].wasUsed) capabilities[list] = {}
     }
     if (this.catalog.completes) capabilities.completions = {}

@@ -2,7 +2,7 @@ import type { Options, SchemaValidateFunction } from 'ajv'
 import ajvFormats from 'ajv-formats'
 import { Ajv2020, type ValidateFunction } from 'ajv/dist/2020.js'
 import { isObject, type JsonObject } from '../../protocol/json.js'
-import { mapSubschemas } from './subschemas.js'
+import { mapSubschemas, pointerStep } from './subschemas.js'
 
 /**
  * Ajv's own `uniqueItems` compares each object with every other, so a client could block the
@@ -89,5 +89,5 @@ export function validatorsOf (root: JsonObject, isShortLived = false): Validator
 
 /** https://www.rfc-editor.org/rfc/rfc6901#section-6 */
 function escapeKey (key: string): string {
-  return encodeURIComponent(key.replaceAll('~', '~0').replaceAll('/', '~1'))
+  return encodeURIComponent(pointerStep(key))
 }

@@ -4,6 +4,7 @@
 import type { ErrorObject } from 'ajv'
 import { clip, isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import type { Validators } from './ajv.js'
+import { pointerStep } from './subschemas.js'
 import { allowsTypeOf, branchesOf, literalsOf, literalsOfProperty, tagsOf } from './unions.js'
 
 const MAX_PROBLEMS = 5
@@ -40,7 +41,7 @@ export class Description {
       if (!Object.hasOwn(value, name)) yield this.#missing(this.root, name, path)
     }
     for (const [name, schema] of Object.entries(objectOrEmpty(properties))) {
-      const key = name.replaceAll('~', '~0').replaceAll('/', '~1')
+      const key = pointerStep(name)
       if (key === done || !Object.hasOwn(value, name)) continue
       yield * this.#check(schema as JsonObject, value[name], `${path}/${key}`)
     }

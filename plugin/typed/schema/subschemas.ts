@@ -36,6 +36,11 @@ export function mapValues (
   return Object.fromEntries(entries.map(([key, value]) => [key, replace(value, key)]))
 }
 
+/** A key as one step of a JSON Pointer: https://www.rfc-editor.org/rfc/rfc6901#section-3 */
+export function pointerStep (key: string): string {
+  return key.replaceAll('~', '~0').replaceAll('/', '~1')
+}
+
 /** `true` and `false` are schemas too. This gives the objects that mean the same. */
 export function asSchemaObject (schema: unknown): unknown {
   if (typeof schema !== 'boolean') return schema
