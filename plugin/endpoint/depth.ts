@@ -30,7 +30,7 @@ export function nestsDeeper (text: string, limit: number): boolean {
 
 /**
  * Gives the same answer as `nestsDeeper`, and mostly without its scan. The text can be deeper than
- * the value, where a repeated key has replaced a part, but only by the brackets that the value lacks.
+ * the value, where a repeated key has replaced a part, but only by the brackets of that part.
  */
 export function parsedNestsDeeper (text: string, shape: Shape, limit: number): boolean {
   const harmless = shape.containers + limit - shape.depth

@@ -5,7 +5,7 @@ import mcpEra from 'fastify-mcp-era'
 import { fastifyRequest, sdkServer } from 'fastify-mcp-era/sdk'
 import { JsonRpcError, typedServer } from 'fastify-mcp-era/typed'
 import { loggingApp } from './endpoint.js'
-import { listen, send } from './http.js'
+import { listen, send, until } from './http.js'
 import { CAPABILITIES, initialize, LATEST_HANDSHAKE, notification, text, VERSION } from './messages.js'
 
 const NUMBERS = { type: 'object', properties: { a: { type: 'number' }, b: { type: 'number' } }, required: ['a', 'b'] }
@@ -81,7 +81,10 @@ export const KINDS = {
 
 export async function serveLegs (t, server, { app = loggingApp(), ...options } = {}) {
   await app.register(mcpEra, { ...server.legs, ...options })
-  return { app, url: await listen(t, app) }
+  const url = await listen(t, app)
+  // On a busy machine, the first connection to Redis can outlast the short timeouts of the tests.
+  await until(() => server.stats?.().ready !== false)
+  return { app, url }
 }
 
 /** Shakes hands, and returns the headers for the requests that follow. */
