@@ -14,6 +14,6 @@ const server = sdkServer(createServer, { cluster: redisCluster(client, { prefix:
 
 const app = Fastify({ logger: { level: 'warn' } })
 app.addHook('onSend', async (_request, reply) => { reply.header('x-instance', process.pid) })
-const drainAndClose = drainable(app)
+const drainAndClose = drainable(app, { socket: process.env.SOCKET })
 await app.register(mcpEra, server.legs)
 await listen(app, drainAndClose)

@@ -1,19 +1,18 @@
-import { rm } from 'node:fs/promises'
+import { listenOnSocket } from './drain.js'
 
 /** Starts an example on loopback or on a Unix socket, and returns its endpoint's URL. */
 export async function listen (app, close) {
-  const { SOCKET: path, PORT: port = 3000 } = process.env
-  // A process that was killed leaves its socket behind.
-  if (path) await rm(path, { force: true })
-  await app.listen(path ? { path } : { host: '127.0.0.1', port: Number(port) })
-  return announce(app, close)
+  const { SOCKET: socket, PORT: port = 3000 } = process.env
+  if (socket) await listenOnSocket(app, socket)
+  else await app.listen({ host: '127.0.0.1', port: Number(port) })
+  return announce(app, close, socket && `unix:${socket}:`)
 }
 
 /** Also makes a signal close the app cleanly. */
-export function announce (app, close = () => app.close()) {
-  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, close)
-  const origin = app.listeningOrigin
-  const url = origin.startsWith('http') ? `${origin}/mcp` : `unix:${origin}:/mcp`
+export function announce (app, close = () => app.close(), origin) {
+  let closing
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => (closing ??= close()))
+  const url = `${origin || app.listeningOrigin}/mcp`
   console.log(`Serving MCP at ${url}`)
   return url
 }

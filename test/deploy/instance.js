@@ -23,6 +23,6 @@ const server = sdkServer(() => {
 }, { cluster: redisCluster(new Redis(process.env.REDIS_URL, { lazyConnect: true }), { timeout: 5000 }), shutdownGrace: 8000 })
 
 const app = Fastify()
-const drainAndClose = drainable(app)
+const drainAndClose = drainable(app, { socket: process.env.SOCKET })
 await app.register(mcpEra, server.legs)
 await listen(app, drainAndClose)
