@@ -33,8 +33,9 @@ export function nestsDeeper (text: string, limit: number): boolean {
  * the value, where a repeated key has replaced a part, but only by the brackets of that part.
  */
 export function parsedNestsDeeper (text: string, shape: Shape, limit: number): boolean {
-  const harmless = shape.containers + limit - shape.depth
-  return hasMoreBrackets(text, harmless) && nestsDeeper(text, limit)
+  // A value that is too deep itself leaves fewer than none, so its text is always scanned.
+  const spareLevels = limit - shape.depth
+  return hasMoreBrackets(text, shape.containers + spareLevels) && nestsDeeper(text, limit)
 }
 
 /** Counts the opening ones, those in strings too. */

@@ -35,7 +35,7 @@ export function isRequest (message: unknown): message is RpcRequest {
 }
 
 export function isInitialize (message: unknown): boolean {
-  return objectOrEmpty(message).method === 'initialize' && isRequest(message)
+  return objectOrEmpty(message).method === 'initialize'
 }
 
 /** The tool, prompt or resource that a request is about. */

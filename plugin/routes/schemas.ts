@@ -1,32 +1,23 @@
 // Reads what a route's `schema` option may hold as JSON Schema that stands alone.
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { UnreadableSchema } from '../typed/schema/libraries.js'
 import { normalize } from '../typed/schema/normalize.js'
 import type { SharedSchemas } from '../typed/schema/references.js'
 import { asSchemaObject, mapSubschemas, targetOf } from '../typed/schema/subschemas.js'
 
-/** https://standardschema.dev/json-schema */
-interface StandardSchema {
-  '~standard'?: { jsonSchema?: { input (options: object): object } }
-}
-
-/** The schema of a validation library that cannot give JSON Schema. */
-class UnreadableSchema extends Error {}
-
 export const JSON_TYPE = /^application\/([^;]*\+)?json\s*(;|$)/i
 
 export function readSchema (schema: unknown, what: string, shared: SharedSchemas): JsonObject {
-  const source = asSchemaObject(schema) as StandardSchema
-  const converter = source['~standard']?.jsonSchema
-  if (converter !== undefined) {
-    // The JSON on the wire is a schema's input in both directions, since a response is encoded.
-    const libraryOptions = { unrepresentable: 'any' }
-    return normalize(converter.input({ target: 'draft-2020-12', libraryOptions }), shared)
-  }
-  if (![Object.prototype, null].includes(Object.getPrototypeOf(source))) {
+  const source = asSchemaObject(schema) as object
+  try {
+    const isPlain = [Object.prototype, null].includes(Object.getPrototypeOf(source))
+    if (!isPlain && !('~standard' in source)) throw new UnreadableSchema()
+    return normalize(source, shared)
+  } catch (error) {
+    if (!(error instanceof UnreadableSchema)) throw error
     throw new UnreadableSchema(`its ${what} schema is neither JSON Schema nor Standard JSON ` +
       'Schema, which Zod has from 4.2 on. Describe the arguments in config.mcp.input.')
   }
-  return normalize(source, shared)
 }
 
 /** Gives `undefined` for a schema that only its own library can read. */

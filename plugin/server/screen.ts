@@ -9,6 +9,7 @@ import type { HttpCaller, Serve } from './handler.js'
 /** Serves a request only if its token has the scopes that the engine wants for all its calls. */
 export function screened (engine: Engine, { era }: LegSettings, serve: Serve): Serve {
   return (caller) => {
+    // A running server can gain its first entry with scopes, so this is read each time.
     const { screen } = engine
     if (screen === undefined) return serve(caller)
     const { request, sent, sink, watcher } = caller

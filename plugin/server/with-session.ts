@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { headerValue } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
-import { isInitialize } from '../protocol/messages.js'
+import { isInitialize, isRequest } from '../protocol/messages.js'
 import { acceptsEventStream } from '../response/event-stream.js'
 import { END, interrupted } from '../response/sink.js'
 import type { ResponseWriter } from '../response/writer.js'
@@ -58,7 +58,7 @@ export function serveWithSession (sessions: Sessions): Serve {
 
 function begin (sessions: Sessions, access: SessionAccess, caller: HttpCaller): Promise<void> {
   const { method, body } = caller.sent
-  if (isInitialize(body)) return sessions.begin(access, caller)
+  if (isRequest(body) && isInitialize(body)) return sessions.begin(access, caller)
   const cause = method === 'GET' ? MISSING_ID + OLD_TRANSPORT : MISSING_ID
   throw new Refused(refusal('missing-session', cause))
 }

@@ -74,6 +74,7 @@ export class CallGroup {
   #countDown (): void {
     if (--this.#unfinished > 0) return
     // V8 may have made this array in its old space, where it would keep the request alive.
+    // Setting its length to 0 would cost a call into the runtime.
     while (this.#calls.length > 0) this.#calls.pop()
     this.#onDone?.()
     this.caller.watcher?.release()

@@ -93,7 +93,7 @@ export class Call {
     }
   }
 
-  /** Takes the result as `resultJson` gives it, and the value that it was made from. */
+  /** Takes the JSON of an object, and the value that it was made from. */
   succeed (result: string, value: unknown): void {
     if (this.isAborted) return
     const fields = objectOrEmpty(value)

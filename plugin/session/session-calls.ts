@@ -50,6 +50,7 @@ export class SessionCalls implements MessageTarget {
   }
 
   ended (call: Call): void {
+    // The last one takes its place, since their order does not matter.
     const last = this.#running.pop() as Call
     if (last !== call) this.#running[this.#running.indexOf(call)] = last
     if (this.size === 0 && this.#onIdle) for (const resolve of this.#onIdle.splice(0)) resolve()

@@ -34,6 +34,7 @@ t.test('an id that is missing gets 400, and one that is unknown, ended or anothe
   }
   t.equal((await ping(url, mine)).status, 200)
   t.equal((await send(url, { headers: mine, body: initialize() })).status, 400, 'a session is initialized once')
+  t.equal((await send(url, { headers: mine, body: notification('initialize') })).status, 400)
   t.equal((await send(url, { headers: mine, body: rpc('ping', {}, 0) })).status, 200, 'and that id is free again')
   refused(t, await send(url, { body: initialize() }), 500, -32603, 'Internal error.')
 })

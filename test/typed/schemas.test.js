@@ -1,6 +1,8 @@
 import { Type } from '@sinclair/typebox'
 import t from 'tap'
 import { Type as Type1 } from 'typebox'
+import { z } from 'zod'
+import * as mini from 'zod/mini'
 import mcpEra from 'fastify-mcp-era'
 import { typedServer } from 'fastify-mcp-era/typed'
 import { normalize } from '../../dist/plugin/typed/schema/normalize.js'
@@ -90,10 +92,26 @@ t.test('normalizing keeps names and annotations, and takes no data for a schema'
   t.strictSame(normalize({ items: { $ref: '#/components/a' }, components: { a: number } }).$defs, { a: number })
 })
 
+t.test('a Zod schema is listed and checked as its JSON Schema, also inside another', async (t) => {
+  const tree = z.object({ size: z.number().min(1), get parts () { return z.array(tree).optional() } })
+  const inputs = { whole: z.object({ tree }), inside: object({ tree }), converted: z.toJSONSchema(z.object({ tree })) }
+  const server = typedServer(info)
+  for (const [name, input] of Object.entries(inputs)) server.tool(name, { input }, ok)
+  const { url } = await serveLegs(t, server)
+  t.notMatch((await send(url, modern('tools/list'))).text, /"def"|\$id/)
+  for (const name of Object.keys(inputs)) {
+    const call = async (size) => (await send(url, modern('tools/call', { name, arguments: { tree: { size: 1, parts: [{ size }] } } }))).last.result
+    t.has(await call(1), text('ok'))
+    t.has(await call(0), { isError: true, ...text('Invalid arguments: arguments/tree/parts/0/size must be >= 1') })
+  }
+})
+
 t.test('a schema that cannot be used throws at its definition', async (t) => {
   for (const [input, message] of [
     [object({}, { $schema: 'http://json-schema.org/draft-04/schema#' }), /draft-04.* is not supported. Use 2020-12 or draft-07/],
     [{ $ref: '#' }, /refers to nothing but itself/],
+    [mini.object({}), /neither JSON Schema nor Standard JSON Schema/],
+    [object({ a: { type: 'number', '~standard': {} } }), /neither JSON Schema nor Standard JSON Schema/],
     [{ anyOf: [object({}), { $ref: '#' }] }, /must be "object"/],
     [{ anyOf: [object({}), true] }, /must be "object"/]
   ]) t.throws(() => typedServer(info).tool('a', { input }, ok), { code: 'FST_MCP_INVALID_DEFINITION', message })

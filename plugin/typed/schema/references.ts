@@ -5,6 +5,7 @@
 import { isObject, type JsonObject } from '../../protocol/json.js'
 import { ajv } from './ajv.js'
 import { checkDialect } from './dialect.js'
+import { convertLibrarySchemas } from './libraries.js'
 import { asSchemaObject, mapSubschemas } from './subschemas.js'
 
 /** The schemas that a `$ref` may name besides those around it, by their `$id`. */
@@ -36,7 +37,7 @@ export class References {
 
   /** Returns a copy of the document as plain JSON, whose references can then be resolved. */
   addDocument (document: unknown): JsonObject {
-    const copy = JSON.parse(JSON.stringify(document)) as JsonObject
+    const copy = JSON.parse(JSON.stringify(document, convertLibrarySchemas)) as JsonObject
     checkDialect(copy)
     this.#index(copy, undefined)
     return copy
