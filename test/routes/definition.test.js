@@ -134,8 +134,11 @@ t.test('routes typed with fastify-type-provider-zod', async (t) => {
   t.equal(await text('save', { id: 1, title: 'no' }), '400 Bad Request: body/title Not that one')
   t.strictSame(await data('mini', { a: 'x' }), { a: 'x' })
 
-  const { app } = await withZod((app) => app.post('/mini', tool('mini', { body: mini.object({}) }), echo))
-  await t.rejects(app.ready(), /its body schema is neither JSON Schema nor Standard JSON Schema.*config\.mcp\.input/)
+  class OfAnotherLibrary {}
+  for (const body of [mini.object({}), new OfAnotherLibrary()]) {
+    const { app } = await withZod((app) => app.post('/other', tool('other', { body }), echo))
+    await t.rejects(app.ready(), /its body schema is neither JSON Schema nor Standard JSON Schema.*config\.mcp\.input/)
+  }
 })
 
 t.test('a route that cannot be a tool stops the boot', async (t) => {

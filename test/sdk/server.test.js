@@ -23,9 +23,9 @@ t.test('wrong options stop the boot', async (t) => {
     [[factory, { cluster: {} }], /redisCluster/]
   ]) t.throws(() => sdkServer(...args), { code: 'FST_MCP_INVALID_OPTION', message })
   await t.rejects(serveLegs(t, sdkServer(factory, { sessions: { maxPerOwner: 1 } })), /maxPerOwner" needs "sessions.owner", or "auth"/)
-  const unowned = sdkServer(factory, { authInfo: () => undefined })
-  await t.rejects(serveLegs(t, unowned), /set "sessions.owner"/)
-  await t.resolves(serveLegs(t, unowned, { handshake: undefined }))
+  const unowned = () => sdkServer(factory, { authInfo: () => undefined })
+  await t.rejects(serveLegs(t, unowned()), /set "sessions.owner"/)
+  await t.resolves(serveLegs(t, unowned(), { handshake: undefined }))
 })
 
 t.test('the factory and a tool see the request and its authInfo, and a token can rotate', async (t) => {
