@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyBaseLogger } from 'fastify'
 import type { Redis } from 'ioredis'
 import { withDeadline } from './deadline.js'
@@ -65,10 +64,8 @@ export class RedisLink {
 
   /** Resolves after the first attempt to connect, whatever came of it. */
   async start (): Promise<void> {
-    this.#firstAttempt ??= Promise.race([
-      Promise.allSettled([this.commands.connect(), this.subscriber.connect()]),
-      sleep(this.timeout, undefined, { ref: false })
-    ])
+    this.#firstAttempt ??= Promise.allSettled([this.commands, this.subscriber]
+      .map((connection) => withDeadline(connection.connect(), this.timeout)))
     await this.#firstAttempt
   }
 

@@ -9,10 +9,12 @@ import {
   about, callsOf, callTool, keyOf, startInstances, startProxy, startRedis, subscribe, warnings
 } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
+import { createInstance } from './instance.js'
 
 const redisNeeded = needs('redis-server')
 const MIB = 2 ** 20
 const timeout = 60_000
+const pause = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
 const TEXTS = { json: '{"a":"\\"b\\""}'.repeat(650_000), plain: 'x'.repeat(20e6), pairs: 'a😀'.repeat(300_000), ten: 'x'.repeat(10e6) }
 
 /** A home with tools that send much. `tally` counts what they have sent. */
@@ -184,8 +186,17 @@ t.test('a pause of this process is not taken for a silent Redis', redisNeeded, a
   await until(() => replies.length > 0)
   await new Promise(setImmediate)
   release()
-  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1600)
+  pause(1600)
   t.strictSame([(await answer).status, warnings(a)], [200, []])
+})
+
+t.test('a pause during the boot is not taken for a Redis that is away', redisNeeded, async (t) => {
+  const { app, server } = createInstance((await startRedis(t)).port)
+  t.teardown(() => app.close())
+  // This hook runs just before the endpoint's, so the pause begins while that one is connecting.
+  app.addHook('onReady', async () => { setImmediate(pause, 1100) })
+  await app.ready()
+  t.strictSame([server.stats().ready, warnings({ app })], [true, []])
 })
 
 t.test('streams that fail over together take turns, and a call does not wait for them', redisNeeded, async (t) => {
