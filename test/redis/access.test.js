@@ -15,7 +15,6 @@ import { about, callsOf, startInstances, startRedis, warnings } from '../support
 import { newProbe, sdkFactory, shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
-const timeout = 1000
 const begins = async ({ url }) => (await send(url, { body: initialize() })).status === 200
 const causes = (instance, pattern) => warnings(instance).filter(({ err }) => pattern.test(err?.message))
 const statistic = async ({ client }, name) => Number(new RegExp(`${name}:(\\d+)`).exec(await client.info())[1])
@@ -30,7 +29,7 @@ for (const [password, cause] of [['a-wrong-password', /WRONGPASS/], [undefined, 
   t.test(`${cause.source} is logged once, and passes with no restart`, redisNeeded, async (t) => {
     const redis = await startRedis(t)
     await redis.client.config('SET', 'requirepass', 'another')
-    const [a] = await startInstances(t, redis, 1, { redis: { password } })
+    const [a] = await startInstances(t, redis, 1, { isAway: true, redis: { password } })
     await retries(redis)
     t.strictSame([await begins(a), causes(a, cause).length], [false, 1])
     t.notMatch(JSON.stringify(a.app.lines), 'a-wrong-password')
@@ -50,7 +49,7 @@ t.test('TLS works, and a certificate that is not trusted is logged once', needs(
   const redis = await startRedis(t)
   const port = await freePort()
   await redis.client.config('SET', ...other.settings, 'tls-auth-clients', 'no', 'tls-port', port)
-  const [a, b] = await startInstances(t, { port }, 2, { timeout, redis: { tls: { ca: trusted.ca } } })
+  const [a, b] = await startInstances(t, { port }, 2, { isAway: true, redis: { tls: { ca: trusted.ca } } })
   await until(() => causes(a, /self.signed/).length > 0)
   await redis.client.config('SET', ...trusted.settings)
   await until(() => begins(a))
@@ -63,7 +62,7 @@ t.test('the ACL in the docs is enough, and one with no channels is logged once',
   const rules = /^user mcp (.+)$/m.exec(page)[1].split(' ')
   const redis = await startRedis(t)
   await redis.client.acl('SETUSER', 'mcp', ...rules, 'resetchannels')
-  const [a, b] = await startInstances(t, redis, 2, { timeout, redis: { username: 'mcp', password: 'secret', db: 2 } })
+  const [a, b] = await startInstances(t, redis, 2, { isAway: true, redis: { username: 'mcp', password: 'secret', db: 2 } })
   await until(async () => /cmdstat_subscribe:.*rejected_calls=([4-9]|\d\d)/.test(await redis.client.info('commandstats')))
   t.strictSame([await begins(a), causes(a, /NOPERM.*channel/).length], [false, 1])
 
@@ -132,8 +131,8 @@ t.test('21 endpoints on one client share two connections, and one log line for a
 t.test('apps on one client close apart', redisNeeded, async (t) => {
   const redis = await startRedis(t)
   const client = new Redis({ host: '127.0.0.1', port: redis.port, lazyConnect: true })
-  const [a, b] = await startInstances(t, redis, 2, { client, timeout })
-  const [other] = await startInstances(t, redis, 1, { client, timeout, prefix: 'other:' })
+  const [a, b] = await startInstances(t, redis, 2, { client })
+  const [other] = await startInstances(t, redis, 1, { client, prefix: 'other:' })
   const [headers, otherHeaders] = [await shakeHands(a.url), await shakeHands(other.url)]
   t.equal((await about(b.url, headers)).home, a.name)
   await a.app.close()

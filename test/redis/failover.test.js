@@ -8,7 +8,6 @@ import { about, keyOf, startInstances, startProxy, startRedis, warnings } from '
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
-const timeout = 1000
 
 async function startPair (t) {
   const [primary, replica] = [await startRedis(t), await startRedis(t)]
@@ -32,7 +31,7 @@ async function expectRecovery (t, redis, [a, b], headers, stream) {
 t.test('the primary becomes a replica, and its address goes to another server', redisNeeded, async (t) => {
   const { primary, replica } = await startPair(t)
   const address = await startProxy(t, primary.port)
-  const [a, b] = await startInstances(t, address, 2, { timeout })
+  const [a, b] = await startInstances(t, address, 2)
   await replica.client.replicaof('NO', 'ONE')
   // The new primary has never heard of this session.
   const headers = await shakeHands(a.url)
@@ -48,7 +47,7 @@ t.test('the primary becomes a replica, and its address goes to another server', 
 t.test('the two connections end up on different servers', redisNeeded, async (t) => {
   const [first, second] = [await startRedis(t), await startRedis(t)]
   const address = await startProxy(t, first.port)
-  const [a, b] = await startInstances(t, address, 2, { timeout })
+  const [a, b] = await startInstances(t, address, 2)
   const headers = await shakeHands(a.url)
   const stream = await open(b.url, { method: 'GET', headers })
   address.target = second.port
@@ -62,7 +61,7 @@ t.test('Sentinel comes up late, and then names a new primary', redisNeeded, asyn
   const port = await freePort()
   const settings = [`port ${port}`, 'bind 127.0.0.1', `sentinel monitor main 127.0.0.1 ${primary.port} 1`]
   const file = join(t.testdir({ 'sentinel.conf': settings.join('\n') }), 'sentinel.conf')
-  const [a, b] = await startInstances(t, {}, 2, { timeout, redis: { sentinels: [{ host: '127.0.0.1', port }], name: 'main', sentinelRetryStrategy: null } })
+  const [a, b] = await startInstances(t, {}, 2, { isAway: true, redis: { sentinels: [{ host: '127.0.0.1', port }], name: 'main', sentinelRetryStrategy: null } })
   await launch(t, REDIS_SERVER, [file, '--sentinel'], /\+slave/)
   const sentinel = new Redis({ host: '127.0.0.1', port }).on('error', () => {})
   t.teardown(() => sentinel.disconnect())

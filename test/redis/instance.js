@@ -8,7 +8,7 @@ import { loggingApp } from '../support/endpoint.js'
 import { text } from '../support/messages.js'
 import { newProbe, sdkFactory } from '../support/servers.js'
 
-export function createInstance (port, { timeout = 300, client, prefix, redis, sessions, extend, shutdownGrace, path, tenant } = {}) {
+export function createInstance (port, { timeout, client, prefix, redis, sessions, extend, shutdownGrace, path, tenant } = {}) {
   const name = randomUUID()
   const probe = newProbe()
   const server = sdkServer(sdkFactory(probe, (mcp, context) => {
@@ -47,5 +47,5 @@ export function createInstance (port, { timeout = 300, client, prefix, redis, se
 
 if (process.env.REDIS_PORT) {
   const { listen } = await import('../../examples/listen.js')
-  await listen(createInstance(Number(process.env.REDIS_PORT), { timeout: 500 }).app)
+  await listen(createInstance(Number(process.env.REDIS_PORT)).app)
 }

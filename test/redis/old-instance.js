@@ -12,6 +12,6 @@ async function run (_args, _extra, server) {
   return new Promise(() => console.log('running'))
 }
 
-const cluster = redisCluster(new Redis({ host: '127.0.0.1', port: Number(process.env.REDIS_PORT), lazyConnect: true }), { timeout: 500 })
+const cluster = redisCluster(new Redis({ host: '127.0.0.1', port: Number(process.env.REDIS_PORT), lazyConnect: true }))
 const server = sdkServer(oldFactory({ run }), { shared: process.env.SHARED || false, cluster, sessions: { owner: ({ headers }) => headers['x-user'] } })
 await listen(Fastify().register(mcpEra, server.legs))

@@ -18,7 +18,7 @@ const OUTAGES = {
 for (const [name, [begin, end]] of Object.entries(OUTAGES)) {
   t.test(`Redis ${name}`, redisNeeded, async (t) => {
     const redis = await startRedis(t)
-    const [a, b] = await startInstances(t, redis, 2)
+    const [a, b] = await startInstances(t, redis, 2, { timeout: 500 })
     const headers = await shakeHands(a.url)
     const stream = await open(b.url, { method: 'GET', headers })
     const relayed = await open(b.url, { headers, body: callTool('wait', 1) })
@@ -50,7 +50,7 @@ for (const [name, [begin, end]] of Object.entries(OUTAGES)) {
 t.test('an instance boots, and closes, while Redis is down', redisNeeded, async (t) => {
   const redis = await startRedis(t)
   await redis.stop()
-  const [a, b] = await startInstances(t, redis, 2)
+  const [a, b] = await startInstances(t, redis, 2, { isAway: true })
   t.equal((await send(a.url, modern('tools/list'))).status, 200)
   t.equal((await send(a.url, { body: initialize() })).status, 503)
   await b.app.close()

@@ -16,7 +16,7 @@ const redisNeeded = needs('redis-server')
 
 async function startInstance (t, { port }, shared, options) {
   const probe = {}
-  const cluster = redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }), { timeout: 500 })
+  const cluster = redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }))
   const server = sdkServer(oldFactory(probe), { shared, cluster, sessions: { owner: ({ headers }) => headers['x-user'] }, ...options })
   const { url, app } = await serveLegs(t, server)
   const request = (method, params, user = 'one') => modern(method, params, { capabilities: CAN_ASK, headers: { 'x-user': user } })

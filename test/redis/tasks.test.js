@@ -17,11 +17,11 @@ const digest = (value) => createHash('sha256').update(value).digest('base64url')
 const isReady = ({ server }) => server.stats().ready
 
 /** `a` reaches Redis through a proxy that the test can cut. */
-async function start (t, { kind = 'typed', timeout = 300, ...options } = {}) {
+async function start (t, { kind = 'typed', timeout, ...options } = {}) {
   const redis = await startRedis(t)
   const proxy = await startProxy(t, redis.port)
-  const [a, b] = await Promise.all([proxy, redis].map((way) => serveTasks(t, kind, { ...options, cluster: clusterAt(way, timeout) })))
-  return { redis, proxy, a, b }
+  const serveOn = (way) => serveTasks(t, kind, { ...options, cluster: clusterAt(way, timeout) })
+  return { redis, proxy, a: await serveOn(proxy), b: await serveOn(redis) }
 }
 
 t.test('the record is as the docs say, and a read is one command', redisNeeded, async (t) => {

@@ -16,7 +16,7 @@ const redisNeeded = needs('redis-server')
 const secret = new Error('secret')
 
 async function startInstance (t, { port }, name, options) {
-  const cluster = redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }), { timeout: 500 })
+  const cluster = redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }))
   const probe = { waiting: 0, aborted: 0, events: new EventTarget() }
   const server = typedServer({ name: 'test', version: '1' }, { sessions: {}, cluster, ...options })
     .tool('about', {}, async (_args, { request, revision, clientCapabilities, sendLog }) => {

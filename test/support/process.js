@@ -1,4 +1,5 @@
 import { spawn, spawnSync } from 'node:child_process'
+import { randomInt } from 'node:crypto'
 import { once } from 'node:events'
 import net from 'node:net'
 import { until } from './http.js'
@@ -16,12 +17,13 @@ export function needs (...programs) {
   return missing ? { skip: `${missing} is not installed` } : {}
 }
 
+/** Below the range from which the system hands out ports, so that no other socket takes it before its server does. */
 export async function freePort () {
-  const server = net.createServer().listen(0, '127.0.0.1')
-  await once(server, 'listening')
-  const { port } = server.address()
+  const port = randomInt(10_000, 32_000)
+  const server = net.createServer().listen(port, '127.0.0.1')
+  const isFree = await once(server, 'listening').then(() => true, () => false)
   await once(server.close(), 'close')
-  return port
+  return isFree ? port : freePort()
 }
 
 /** Starts a program that the test's end stops, and waits until its output matches `ready`. */

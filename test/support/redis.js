@@ -51,11 +51,16 @@ export async function startProxy (t, target) {
   return Object.assign(proxy, { port: server.address().port, cut, hold, stall })
 }
 
-export function startInstances (t, { port }, count, options) {
-  return Promise.all(Array.from({ length: count }, async () => {
+/** Resolves once all of them serve sessions, unless the test says that Redis `isAway`. */
+export async function startInstances (t, { port }, count, { isAway, ...options } = {}) {
+  const instances = []
+  // One at a time, because a boot blocks the process, and would use up the timeout of another one's first connection.
+  while (instances.length < count) {
     const instance = createInstance(port, options)
-    return { ...instance, url: await listen(t, instance.app) }
-  }))
+    instances.push({ ...instance, url: await listen(t, instance.app) })
+    if (!isAway) await until(() => instance.server.stats().ready)
+  }
+  return instances
 }
 
 export const warnings = ({ app }) => app.lines.filter(({ level }) => level >= 40)

@@ -53,7 +53,7 @@ export const NAMED = {
   tenant: ({ headers }) => headers['x-tenant'] ?? 'acme'
 }
 
-export const clusterAt = ({ port }, timeout = 300) => redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }), { timeout })
+export const clusterAt = ({ port }, timeout) => redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }), { timeout })
 
 export function taskClient (url, { headers, capabilities = CAPABLE, agent = false } = {}) {
   function request (method, params = {}) {
