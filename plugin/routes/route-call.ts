@@ -3,6 +3,7 @@ import type { IncomingMessage } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
 import type { JsonObject } from '../protocol/json.js'
 import type { HandlerContext } from '../typed/context.js'
+import { shareCookieSession } from './cookie-session.js'
 import {
   LocalRequest, LocalResponse, type RequestData, type ResponseReader
 } from './local-http.js'
@@ -95,6 +96,7 @@ export class RouteCall implements ResponseReader {
   admit (request: FastifyRequest, reply: FastifyReply): boolean {
     if (this.hasArrived && !this.#response.destroyed) {
       Object.assign(request.query as object, this.request.exactQuery)
+      shareCookieSession(request, this.context.request)
       return (this.#isAdmitted = true)
     }
     reply.hijack().raw.destroy(this.#misrouted())

@@ -1,0 +1,78 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+import cookie from '@fastify/cookie'
+import session from '@fastify/session'
+import t from 'tap'
+import { listen, send } from '../support/http.js'
+import { handshake, initialize, modern } from '../support/messages.js'
+import { routesApp, tool } from '../support/routes.js'
+
+/** Answers in a later turn of the event loop, as a store on a server does. */
+class SlowStore extends session.MemoryStore {
+  get (...args) { setTimeout(() => super.get(...args), 5) }
+}
+
+function declare (app) {
+  app.post('/login', async (request) => (request.session.user = 'reader'))
+  app.get('/me', async (request) => request.session.user ?? 'nobody')
+  app.post('/count', tool('count'), async (request) => String(request.session.count = (request.session.count ?? 0) + 1))
+  app.post('/logout', tool('logout'), async (request) => {
+    await request.session.destroy()
+    // With this, the MCP response begins while the route is still running.
+    await request.mcpCall.progress(1)
+    await sleep(5)
+    return 'bye'
+  })
+}
+
+/** `call` gives the response to a tool's call, and `me` asks over HTTP whom the cookie stands for. */
+async function signedIn (t, { era = 'modern', store, onResponse, forwardHeaders = ['cookie'] }) {
+  const { app } = await routesApp(t, declare, {
+    forwardHeaders,
+    typed: { sessions: {} },
+    async before (app) {
+      await app.register(cookie).register(session, { secret: 's'.repeat(32), cookie: { secure: false }, store })
+      if (onResponse) app.addHook('onResponse', async (request) => request.url === '/mcp' && onResponse(request))
+    }
+  })
+  const url = await listen(t, app)
+  const [{ name, value }] = (await app.inject({ method: 'POST', url: '/login' })).cookies
+  const headers = { cookie: `${name}=${encodeURIComponent(value)}` }
+  if (era === 'handshake') headers['mcp-session-id'] = (await send(url, { headers, body: initialize() })).headers['mcp-session-id']
+  return {
+    call: (name) => send(url, { modern, handshake }[era]('tools/call', { name, _meta: { progressToken: 1 } }, { headers })),
+    me: async () => (await app.inject({ url: '/me', headers })).body
+  }
+}
+
+const textOf = ({ last }) => last.result.content[0].text
+
+for (const era of ['modern', 'handshake']) {
+  for (const Store of [session.MemoryStore, SlowStore]) {
+    t.test(`${era}, ${Store.name}: what a route does to a cookie session stands`, async (t) => {
+      const { call, me } = await signedIn(t, { era, store: new Store() })
+      for (const count of ['1', '2', '3']) {
+        const response = await call('count')
+        t.equal(textOf(response), count)
+        t.match(String(response.headers['set-cookie']), /^sessionId=/, 'the cookie still rolls')
+      }
+      t.equal(await me(), 'reader')
+      t.equal(textOf(await call('logout')), 'bye')
+      t.equal(await me(), 'nobody')
+    })
+  }
+}
+
+t.test('the MCP request\'s later hooks can use the session, and keep their own if the cookie is not forwarded', async (t) => {
+  for (const [forwardHeaders, count] of [[['cookie'], 1], [[], undefined]]) {
+    let onResponse
+    const seen = new Promise((resolve) => {
+      onResponse = (request) => {
+        const { user, count } = request.session
+        request.session = null
+        resolve([user, count, request.session])
+      }
+    })
+    await (await signedIn(t, { forwardHeaders, onResponse })).call('count')
+    t.strictSame(await seen, ['reader', count, null])
+  }
+})
