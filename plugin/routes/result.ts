@@ -9,7 +9,7 @@ import type { CompiledSchema } from '../typed/schema/compile.js'
 import type { RouteResponse } from './route-call.js'
 import { JSON_TYPE } from './schemas.js'
 
-const TEXT_TYPE = /^$|^text\/|[/+](xml|yaml|json|x-ndjson|javascript)$/
+const TEXT_TYPE = /^$|^text\/|[/+](x-)?(xml|yaml|toml|json|ndjson|javascript)$/
 const MAX_ERROR_LENGTH = 2000
 
 /** Throws for a 5xx, so that the server logs it and masks it as it does any handler's error. */

@@ -23,6 +23,7 @@ t.test('each kind of response', async (t) => {
     [() => '{"a":1}', textResult('{"a":1}')],
     [(reply) => reply.type('application/json').send('{'), textResult('{')],
     [(reply) => reply.type('image/svg+xml').send('<svg/>'), textResult('<svg/>')],
+    ...['yaml', 'x-yaml', 'toml', 'x-ndjson', 'x-javascript'].map((type) => [(reply) => reply.type(`application/${type}`).send('1'), textResult('1')]),
     [() => Readable.from(['a', 'b']), textResult('ab')],
     [(reply) => reply.type('image/png').send(BYTES), { content: [{ type: 'image', data, mimeType: 'image/png' }] }],
     [(reply) => reply.type('audio/wav').send(BYTES), { content: [{ type: 'audio', data, mimeType: 'audio/wav' }] }],
