@@ -1,5 +1,6 @@
 // A request and a response with no connection, for `app.routing`. With `app.inject`, a call misses
 // its speed target, and there is no public way to mark its request.
+// Express middleware replaces the prototypes of both, so all that they change is an own property.
 import { EventEmitter } from 'node:events'
 import { type IncomingMessage, ServerResponse } from 'node:http'
 import type { Socket } from 'node:net'
@@ -11,6 +12,9 @@ class LocalSocket extends EventEmitter {
   readonly remoteAddress: string | undefined
   readonly remotePort: number | undefined
   readonly encrypted: boolean | undefined
+  readable = true
+  writable = true
+  destroyed = false
 
   constructor (caller: Socket & { encrypted?: boolean }) {
     super()
@@ -22,6 +26,12 @@ class LocalSocket extends EventEmitter {
   setTimeout (): this { return this }
   setNoDelay (): this { return this }
   setKeepAlive (): this { return this }
+
+  close (): void {
+    this.readable = this.writable = false
+    this.destroyed = true
+    this.emit('close')
+  }
 }
 
 export interface RequestData {
@@ -39,51 +49,51 @@ export class LocalRequest extends Readable {
   readonly method: string
   readonly url: string
   readonly headers: Headers
+  readonly rawHeaders: string[] = []
   readonly socket: LocalSocket
   aborted = false
 
   constructor ({ method, url, headers, payload }: RequestData, caller: Socket) {
     // Routes take `close` to mean that their client has left, so the body's end must not emit it.
-    super({ autoDestroy: false })
+    super({ autoDestroy: false, destroy: (error, done) => done(error) })
     this.method = method
     this.url = url
     this.headers = headers
+    for (const name in headers) this.rawHeaders.push(name, String(headers[name]))
     this.socket = new LocalSocket(caller)
     if (payload !== undefined) this.push(payload)
     this.push(null)
   }
-
-  get rawHeaders (): string[] {
-    return Object.entries(this.headers).flatMap(([name, value]) => [name, String(value)])
-  }
 }
 
 export interface ResponseReader {
-  onData (chunk: Uint8Array): void
+  onData (chunk: Uint8Array, isLast: boolean): void
   onEnd (): void
   onDestroy (error: Error | undefined): void
 }
 
 export class LocalResponse extends ServerResponse {
+  readonly #request: LocalRequest
   readonly #reader: ResponseReader
 
   constructor (request: LocalRequest, reader: ResponseReader) {
     super(request as unknown as IncomingMessage)
+    this.#request = request
     this.#reader = reader
     // Node keeps the headers of `writeHead` for `getHeader` only if one was set before.
     this.setHeader('connection', 'close')
   }
 
-  override write (chunk: unknown, encoding?: unknown, callback?: unknown): boolean {
-    const isOpen = this.#take(chunk, encoding)
+  override write = (chunk: unknown, encoding?: unknown, callback?: unknown): boolean => {
+    const isOpen = this.#take(chunk, encoding, false)
     const done = callback ?? encoding
     if (typeof done === 'function') process.nextTick(done)
     return isOpen
   }
 
-  override end (...args: unknown[]): this {
+  override end = (...args: unknown[]): this => {
     const done = args.find((it) => typeof it === 'function')
-    if (!this.#take(args[0] === done ? undefined : args[0], args[1])) return this
+    if (!this.#take(args[0] === done ? undefined : args[0], args[1], true)) return this
     this.finished = true
     process.nextTick(() => {
       this.#reader.onEnd()
@@ -94,7 +104,8 @@ export class LocalResponse extends ServerResponse {
     return this
   }
 
-  override destroy (error?: Error): this {
+  /** Before the end, it looks to the route as if its client had disconnected. */
+  override destroy = (error?: Error): this => {
     if (this.destroyed) return this
     this.destroyed = true
     if (!this.finished) {
@@ -102,20 +113,26 @@ export class LocalResponse extends ServerResponse {
       this.on('pipe', (source: Readable) => source.destroy())
       this.#reader.onDestroy(error)
     }
-    process.nextTick(() => this.emit('close'))
+    this.#request.aborted = !this.finished
+    this.#request.destroy()
+    process.nextTick(() => {
+      this.#request.socket.close()
+      this.emit('close')
+    })
     return this
   }
 
   /** Returns whether the response is still open. */
-  #take (chunk: unknown, encoding: unknown): boolean {
+  #take (chunk: unknown, encoding: unknown, isLast: boolean): boolean {
     if (this.finished || this.destroyed) return false
-    if (!this.headersSent) this.writeHead(this.statusCode)
+    // @fastify/express gives the response a `headersSent` of its own, which stays false.
+    if (!Reflect.get(ServerResponse.prototype, 'headersSent', this)) this.writeHead(this.statusCode)
     if (typeof chunk === 'string') {
       const name = typeof encoding === 'string' ? encoding as BufferEncoding : undefined
-      this.#reader.onData(Buffer.from(chunk, name))
+      this.#reader.onData(Buffer.from(chunk, name), isLast)
     } else if (chunk instanceof Uint8Array) {
       // A writer may use its buffer again.
-      this.#reader.onData(Buffer.from(chunk))
+      this.#reader.onData(Buffer.from(chunk), isLast)
     } else if (chunk !== undefined && chunk !== null) {
       this.destroy(new TypeError('A route can write only strings and bytes.'))
     }

@@ -103,14 +103,16 @@ export class RouteCall implements ResponseReader {
     return false
   }
 
-  onData (chunk: Uint8Array): void {
+  onData (chunk: Uint8Array, isLast: boolean): void {
     this.#size += chunk.length
     if (this.#size <= this.maxBytes) {
       this.#chunks.push(chunk)
       return
     }
     const problem = `The route has run, but its answer is over the limit of ${this.maxBytes} bytes.`
-    this.#response.destroy(new CallRefused(problem))
+    // A route that has sent all it has still gets its `onResponse` hooks.
+    if (isLast) this.#reject(new CallRefused(problem))
+    else this.#response.destroy(new CallRefused(problem))
   }
 
   onEnd (): void {
@@ -129,11 +131,8 @@ export class RouteCall implements ResponseReader {
     })
   }
 
-  /** Ends the call at once. To the route, it looks as if its client had disconnected. */
   onDestroy (error = new Error('The route closed its response before the end.')): void {
     this.#reject(error)
-    this.#raw.aborted = true
-    this.#raw.destroy()
   }
 
   #misrouted (): CallRefused {
