@@ -16,7 +16,8 @@ export function checkInputRequired (result: JsonObject, context: HandlerContext)
   }
   if (clientCapabilities === undefined) {
     throw new JsonRpcError(INVALID_REQUEST, 'This request needs more input, which this server ' +
-      'can ask for only in protocol revision 2026-07-28 and later.')
+      'can ask for only in protocol revision 2026-07-28 and later. To ask older clients, it ' +
+      'needs the "sessions" option.')
   }
   const missing = missingCapability(requests, clientCapabilities)
   if (missing !== undefined) throw missing

@@ -135,7 +135,7 @@ t.test('input_required', async (t) => {
   const ask = await serve(t, KINDS.typed(newProbe()).tool('asks', {}, asks).method('other', {}, asks))
   const prepare = (client) => client.setRequestHandler('elicitation/create', () => ({ action: 'accept', content: { name: 'typed' } }))
   t.equal(await callText(await connect(t, AUTO, ask.url, { capabilities: { elicitation: {} }, prepare }), 'ask'), 'typed')
-  refused(t, await ask(handshake('tools/call', { name: 'ask' })), 200, -32600, /only in protocol revision 2026-07-28/)
+  refused(t, await ask(handshake('tools/call', { name: 'ask' })), 200, -32600, /only in protocol revision 2026-07-28.*"sessions" option/)
   const url = { method: 'elicitation/create', params: { mode: 'url' } }
   for (const [request, capabilities, required] of [
     [QUESTION, {}, { elicitation: {} }],
