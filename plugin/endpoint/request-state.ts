@@ -9,6 +9,8 @@ export interface ProtectedResource {
   readonly metadataUrl: string
   /** The `WWW-Authenticate` value of a 403 for an operation that needs `scopes`. */
   challenge (scopes: readonly string[]): string
+  /** Adds the scopes that every request needs to such a value that an SDK server has made. */
+  completeChallenge (challenge: string): string
 }
 
 /** What the endpoint knows of a request so far. The `mcp` fields back the request's decorators. */

@@ -8,6 +8,7 @@ export const WELL_KNOWN_PATH = '/.well-known/oauth-protected-resource'
 
 const RESOURCE_URL = /^https?:\/\/[\w.:[\]-]+(?:\/[^?#\\\s\p{Cc}]*)?$/iu
 const DOT_SEGMENT = /\/(?:\.|%2e){1,2}(?:\/|$)/i
+const SCOPE_PARAMETER = /(?<= scope=")[^"]+/
 
 /**
  * A resource may be built from the client's Host and path, so this is stricter than `URL`. That
@@ -59,6 +60,11 @@ export class Resource implements ProtectedResource {
    */
   challenge (scopes: readonly string[]): string {
     return this.#bearer('insufficient_scope', [...new Set([...this.#scopes, ...scopes])])
+  }
+
+  completeChallenge (challenge: string): string {
+    return challenge.replace(SCOPE_PARAMETER, (named) =>
+      [...new Set([...this.#scopes, ...named.split(' ')])].join(' '))
   }
 
   /**

@@ -11,6 +11,7 @@ import { sendLargeJson } from './large-json.js'
 import {
   END, interrupted, type MessageFrame, type OpenFrame, type ResponseFrame, type ResponseSink
 } from './sink.js'
+import { sendWhole } from './whole.js'
 
 /** A body up to this size fits the socket's own buffer, so it costs nothing if it is never read. */
 const SMALL_BODY = 64 * 1024
@@ -76,8 +77,7 @@ export class ResponseWriter implements ResponseSink {
         // A stream has sent its status and headers already, so it can only end.
         if (this.#stream !== undefined) return this.put(END)
         this.#leave('complete')
-        this.reply.code(frame.status).headers(frame.headers).send(frame.text || undefined)
-        return
+        return sendWhole(this.reply, frame)
       case 'end':
         if (this.pending.length === 0) return this.#finish()
         return this.put({ type: 'refusal', refusal: UNANSWERED })

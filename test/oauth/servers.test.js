@@ -38,7 +38,7 @@ t.test('maxPerOwner counts the sessions of a subject', async (t) => {
 })
 
 for (const [era, request] of Object.entries({ modern, handshake })) {
-  t.test(`${era}: a tool gets authInfo, and requireScopes gives its challenge`, async (t) => {
+  t.test(`${era}: a tool gets authInfo, and requireScopes gives a challenge with the endpoint's scopes too`, async (t) => {
     const { app, url } = await start(t)
     const session = era === 'handshake' ? await shakeHands(url, { headers: await as() }) : {}
     const call = (name, token) => send(url, request('tools/call', { name }, { headers: { ...session, ...bearer(token) } }))
@@ -47,7 +47,7 @@ for (const [era, request] of Object.entries({ modern, handshake })) {
     t.has(JSON.parse((await call('whoami', token)).last.result.content[0].text), { token, clientId: 'app', scopes: ['mcp'], expiresAt: exp })
     const { status, headers } = await call('write', token)
     t.equal(status, 403)
-    for (const part of ['error="insufficient_scope"', 'scope="write"', `resource_metadata="https://api.example${METADATA}/mcp"`]) {
+    for (const part of ['error="insufficient_scope"', 'scope="mcp write"', `resource_metadata="https://api.example${METADATA}/mcp"`]) {
       t.match(headers['www-authenticate'], part)
     }
     t.equal((await call('write', await issuer.sign({ scope: 'mcp write' }))).last.result.content[0].text, 'written')
