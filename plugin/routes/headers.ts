@@ -20,6 +20,7 @@ export function headersFrom (caller: FastifyRequest, names: readonly string[]): 
   const { headers: given } = caller
   const headers: Headers = {
     accept: 'application/json, */*;q=0.8',
+    'accept-encoding': 'identity',
     // HTTP/2 has this in place of `host`.
     host: given[':authority'] ?? 'localhost'
   }

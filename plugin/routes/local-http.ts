@@ -1,38 +1,11 @@
 // A request and a response with no connection, for `app.routing`. With `app.inject`, a call misses
 // its speed target, and there is no public way to mark its request.
 // Express middleware replaces the prototypes of both, so all that they change is an own property.
-import { EventEmitter } from 'node:events'
 import { type IncomingMessage, ServerResponse } from 'node:http'
 import type { Socket } from 'node:net'
 import { Readable } from 'node:stream'
 import type { Headers } from './headers.js'
-
-/** It has the caller's address. Settings do nothing, since the connection is not the route's. */
-class LocalSocket extends EventEmitter {
-  readonly remoteAddress: string | undefined
-  readonly remotePort: number | undefined
-  readonly encrypted: boolean | undefined
-  readable = true
-  writable = true
-  destroyed = false
-
-  constructor (caller: Socket & { encrypted?: boolean }) {
-    super()
-    this.remoteAddress = caller.remoteAddress
-    this.remotePort = caller.remotePort
-    this.encrypted = caller.encrypted
-  }
-
-  setTimeout (): this { return this }
-  setNoDelay (): this { return this }
-  setKeepAlive (): this { return this }
-
-  close (): void {
-    this.readable = this.writable = false
-    this.destroyed = true
-    this.emit('close')
-  }
-}
+import { LocalSocket } from './local-socket.js'
 
 export interface RequestData {
   method: string
@@ -51,18 +24,27 @@ export class LocalRequest extends Readable {
   readonly headers: Headers
   readonly rawHeaders: string[] = []
   readonly socket: LocalSocket
+  readonly connection: LocalSocket
   aborted = false
 
   constructor ({ method, url, headers, payload }: RequestData, caller: Socket) {
     // Routes take `close` to mean that their client has left, so the body's end must not emit it.
-    super({ autoDestroy: false, destroy: (error, done) => done(error) })
+    super({ autoDestroy: false })
     this.method = method
     this.url = url
     this.headers = headers
     for (const name in headers) this.rawHeaders.push(name, String(headers[name]))
-    this.socket = new LocalSocket(caller)
+    this.socket = this.connection = new LocalSocket(caller)
     if (payload !== undefined) this.push(payload)
     this.push(null)
+  }
+
+  readonly setTimeout = (): this => this
+
+  /** As in Node, a request that has been read to its end leaves its response alone. */
+  override _destroy = (error: Error | null, done: () => void): void => {
+    if (error !== null || !this.readableEnded) this.socket.destroy(error ?? undefined)
+    done()
   }
 }
 
@@ -73,21 +55,27 @@ export interface ResponseReader {
 }
 
 export class LocalResponse extends ServerResponse {
-  readonly #request: LocalRequest
   readonly #reader: ResponseReader
 
   constructor (request: LocalRequest, reader: ResponseReader) {
     super(request as unknown as IncomingMessage)
-    this.#request = request
     this.#reader = reader
+    request.socket.onDestroy = (error) => this.#close(request, error)
+    this.assignSocket(request.socket as unknown as Socket)
     // Node keeps the headers of `writeHead` for `getHeader` only if one was set before.
     this.setHeader('connection', 'close')
   }
 
   override write = (chunk: unknown, encoding?: unknown, callback?: unknown): boolean => {
+    const wasOpen = !this.destroyed
     const isOpen = this.#take(chunk, encoding, false)
+    // A writer that waits for room wakes up to see that its own write has closed the response.
+    if (wasOpen && this.destroyed) setImmediate(() => this.emit('drain'))
     const done = callback ?? encoding
-    if (typeof done === 'function') process.nextTick(done)
+    // A loop that awaits nothing else must not keep the event loop to itself.
+    if (typeof done === 'function') {
+      setImmediate(() => done(isOpen ? null : new Error('The response is closed.')))
+    }
     return isOpen
   }
 
@@ -105,21 +93,14 @@ export class LocalResponse extends ServerResponse {
   }
 
   /** Before the end, it looks to the route as if its client had disconnected. */
-  override destroy = (error?: Error): this => {
-    if (this.destroyed) return this
+  #close (request: LocalRequest, error: Error | undefined): void {
     this.destroyed = true
-    if (!this.finished) {
-      // Fastify would wait forever for a destroyed response to close, and keep a late stream open.
-      this.on('pipe', (source: Readable) => source.destroy())
-      this.#reader.onDestroy(error)
-    }
-    this.#request.aborted = !this.finished
-    this.#request.destroy()
-    process.nextTick(() => {
-      this.#request.socket.close()
-      this.emit('close')
-    })
-    return this
+    request.aborted = !this.finished
+    request.destroy()
+    if (this.finished) return
+    // Fastify would wait forever for a destroyed response to close, and keep a late stream open.
+    this.on('pipe', (source: Readable) => source.destroy())
+    this.#reader.onDestroy(error)
   }
 
   /** Returns whether the response is still open. */

@@ -16,6 +16,7 @@ export interface RouteRequest extends RequestData {
 export interface RouteResponse {
   status: number
   type: unknown
+  encoding: unknown
   location: unknown
   body: Buffer
 }
@@ -87,7 +88,6 @@ export class RouteCall implements ResponseReader {
       this.#reject = reject
       // Unlike `signal`, this costs nothing for a call that is not cancelled.
       call.onAbort = (reason) => this.#response.destroy(new CallRefused(reason))
-      this.#raw.on('error', (error) => this.#response.destroy(error))
       app.routing(this.#raw as unknown as IncomingMessage, this.#response)
     })
   }
@@ -109,10 +109,9 @@ export class RouteCall implements ResponseReader {
       this.#chunks.push(chunk)
       return
     }
-    const problem = `The route has run, but its answer is over the limit of ${this.maxBytes} bytes.`
     // A route that has sent all it has still gets its `onResponse` hooks.
-    if (isLast) this.#reject(new CallRefused(problem))
-    else this.#response.destroy(new CallRefused(problem))
+    if (isLast) this.#reject(overLimit(this.maxBytes))
+    else this.#response.destroy(overLimit(this.maxBytes))
   }
 
   onEnd (): void {
@@ -126,6 +125,7 @@ export class RouteCall implements ResponseReader {
     this.#resolve({
       status: response.statusCode,
       type: response.getHeader('content-type'),
+      encoding: response.getHeader('content-encoding'),
       location: response.getHeader('location'),
       body: Buffer.concat(this.#chunks)
     })
@@ -138,6 +138,11 @@ export class RouteCall implements ResponseReader {
   #misrouted (): CallRefused {
     return misrouted(this.route, 'the app sends this request elsewhere')
   }
+}
+
+export function overLimit (maxBytes: number): CallRefused {
+  const problem = `The route has run, but its answer is over the limit of ${maxBytes} bytes.`
+  return new CallRefused(problem)
 }
 
 export function misrouted ({ method, url }: RouteOptions, why: string): CallRefused {

@@ -6,6 +6,7 @@ import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { toolFailure } from '../session/explain-error.js'
 import type { HandlerContext } from '../typed/context.js'
 import type { SharedSchemas } from '../typed/schema/references.js'
+import { decodedBody } from './encoding.js'
 import { carriedHeaders } from './headers.js'
 import { describeInput } from './input.js'
 import { describeOutput } from './output.js'
@@ -53,6 +54,7 @@ export function addRouteTool (route: MarkedRoute, settings: Required<RouteToolsO
       const request = buildRequest(target, args as JsonObject, context.request)
       const call = new RouteCall(options, context as HandlerContext, request, maxResponseBytes)
       const response = await call.run(instance)
+      if (response.encoding) response.body = await decodedBody(response, maxResponseBytes)
       return toResult(response, request.url, output, context.request.log) as ToolResult
     } catch (error) {
       if (error instanceof CallRefused) return toolFailure(error.message) as ToolResult
@@ -80,8 +82,8 @@ function targetOf (
   const schema = objectOrEmpty(options.schema)
   const [method, ...others] = [options.method].flat().filter((it) => it !== 'HEAD')
   if (method === undefined || others.length > 0) {
-    throw new Error('a tool has one method, other than HEAD. Declare a route for each, and mark ' +
-      'those that you want.')
+    throw new Error('a tool has one method, other than HEAD. Declare a route for each and mark ' +
+      'those that you want, or write the tool with server.tool().')
   }
   if (objectOrEmpty(options).websocket === true) {
     throw new Error('it is a WebSocket route. Remove its config.mcp.')
@@ -111,7 +113,9 @@ function targetOf (
 /** No argument can set a header, so a route that needs one more would fail every call. */
 function checkHeaders (schema: unknown, carried: string[], shared: SharedSchemas): void {
   const json = readIfPossible(schema ?? {}, 'headers', shared) ?? {}
-  const sent = [...carried, 'accept', 'accept-version', 'content-type', 'content-length']
+  const sent = [
+    ...carried, 'accept', 'accept-encoding', 'accept-version', 'content-type', 'content-length'
+  ]
   for (const { required = [], properties } of conjuncts(json, json)) {
     for (const name of required as string[]) {
       const hasDefault = 'default' in objectOrEmpty(objectOrEmpty(properties)[name])

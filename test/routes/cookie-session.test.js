@@ -25,15 +25,15 @@ function declare (app) {
 }
 
 /** `call` gives the response to a tool's call, and `me` asks over HTTP whom the cookie stands for. */
-async function signedIn (t, { era = 'modern', store, onResponse, forwardHeaders = ['cookie'] }) {
-  const { app } = await routesApp(t, declare, {
-    forwardHeaders,
-    typed: { sessions: {} },
-    async before (app) {
-      await app.register(cookie).register(session, { secret: 's'.repeat(32), cookie: { secure: false }, store })
-      if (onResponse) app.addHook('onResponse', async (request) => request.url === '/mcp' && onResponse(request))
-    }
-  })
+async function signedIn (t, { era = 'modern', store, isFirst, addHooks, forwardHeaders = ['cookie'] }) {
+  async function addSessions (app) {
+    addHooks?.(app)
+    await app.register(cookie).register(session, { secret: 's'.repeat(32), cookie: { secure: false }, store })
+  }
+  const { app } = await routesApp(t, async (app) => {
+    if (!isFirst) await addSessions(app)
+    declare(app)
+  }, { forwardHeaders, typed: { sessions: {} }, before: isFirst ? addSessions : undefined })
   const url = await listen(t, app)
   const [{ name, value }] = (await app.inject({ method: 'POST', url: '/login' })).cookies
   const headers = { cookie: `${name}=${encodeURIComponent(value)}` }
@@ -47,9 +47,9 @@ async function signedIn (t, { era = 'modern', store, onResponse, forwardHeaders 
 const textOf = ({ last }) => last.result.content[0].text
 
 for (const era of ['modern', 'handshake']) {
-  for (const Store of [session.MemoryStore, SlowStore]) {
-    t.test(`${era}, ${Store.name}: what a route does to a cookie session stands`, async (t) => {
-      const { call, me } = await signedIn(t, { era, store: new Store() })
+  for (const [Store, isFirst] of [[session.MemoryStore, true], [session.MemoryStore, false], [SlowStore, false]]) {
+    t.test(`${era}, ${Store.name} ${isFirst ? 'before' : 'after'} the plugin: what a route does to a cookie session stands`, async (t) => {
+      const { call, me } = await signedIn(t, { era, store: new Store(), isFirst })
       for (const count of ['1', '2', '3']) {
         const response = await call('count')
         t.equal(textOf(response), count)
@@ -62,17 +62,13 @@ for (const era of ['modern', 'handshake']) {
   }
 }
 
-t.test('the MCP request\'s later hooks can use the session, and keep their own if the cookie is not forwarded', async (t) => {
-  for (const [forwardHeaders, count] of [[['cookie'], 1], [[], undefined]]) {
-    let onResponse
-    const seen = new Promise((resolve) => {
-      onResponse = (request) => {
-        const { user, count } = request.session
-        request.session = null
-        resolve([user, count, request.session])
-      }
-    })
-    await (await signedIn(t, { forwardHeaders, onResponse })).call('count')
-    t.strictSame(await seen, ['reader', count, null])
+t.test('the MCP request keeps its own session if the route gets none', async (t) => {
+  for (const [forwardHeaders, isRefused, count] of [[['cookie'], false, 1], [[], false, undefined], [['cookie'], true, undefined]]) {
+    const seen = []
+    const addHooks = (app) => app
+      .addHook('onRequest', async ({ url }, reply) => isRefused && url === '/count' ? reply.code(429).send() : undefined)
+      .addHook('onSend', async ({ url, session }) => { if (url === '/mcp') seen.push(session.user, session.count) })
+    await (await signedIn(t, { forwardHeaders, addHooks })).call('count')
+    t.strictSame(seen, ['reader', count])
   }
 })

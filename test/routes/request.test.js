@@ -119,7 +119,7 @@ t.test('the first hook sees the call and the token, and no outside request has e
   })
   const token = bearer(await issuer.sign({ scope: 'me' }))
   const headers = await data('me', {}, { ...token, cookie: 'a=1', 'user-agent': 'agent' })
-  t.strictSame(headers, { accept: 'application/json, */*;q=0.8', 'user-agent': 'agent', host: 'localhost:80', ...token })
+  t.strictSame(headers, { accept: 'application/json, */*;q=0.8', 'accept-encoding': 'identity', 'user-agent': 'agent', host: 'localhost:80', ...token })
   await send((await listen(t, app)).replace('/mcp', '/me'), { method: 'GET', headers })
   await app.inject({ url: '/me', headers })
   t.strictSame(seen, [['/mcp', null, undefined, null], ['/me', 'modern', 'user-1', null], ['/me', null, undefined, null], ['/me', null, undefined, null]])
