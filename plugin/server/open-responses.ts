@@ -114,8 +114,9 @@ function endStream (writer: ResponseWriter, cause: string): void {
   writer.put({ type: 'refusal', refusal: refusal('stream-ended', cause) })
 }
 
+/** The response of `app.inject` has no `closed`. */
 function isClosed ({ raw, request }: FastifyReply): boolean {
-  return raw.closed || request.raw.socket.destroyed
+  return raw.closed || raw.destroyed || request.raw.socket.destroyed
 }
 
 /** `request.signal` will not do, because it aborts as soon as a POST's body has been read. */

@@ -1,11 +1,15 @@
-// Orders of parts that the legs produce only in a race.
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import Fastify from 'fastify'
 import t from 'tap'
+import mcpEra from 'fastify-mcp-era'
+import { typedServer } from 'fastify-mcp-era/typed'
+import { unreadBudget } from '../../dist/plugin/response/memory.js'
 import { ResponseWriter } from '../../dist/plugin/response/writer.js'
-import { inject } from '../support/endpoint.js'
+import { inject, loggingApp } from '../support/endpoint.js'
 import { messagesIn } from '../support/http.js'
-import { rpc } from '../support/messages.js'
+import { modern, rpc } from '../support/messages.js'
 
+/** For orders of parts that the legs produce only in a race. */
 async function messagesAfter (body, parts) {
   const app = Fastify().post('/mcp', (_request, reply) => {
     const answer = new ResponseWriter(reply)
@@ -22,4 +26,18 @@ t.test('responses that were held for JSON go into a stream that opens later', as
 
 t.test('a whole response ends a stream that is already open', async (t) => {
   t.strictSame(await messagesAfter({}, [{ type: 'message', json: '1' }, { type: 'whole', status: 400, headers: {}, text: '{}' }]), [1])
+})
+
+t.test('a large answer to app.inject, which never sets `closed`, is not kept as unread', async (t) => {
+  const app = loggingApp()
+  t.teardown(() => app.close())
+  const server = typedServer({ name: 'a', version: '1' })
+  server.tool('large', {}, () => 'x'.repeat(100_000))
+  await app.register(mcpEra, server.legs)
+  t.equal((await inject(app, modern('tools/call', { name: 'large' }))).json().result.content[0].text.length, 100_000)
+  await nextTurn()
+  const hog = { rank: Infinity, release () {} }
+  unreadBudget.set(hog, 2 ** 40)
+  unreadBudget.set(hog, 0)
+  t.strictSame(app.lines.filter(({ level }) => level >= 40), [])
 })
