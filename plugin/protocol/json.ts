@@ -21,6 +21,11 @@ export function quote (text: string): string {
   return JSON.stringify(clip(text))
 }
 
+/** Also one of another realm, as Jest makes them. */
+export function isPlainObject (value: object): boolean {
+  return Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) === null
+}
+
 export function isThenable (value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function'
 }

@@ -1,5 +1,5 @@
 // Reads what a route's `schema` option may hold as JSON Schema that stands alone.
-import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isObject, isPlainObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { UnreadableSchema } from '../typed/schema/libraries.js'
 import { normalize } from '../typed/schema/normalize.js'
 import type { SharedSchemas } from '../typed/schema/references.js'
@@ -10,8 +10,7 @@ export const JSON_TYPE = /^application\/([^;]*\+)?json\s*(;|$)/i
 export function readSchema (schema: unknown, what: string, shared: SharedSchemas): JsonObject {
   const source = asSchemaObject(schema) as object
   try {
-    const isPlain = [Object.prototype, null].includes(Object.getPrototypeOf(source))
-    if (!isPlain && !('~standard' in source)) throw new UnreadableSchema()
+    if (!isPlainObject(source) && !('~standard' in source)) throw new UnreadableSchema()
     return normalize(source, shared)
   } catch (error) {
     if (!(error instanceof UnreadableSchema)) throw error

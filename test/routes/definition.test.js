@@ -1,3 +1,4 @@
+import { runInNewContext } from 'node:vm'
 import Fastify from 'fastify'
 import { serializerCompiler, validatorCompiler } from 'fastify-type-provider-zod'
 import t from 'tap'
@@ -185,4 +186,11 @@ t.test('a context can give its routes to a second server', async (t) => {
     inner.get('/inner', marked, ({ mcpCall }) => [mcpCall.era])
   }))
   t.strictSame([await data('get_inner'), names], [['modern'], ['get_inner']])
+})
+
+t.test('a schema from another realm, as under Jest, or with no prototype is plain JSON Schema', async (t) => {
+  const body = runInNewContext('({ type: "object", properties: { a: { type: "string" } } })')
+  const querystring = Object.assign(Object.create(null), object({ b: STRING }))
+  const { tools } = await routesApp(t, (app) => app.post('/a', tool('a', { body, querystring }), echo))
+  t.strictSame((await tools()).a.inputSchema.properties, { b: STRING, a: STRING })
 })

@@ -2,6 +2,8 @@
 // that checks nothing.
 // https://standardschema.dev/json-schema
 
+import { isPlainObject } from '../../protocol/json.js'
+
 interface StandardSchema {
   '~standard': { jsonSchema?: { input (options: object): object } }
 }
@@ -12,8 +14,7 @@ export class UnreadableSchema extends Error {}
 /** The JSON Schema that Zod makes has the same mark, but hidden on a plain object. */
 function isLibrarySchema (value: unknown): value is StandardSchema {
   if (Object(value) !== value || !('~standard' in (value as object))) return false
-  return Object.getPrototypeOf(value) !== Object.prototype ||
-    Object.keys(value as object).includes('~standard')
+  return !isPlainObject(value as object) || Object.keys(value as object).includes('~standard')
 }
 
 /** A replacer for `JSON.stringify`, which has each library write its schemas as JSON Schema. */
