@@ -3,7 +3,7 @@ import type { IncomingMessage } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
 import type { JsonObject } from '../protocol/json.js'
 import type { HandlerContext } from '../typed/context.js'
-import { shareCookieSession } from './cookie-session.js'
+import { shareExpressSession, shareFastifySession } from './cookie-session.js'
 import {
   LocalRequest, LocalResponse, type RequestData, type ResponseReader
 } from './local-http.js'
@@ -96,7 +96,7 @@ export class RouteCall implements ResponseReader {
   admit (request: FastifyRequest, reply: FastifyReply): boolean {
     if (this.hasArrived && !this.#response.destroyed) {
       Object.assign(request.query as object, this.request.exactQuery)
-      shareCookieSession(request, this.context.request)
+      shareFastifySession(request, this.context.request)
       return (this.#isAdmitted = true)
     }
     reply.hijack().raw.destroy(this.#misrouted())
@@ -115,6 +115,7 @@ export class RouteCall implements ResponseReader {
   }
 
   onEnd (): void {
+    shareExpressSession(this.#raw, this.context.request.raw)
     // A hook that was added before the plugin's own has answered for another route.
     if (!this.hasArrived) return this.#reject(this.#misrouted())
     const response = this.#response
@@ -132,6 +133,7 @@ export class RouteCall implements ResponseReader {
   }
 
   onDestroy (error = new Error('The route closed its response before the end.')): void {
+    shareExpressSession(this.#raw, this.context.request.raw)
     this.#reject(error)
   }
 

@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import cookie from '@fastify/cookie'
+import fastifyExpress from '@fastify/express'
 import session from '@fastify/session'
+import expressSession from 'express-session'
 import t from 'tap'
 import { listen, send } from '../support/http.js'
 import { handshake, initialize, modern } from '../support/messages.js'
@@ -71,4 +73,19 @@ t.test('the MCP request keeps its own session if the route gets none', async (t)
     await (await signedIn(t, { forwardHeaders, addHooks })).call('count')
     t.strictSame(seen, ['reader', count])
   }
+})
+
+t.test('with express-session, what a route does to a session stands', async (t) => {
+  const { app } = await routesApp(t, async (app) => {
+    await app.register(fastifyExpress)
+    app.use(expressSession({ secret: 's', resave: true, saveUninitialized: false }))
+    app.get('/count', tool('count'), ({ raw: { session } }) => String(session.count = (session.count ?? 0) + 1))
+    app.post('/logout', tool('logout'), ({ raw }) => new Promise((resolve) => raw.session.destroy(() => resolve('bye'))))
+  }, { forwardHeaders: ['cookie'] })
+  const url = await listen(t, app)
+  const first = await send(new URL('/count', url), { method: 'GET' })
+  const headers = { cookie: String(first.headers['set-cookie']).split(';')[0] }
+  const answers = []
+  for (const name of ['count', 'count', 'logout', 'count']) answers.push(textOf(await send(url, modern('tools/call', { name }, { headers }))))
+  t.strictSame(answers, ['2', '3', 'bye', '1'])
 })
