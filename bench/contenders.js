@@ -51,7 +51,10 @@ async function clusterOn (port) {
 }
 
 export const CONTENDERS = {
-  bare: (app) => route(app, '/mcp'),
+  bare (app, { readsFirst }) {
+    if (readsFirst) app.addHook('preHandler', (_request, _reply, done) => { setImmediate(done) })
+    return route(app, '/mcp')
+  },
   async plain (app) {
     const { mcpEra } = await import('fastify-mcp-era')
     app.register(mcpEra, { modern: (leg) => route(leg, '/'), handshake: (leg) => route(leg, '/') })

@@ -34,7 +34,7 @@ async function enter (scenario, { session, relayed, revision, polls, ...options 
   const [home, url] = [servers[0], servers.at(-1)].map(({ origin }) => origin + (scenario.path ?? '/mcp'))
   const request = polls ? await pollOfFinishedTask(url, scenario.request) : scenario.request
   // All connections send the same request id, which on one session would be ambiguous.
-  const requests = await Promise.all(Array.from({ length: CONNECTIONS }, async () =>
+  const requests = await Promise.all(Array.from({ length: scenario.connections ?? CONNECTIONS }, async () =>
     withHeaders(request, session ? await beginSession(home, revision) : revision && { [VERSION]: revision })))
   await checkAnswer(url, requests[0], scenario)
   return { servers, url, requests, amount: CONNECTIONS }
@@ -48,7 +48,7 @@ async function slice (entrant, scenario) {
   const latencies = []
   const before = await usage()
   let began, ended
-  const run = autocannon({ url, ...wire(requests[0]), setupClient, connections: CONNECTIONS, amount, sampleInt: 10, timeout: 60 })
+  const run = autocannon({ url, ...wire(requests[0]), setupClient, connections: requests.length, amount, sampleInt: 10, timeout: 60 })
   run.on('response', (_client, _status, _bytes, ms) => {
     ended = performance.now()
     began ??= ended - ms

@@ -2,6 +2,7 @@ import { handshake, modern } from '../test/support/messages.js'
 import { newToken } from './token.js'
 
 export const BARE = 'bare Fastify'
+export const BARE_READING_FIRST = 'bare, reads first'
 export const PLAIN = 'plain route leg'
 export const TYPED = 'typed server'
 export const SDK = 'SDK server'
@@ -40,12 +41,25 @@ export const SCENARIOS = [
     contenders: {
       [BARE]: { kind: 'bare' },
       'bare Fastify again': { kind: 'bare' },
+      [BARE_READING_FIRST]: { kind: 'bare', readsFirst: true },
       [PLAIN]: { kind: 'plain' },
       [TYPED]: { kind: 'typed' },
       'typed, async tool': { kind: 'typed', async: true },
       'typed, two hooks': { kind: 'typed', hooks: true }
     },
-    ratios: [['bare Fastify again', BARE], [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1], ['typed, async tool', BARE, 0.9], ['typed, two hooks', TYPED, 0.95, 1]]
+    ratios: [
+      ['bare Fastify again', BARE], [BARE_READING_FIRST, BARE], [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1], [TYPED, BARE_READING_FIRST],
+      ['typed, async tool', BARE, 0.9], ['typed, two hooks', TYPED, 0.95, 1]
+    ]
+  },
+  {
+    name: 'one connection',
+    request: call,
+    expect: sum,
+    ...NEAR_TARGET,
+    connections: 1,
+    contenders: { [BARE]: { kind: 'bare' }, [TYPED]: { kind: 'typed' } },
+    ratios: [[TYPED, BARE]]
   },
   {
     name: 'modern call, peers',

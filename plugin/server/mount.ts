@@ -12,7 +12,7 @@ import { type SessionListener, Sessions } from '../session/sessions.js'
 import type { Ledger } from '../tasks/ledger.js'
 import type { TaskCluster } from '../tasks/store.js'
 import { Tasks, tasksByLeg } from '../tasks/tasks.js'
-import { createHandler, type Serve } from './handler.js'
+import { afterOtherReads, createHandler, type Serve } from './handler.js'
 import { type Hooks, runObservers } from './hooks.js'
 import { modernAccessOf } from './identity.js'
 import { ListenStreams } from './listen.js'
@@ -88,7 +88,7 @@ export class Mount {
     const serve = sessions ? serveWithSession(sessions) : this.#serveWithoutSession(leg, context)
     const parts = { engine, options, hooks, sessions, responses: this.#responses }
     const handler = createHandler(leg, parts, serve)
-    context.post('/', handler)
+    context.post('/', { preHandler: afterOtherReads }, handler)
     if (sessions !== undefined) context.get('/', handler).delete('/', handler)
   }
 

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks'
 import { once } from 'node:events'
 import net from 'node:net'
 import compress from '@fastify/compress'
@@ -121,6 +122,22 @@ for (const kind of ['sdk', 'typed']) {
     probe.release()
     t.ok(await until(() => kept.text.split('released').length === 4))
     kept.destroy()
+  })
+
+  t.test(`${kind}: requests that arrive together are read before any runs, and each keeps its async context`, async (t) => {
+    const storage = new AsyncLocalStorage()
+    const seen = []
+    let read = 0
+    const app = loggingApp().addHook('preHandler', (_request, _reply, done) => storage.run(++read, done))
+    const run = () => {
+      seen.push({ read, own: storage.getStore() })
+      return { content: [] }
+    }
+    const { url } = await serveLegs(t, KINDS[kind]({ ...newProbe(), run }), { app })
+    const socket = pipeline(url, modern('tools/call', { name: 'run' }), 3)
+    await until(() => seen.length === 3)
+    socket.destroy()
+    t.strictSame(seen, [1, 2, 3].map((own) => ({ read: 3, own })))
   })
 
   t.test(`${kind}: a client that left before the handler leaves no call behind`, async (t) => {
