@@ -6,6 +6,7 @@ import { JsonRpcError } from './json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from './json.js'
 
 export const METHODS_THAT_MAY_ASK = ['tools/call', 'prompts/get', 'resources/read']
+export const ELICIT_ACTIONS: unknown[] = ['accept', 'decline', 'cancel']
 
 /** The error for requests that need a capability which the client has not declared, if any do. */
 export function missingCapability (

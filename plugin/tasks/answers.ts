@@ -1,5 +1,6 @@
 // https://github.com/modelcontextprotocol/ext-tasks/blob/main/specification/draft/tasks.md#task-update-requests
 
+import { ELICIT_ACTIONS } from '../protocol/input-requests.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
 import { continued, openTaskOf, type TaskRecord } from './record.js'
@@ -7,12 +8,10 @@ import { continued, openTaskOf, type TaskRecord } from './record.js'
 /** Throws unless the content of an accepted elicitation fits the schema that was kept for it. */
 export type CheckForm = (content: JsonObject, schema: object) => unknown
 
-const ACTIONS: unknown[] = ['accept', 'decline', 'cancel']
-
 /** What a task can ask of its client, each with a test of the answer. */
 export const ANSWER_TESTS = new Map<unknown, (answer: JsonObject) => boolean>([
   ['elicitation/create', ({ action, content }) =>
-    ACTIONS.includes(action) && isObject(content ?? {})],
+    ELICIT_ACTIONS.includes(action) && isObject(content ?? {})],
   ['sampling/createMessage', ({ role, model, content }) =>
     typeof role === 'string' && typeof model === 'string' && content instanceof Object],
   ['roots/list', ({ roots }) =>

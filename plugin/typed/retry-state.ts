@@ -2,12 +2,12 @@
 // the handler returned. The client could have sent all of it anyway, so it is not signed.
 
 import secureJson from 'secure-json-parse'
+import { ELICIT_ACTIONS } from '../protocol/input-requests.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
 
 /** Starts the keys that `elicit` gives its questions, and its `requestState`. */
 export const ELICIT_PREFIX = 'mcp-era-elicit.'
-const ACTIONS: unknown[] = ['accept', 'decline', 'cancel']
 
 export interface RetryState {
   /** The answers for `elicit`, of all rounds so far. */
@@ -47,7 +47,7 @@ export function readRetryState ({ inputResponses, requestState }: JsonObject): R
 }
 
 function isAnswer (answer: unknown): boolean {
-  return ACTIONS.includes(objectOrEmpty(answer).action)
+  return ELICIT_ACTIONS.includes(objectOrEmpty(answer).action)
 }
 
 function decode (text = ''): RetryState {
