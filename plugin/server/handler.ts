@@ -1,7 +1,4 @@
-import { setImmediate } from 'node:timers'
-import type {
-  FastifyBaseLogger, FastifyReply, FastifyRequest, preHandlerHookHandler, RouteHandlerMethod
-} from 'fastify'
+import type { FastifyBaseLogger, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
 import type { SessionOptions } from '../../types/server.js'
 import { headerValue } from '../classify/header.js'
 import { endWithError } from '../response/sink.js'
@@ -50,15 +47,6 @@ export interface HandlerParts {
   responses: OpenResponses
   /** Only for a leg with sessions. */
   sessions: Sessions | undefined
-}
-
-/**
- * Lets Node read every socket that is ready before any of their requests is answered. A busy server
- * then reads in one run and writes in another, which takes less CPU than switching for each
- * request. Each has an immediate of its own, which keeps its async context.
- */
-export const afterOtherReads: preHandlerHookHandler = (_request, _reply, done) => {
-  setImmediate(done)
 }
 
 /** The route handler of a leg. It checks the messages, names the caller, runs hooks and serves. */

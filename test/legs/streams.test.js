@@ -124,7 +124,7 @@ for (const kind of ['sdk', 'typed']) {
     kept.destroy()
   })
 
-  t.test(`${kind}: requests that arrive together are read before any runs, and each keeps its async context`, async (t) => {
+  t.test(`${kind}: small requests that arrive together are read before any runs, and each keeps its async context`, async (t) => {
     const storage = new AsyncLocalStorage()
     const seen = []
     let read = 0
@@ -134,10 +134,15 @@ for (const kind of ['sdk', 'typed']) {
       return { content: [] }
     }
     const { url } = await serveLegs(t, KINDS[kind]({ ...newProbe(), run }), { app })
-    const socket = pipeline(url, modern('tools/call', { name: 'run' }), 3)
-    await until(() => seen.length === 3)
-    socket.destroy()
-    t.strictSame(seen, [1, 2, 3].map((own) => ({ read: 3, own })))
+    const runThree = async (padding) => {
+      const socket = pipeline(url, modern('tools/call', { name: 'run', arguments: { padding } }), 3)
+      await until(() => seen.length === 3)
+      socket.destroy()
+      return seen.splice(0)
+    }
+    t.strictSame(await runThree(''), [1, 2, 3].map((own) => ({ read: 3, own })))
+    // An SDK server is built before its tool runs, so only a typed one shows that nothing waited.
+    if (kind === 'typed') t.strictSame(await runThree('x'.repeat(4096)), [4, 5, 6].map((own) => ({ read: own, own })))
   })
 
   t.test(`${kind}: a client that left before the handler leaves no call behind`, async (t) => {
