@@ -141,8 +141,7 @@ for (const kind of ['sdk', 'typed']) {
       return seen.splice(0)
     }
     t.strictSame(await runThree(''), [1, 2, 3].map((own) => ({ read: 3, own })))
-    // An SDK server is built before its tool runs, so only a typed one shows that nothing waited.
-    if (kind === 'typed') t.strictSame(await runThree('x'.repeat(4096)), [4, 5, 6].map((own) => ({ read: own, own })))
+    t.strictSame(await runThree('x'.repeat(4096)), [4, 5, 6].map((own) => ({ read: own, own })))
   })
 
   t.test(`${kind}: a client that left before the handler leaves no call behind`, async (t) => {
