@@ -79,7 +79,7 @@ t.test('other paths and packages', async (t) => {
 
     ['types/a.ts', './classify.js', true],
     ['types/a.ts', '../plugin/protocol/json.js', false],
-    ['types/sdk.ts', '../plugin/sdk/index.js', false]
+    ['types/sdk.ts', '../plugin/backends/sdk/index.js', false]
   ]) await checkImport(t, filePath, source, isAllowed)
 })
 

@@ -7,7 +7,7 @@ import t from 'tap'
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'))
 const subpaths = Object.keys(manifest.exports).filter((key) => key !== './package.json').map((key) => key.slice(1))
 const optional = [
-  ...['sdk', 'typed', 'routes', 'redis', 'oauth', 'otel'].map((folder) => `/dist/plugin/${folder}/`),
+  ...['backends/sdk', 'backends/typed', 'routes', 'cluster', 'oauth', 'otel'].map((folder) => `/dist/plugin/${folder}/`),
   ...Object.keys(manifest.peerDependenciesMeta).map((peer) => `/node_modules/${peer}/`)
 ]
 
@@ -32,10 +32,10 @@ t.test('the core loads no optional part, and no subpath loads one that it does n
   t.strictSame(loaded, {
     '': [],
     '/classify': [],
-    '/sdk': ['sdk'],
-    '/typed': ['typed'],
-    '/routes': ['typed', 'routes'],
-    '/redis': ['redis'],
+    '/sdk': ['backends/sdk'],
+    '/typed': ['backends/typed'],
+    '/routes': ['backends/typed', 'routes'],
+    '/redis': ['cluster'],
     '/oauth': ['oauth'],
     '/otel': ['otel', '@opentelemetry/api']
   })

@@ -2,7 +2,7 @@ import { Type } from '@sinclair/typebox'
 import { expect, test } from 'tstyche'
 import {
   type ResourceResult, type ToolResult, type TypedServer, typedServer, type UriVariables
-} from '../plugin/typed/index.js'
+} from '../plugin/backends/typed/index.js'
 
 const server = typedServer({ name: 'test', version: '1' }, { pageSize: 5, fillDefaults: true })
 const ok = (): string => 'ok'

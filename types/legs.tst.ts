@@ -4,9 +4,9 @@ import Fastify, { type FastifyRequest } from 'fastify'
 import { Redis } from 'ioredis'
 import { expect, test } from 'tstyche'
 import mcpEra from '../plugin/index.js'
-import { redisCluster } from '../plugin/redis/index.js'
-import { fastifyRequest, sdkServer, type SdkServerOptions } from '../plugin/sdk/index.js'
-import { type ToolResult, typedServer } from '../plugin/typed/index.js'
+import { redisCluster } from '../plugin/cluster/index.js'
+import { fastifyRequest, sdkServer, type SdkServerOptions } from '../plugin/backends/sdk/index.js'
+import { type ToolResult, typedServer } from '../plugin/backends/typed/index.js'
 
 const info = { name: 'test', version: '1' }
 const numbers = Type.Object({ a: Type.Number(), b: Type.Optional(Type.String()) })

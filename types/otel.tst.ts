@@ -3,8 +3,8 @@ import { MeterProvider } from '@opentelemetry/sdk-metrics'
 import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node'
 import { expect, test } from 'tstyche'
 import { instrument } from '../plugin/otel/index.js'
-import { sdkServer } from '../plugin/sdk/index.js'
-import { typedServer } from '../plugin/typed/index.js'
+import { sdkServer } from '../plugin/backends/sdk/index.js'
+import { typedServer } from '../plugin/backends/typed/index.js'
 
 const info = { name: 'test', version: '1' }
 const typed = typedServer(info)

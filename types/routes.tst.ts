@@ -2,7 +2,7 @@ import { Type } from '@sinclair/typebox'
 import Fastify, { type FastifyContextConfig, type FastifySchema } from 'fastify'
 import { expect, test } from 'tstyche'
 import { routeTools, type RouteToolsOptions } from '../plugin/routes/index.js'
-import { type TypedContext, typedServer } from '../plugin/typed/index.js'
+import { type TypedContext, typedServer } from '../plugin/backends/typed/index.js'
 
 const server = typedServer({ name: 'test', version: '1' })
 

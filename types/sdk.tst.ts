@@ -4,7 +4,7 @@ import type { Transport } from '@modelcontextprotocol/sdk/shared/transport.js'
 import { CallToolRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import type { FastifyRequest } from 'fastify'
 import { expect, test } from 'tstyche'
-import { fastifyRequest, sdkServer } from '../plugin/sdk/index.js'
+import { fastifyRequest, sdkServer } from '../plugin/backends/sdk/index.js'
 
 const info = { name: 'test', version: '1' }
 

@@ -1,8 +1,8 @@
 import { McpServer } from '@modelcontextprotocol/server'
 import type { FastifyRequest } from 'fastify'
 import { expect, test } from 'tstyche'
-import { sdkServer } from '../plugin/sdk/index.js'
-import { typedServer, type TypedServer } from '../plugin/typed/index.js'
+import { sdkServer } from '../plugin/backends/sdk/index.js'
+import { typedServer, type TypedServer } from '../plugin/backends/typed/index.js'
 import type { CallOutcome, ServerStats, SessionEndReason } from './server.js'
 
 const info = { name: 'test', version: '1' }

@@ -3,9 +3,9 @@ import { type TaskHandle, TasksExtension } from '@modelcontextprotocol/server/ex
 import { Type } from '@sinclair/typebox'
 import { Redis } from 'ioredis'
 import { expect, test } from 'tstyche'
-import { redisTasks, type TaskReporter } from '../plugin/redis/index.js'
-import { sdkServer, type SdkServer } from '../plugin/sdk/index.js'
-import { typedServer } from '../plugin/typed/index.js'
+import { redisTasks, type TaskReporter } from '../plugin/cluster/index.js'
+import { sdkServer, type SdkServer } from '../plugin/backends/sdk/index.js'
+import { typedServer } from '../plugin/backends/typed/index.js'
 
 const info = { name: 'test', version: '1' }
 const input = Type.Object({ pages: Type.Integer() })

@@ -1,7 +1,7 @@
 import { Type as Type0 } from '@sinclair/typebox'
 import { expect, test } from 'tstyche'
 import { Type } from 'typebox'
-import { type ToolResult, typedServer } from '../plugin/typed/index.js'
+import { type ToolResult, typedServer } from '../plugin/backends/typed/index.js'
 
 const server = typedServer({ name: 'test', version: '1' })
 

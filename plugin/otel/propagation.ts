@@ -5,7 +5,7 @@ import {
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { RpcRequest } from '../protocol/messages.js'
 import type { WatchedCall } from '../server/watched-call.js'
-import { SESSION_HEADER } from '../session/caller.js'
+import { SESSION_HEADER } from '../sessions/caller.js'
 
 /** Propagators expect the strings of HTTP headers, but `_meta` can hold any JSON. */
 const STRINGS_ONLY: TextMapGetter<JsonObject> = {

@@ -1,7 +1,7 @@
 // Lays the properties of `params`, `querystring` and `body` side by side, as a tool's arguments.
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { SharedSchemas } from '../typed/schema/references.js'
-import { asSchemaObject, mapSubschemas } from '../typed/schema/subschemas.js'
+import type { SharedSchemas } from '../schema/references.js'
+import { asSchemaObject, mapSubschemas } from '../schema/subschemas.js'
 import type { Parameter } from './path.js'
 import { conjuncts, moveTo, readIfPossible, readSchema } from './schemas.js'
 

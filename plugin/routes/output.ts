@@ -1,9 +1,9 @@
 // A tool's output schema is a promise that clients check. A route's response schema only steers its
 // serializer, which sees to types and names, and lets any value of the right type through.
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { compile, type CompiledSchema } from '../typed/schema/compile.js'
-import type { SharedSchemas } from '../typed/schema/references.js'
-import { mapSubschemas } from '../typed/schema/subschemas.js'
+import { compile, type CompiledSchema } from '../schema/compile.js'
+import type { SharedSchemas } from '../schema/references.js'
+import { mapSubschemas } from '../schema/subschemas.js'
 import { conjuncts, contentOf, JSON_TYPE, moveTo, readIfPossible } from './schemas.js'
 
 const KEPT = [

@@ -2,7 +2,7 @@
 import type { IncomingMessage } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
 import type { JsonObject } from '../protocol/json.js'
-import type { HandlerContext } from '../typed/context.js'
+import type { HandlerContext } from '../backends/typed/context.js'
 import { shareExpressSession, shareFastifySession } from './cookie-session.js'
 import {
   LocalRequest, LocalResponse, type RequestData, type ResponseReader

@@ -1,9 +1,9 @@
 // Reads what a route's `schema` option may hold as JSON Schema that stands alone.
 import { isObject, isPlainObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { UnreadableSchema } from '../typed/schema/libraries.js'
-import { normalize } from '../typed/schema/normalize.js'
-import type { SharedSchemas } from '../typed/schema/references.js'
-import { asSchemaObject, mapSubschemas, targetOf } from '../typed/schema/subschemas.js'
+import { UnreadableSchema } from '../schema/libraries.js'
+import { normalize } from '../schema/normalize.js'
+import type { SharedSchemas } from '../schema/references.js'
+import { asSchemaObject, mapSubschemas, targetOf } from '../schema/subschemas.js'
 
 export const JSON_TYPE = /^application\/([^;]*\+)?json\s*(;|$)/i
 

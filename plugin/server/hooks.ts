@@ -3,7 +3,7 @@ import type { CallInfo, ServerHooks } from '../../types/server.js'
 import { logError } from '../endpoint/log-error.js'
 import { InvalidOption } from '../options/errors.js'
 import { isThenable } from '../protocol/json.js'
-import type { AroundCall } from '../session/engine.js'
+import type { AroundCall } from '../sessions/engine.js'
 import type { WatchedCall } from './watched-call.js'
 
 type HookLists = { [Name in keyof ServerHooks]: Array<ServerHooks[Name]> }

@@ -4,8 +4,8 @@
 import type { FastifyRequest } from 'fastify'
 import { stateOf } from '../endpoint/request-state.js'
 import { objectOrEmpty } from '../protocol/json.js'
-import type { Caller } from '../session/caller.js'
-import type { SessionAccess } from '../session/cluster.js'
+import type { Caller } from '../sessions/caller.js'
+import type { SessionAccess } from '../sessions/cluster.js'
 import type { HttpCaller } from './handler.js'
 import type { LayerOptions } from './options.js'
 

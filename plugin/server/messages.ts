@@ -5,8 +5,8 @@ import { NOT_A_MESSAGE } from '../endpoint/gates.js'
 import { Refused } from '../endpoint/refuse.js'
 import { objectOrEmpty, quote } from '../protocol/json.js'
 import { kindOf, requestIds } from '../protocol/messages.js'
-import type { Engine, LegSettings } from '../session/engine.js'
-import { parseEventId } from '../session/event-id.js'
+import type { Engine, LegSettings } from '../sessions/engine.js'
+import { parseEventId } from '../sessions/event-id.js'
 
 /** https://modelcontextprotocol.io/specification/2025-03-26/basic#batching */
 const BATCH_REVISION = '2025-03-26'

@@ -3,7 +3,7 @@ import type { Refusal } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
 import { stateOf } from '../endpoint/request-state.js'
 import { messagesOf } from '../protocol/messages.js'
-import type { Engine, LegSettings } from '../session/engine.js'
+import type { Engine, LegSettings } from '../sessions/engine.js'
 import type { HttpCaller, Serve } from './handler.js'
 
 /** Serves a request only if its token has the scopes that the engine wants for all its calls. */

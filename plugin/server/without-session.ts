@@ -1,8 +1,8 @@
 import { isRequest, messagesOf } from '../protocol/messages.js'
-import { END } from '../response/sink.js'
-import { CallGroup } from '../session/call-group.js'
-import type { Caller } from '../session/caller.js'
-import type { Connection, Engine, LegSettings } from '../session/engine.js'
+import { END } from '../http/sink.js'
+import { CallGroup } from '../sessions/call-group.js'
+import type { Caller } from '../sessions/caller.js'
+import type { Connection, Engine, LegSettings } from '../sessions/engine.js'
 import type { ListenStreams } from './listen.js'
 
 /** Serves one POST on a connection, and closes that when the POST has no more use for it. */

@@ -1,5 +1,5 @@
-import { isRandomId } from '../session/caller.js'
-import type { SessionAccess } from '../session/cluster.js'
+import { isRandomId } from '../sessions/caller.js'
+import type { SessionAccess } from '../sessions/cluster.js'
 import { ended, interruption, isFinal, type TaskRecord } from './record.js'
 import type { Found, TaskStore } from './store.js'
 import { type Read, Watchers } from './watchers.js'

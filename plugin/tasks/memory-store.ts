@@ -1,5 +1,5 @@
-import { LASTING_LIMIT } from '../response/memory.js'
-import { grants, type SessionAccess } from '../session/cluster.js'
+import { LASTING_LIMIT } from '../limits/memory.js'
+import { grants, type SessionAccess } from '../sessions/cluster.js'
 import type { TaskRecord } from './record.js'
 import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from './store.js'
 

@@ -1,6 +1,6 @@
 // What a store of tasks must provide. It keeps records and knows nothing of what they mean.
 
-import type { SessionAccess } from '../session/cluster.js'
+import type { SessionAccess } from '../sessions/cluster.js'
 import type { TaskRecord } from './record.js'
 
 export interface NewTask {

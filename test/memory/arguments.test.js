@@ -1,6 +1,6 @@
 import t from 'tap'
 import { z } from 'zod'
-import { findLargeArgumentProblem } from '../../dist/plugin/sdk/v2/large-arguments.js'
+import { findLargeArgumentProblem } from '../../dist/plugin/backends/sdk/v2/large-arguments.js'
 import { send } from '../support/http.js'
 import { modern } from '../support/messages.js'
 import { startCapped, times } from './capped.js'

@@ -3,9 +3,9 @@ import { syncBuiltinESMExports } from 'node:module'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import v8 from 'node:v8'
 import t from 'tap'
-import { Budget, HEAP_FULL, LASTING_LIMIT } from '../../dist/plugin/response/memory.js'
-import { Notification, Notifier } from '../../dist/plugin/session/notifier.js'
-import { SessionTable } from '../../dist/plugin/session/table.js'
+import { Budget, HEAP_FULL, LASTING_LIMIT } from '../../dist/plugin/limits/memory.js'
+import { Notification, Notifier } from '../../dist/plugin/sessions/notifier.js'
+import { SessionTable } from '../../dist/plugin/sessions/table.js'
 import { times } from './capped.js'
 
 let heapShare = 0
@@ -51,7 +51,7 @@ t.test('a budget stays exact when holders report their own release, and gives ac
 t.test('the young generation, which depends on the version of Node, is left out', async (t) => {
   const limitOn = async (node) => {
     const restore = t.intercept(process, 'versions', { value: { ...process.versions, node } })
-    const memory = await t.mockImport('../../dist/plugin/response/memory.js')
+    const memory = await t.mockImport('../../dist/plugin/limits/memory.js')
     restore.restore()
     return memory.LASTING_LIMIT
   }

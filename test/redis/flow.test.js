@@ -1,6 +1,6 @@
 // Large messages, and instances or clients that are slow to take them.
 import t from 'tap'
-import { unreadBudget } from '../../dist/plugin/response/memory.js'
+import { unreadBudget } from '../../dist/plugin/limits/memory.js'
 import { record } from '../support/hooks.js'
 import { open, send, start, until } from '../support/http.js'
 import { rpc, text } from '../support/messages.js'

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { sdkServer } from 'fastify-mcp-era/sdk'
-import { LASTING_LIMIT, waitingBudget } from '../../dist/plugin/response/memory.js'
+import { LASTING_LIMIT, waitingBudget } from '../../dist/plugin/limits/memory.js'
 import { accept, answering, CAN_ASK, connectAnswering } from '../support/asking.js'
 import { callText, CLIENTS } from '../support/clients.js'
 import { record, tenant } from '../support/hooks.js'

@@ -247,7 +247,7 @@ t.test('one caller\'s tool with no header does not excuse another\'s of that nam
 })
 
 t.test('what is remembered of tool lists is bounded', async (t) => {
-  const { HeaderIndex, PlainTools } = await import('../../dist/plugin/sdk/header-index.js')
+  const { HeaderIndex, PlainTools } = await import('../../dist/plugin/backends/sdk/header-index.js')
   for (const index of [new HeaderIndex(), new PlainTools()]) {
     let lists = 0
     const check = (name) => index.check({ name }, { sent: { headers: {} } }, async () => ({ result: { tools: [{ name }], lists: lists++ } }))

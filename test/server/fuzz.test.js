@@ -2,7 +2,7 @@
 import fc from 'fast-check'
 import t from 'tap'
 import { sdkServer } from 'fastify-mcp-era/sdk'
-import { parseEventId, pendingPrefix } from '../../dist/plugin/session/event-id.js'
+import { parseEventId, pendingPrefix } from '../../dist/plugin/sessions/event-id.js'
 import { accept, answering, CAN_ASK } from '../support/asking.js'
 import { open, send } from '../support/http.js'
 import { guarded, startIssuer } from '../support/issuer.js'

@@ -1,8 +1,8 @@
 // The work for one more session or subscription must not grow with the number that are there.
 import fc from 'fast-check'
 import t from 'tap'
-import { MAX_STATE, SessionState } from '../../dist/plugin/session/state.js'
-import { SessionTable } from '../../dist/plugin/session/table.js'
+import { MAX_STATE, SessionState } from '../../dist/plugin/sessions/state.js'
+import { SessionTable } from '../../dist/plugin/sessions/table.js'
 
 t.test('a new session at the cap looks at few others, however many are busy', async (t) => {
   const table = new SessionTable({ max: 1000 }, {})

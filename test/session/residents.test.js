@@ -1,6 +1,6 @@
 import t from 'tap'
-import { Activity } from '../../dist/plugin/session/activity.js'
-import { Residents } from '../../dist/plugin/session/residents.js'
+import { Activity } from '../../dist/plugin/sessions/activity.js'
+import { Residents } from '../../dist/plugin/sessions/residents.js'
 
 const access = { owner: 'ann', tenant: undefined, pathParams: '' }
 

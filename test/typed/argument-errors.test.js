@@ -1,6 +1,6 @@
 import { Type } from '@sinclair/typebox'
 import t from 'tap'
-import { compile } from '../../dist/plugin/typed/schema/compile.js'
+import { compile } from '../../dist/plugin/schema/compile.js'
 
 const check = (schema, value) => compile(schema, { what: 'it', valueName: 'arguments', shared: {} }).check(value)
 const Unit = Type.Union([Type.Literal('cm'), Type.Literal('in')])

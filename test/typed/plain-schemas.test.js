@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import t from 'tap'
 import { typedServer } from 'fastify-mcp-era/typed'
-import { compile } from '../../dist/plugin/typed/schema/compile.js'
+import { compile } from '../../dist/plugin/schema/compile.js'
 import { runs } from '../support/arbitraries.js'
 
 const withField = (field) => ({ type: 'object', properties: { list: { type: 'array', items: field } } })

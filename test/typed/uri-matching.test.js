@@ -1,9 +1,9 @@
 import assert from 'node:assert'
 import fc from 'fast-check'
 import t from 'tap'
-import { decodeCursor, encodeCursor } from '../../dist/plugin/typed/catalog/cursor.js'
-import { UriIndex } from '../../dist/plugin/typed/catalog/uri-index.js'
-import { UriTemplate } from '../../dist/plugin/typed/catalog/uri-template.js'
+import { decodeCursor, encodeCursor } from '../../dist/plugin/backends/typed/catalog/cursor.js'
+import { UriIndex } from '../../dist/plugin/backends/typed/catalog/uri-index.js'
+import { UriTemplate } from '../../dist/plugin/backends/typed/catalog/uri-template.js'
 
 const seeded = { seed: 6570, numRuns: 3000 }
 const textOf = (characters, maxLength) => fc.string({ unit: fc.constantFrom(...characters), minLength: 1, maxLength })

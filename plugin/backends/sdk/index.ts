@@ -1,0 +1,53 @@
+import type { FastifyRequest } from 'fastify'
+import type { SdkFactory, SdkServer, SdkServerOptions } from '../../../types/sdk.js'
+import { aFunction, checkOptions, type Rule } from '../../options/check.js'
+import { InvalidOption } from '../../options/errors.js'
+import { SERVER_OPTIONS } from '../../server/options.js'
+import { createServer, tasksOfServer } from '../../server/server.js'
+import { sdkEngine } from './engine.js'
+import { taskStore, withTasks } from './tasks.js'
+import { callerOf } from './web-request.js'
+
+const OPTIONS: Record<string, Rule> = {
+  authInfo: aFunction,
+  shared: [(value) => typeof value === 'boolean' || value === 'owner', 'true, false or "owner"'],
+  ...SERVER_OPTIONS
+}
+
+/**
+ * Serves a server of any SDK on both eras.
+ *
+ * @example
+ * const server = sdkServer(() => new McpServer({ name: 'calc', version: '1.0.0' }))
+ * await app.register(mcpEra, server.legs)
+ */
+export function sdkServer (factory: SdkFactory, options: SdkServerOptions = {}): SdkServer {
+  if (typeof factory !== 'function') {
+    const fix = 'takes a function that returns a new McpServer, not a server.'
+    throw new InvalidOption(`sdkServer ${fix}`)
+  }
+  checkOptions('sdkServer', options, OPTIONS)
+  const engine = withTasks(sdkEngine(factory, options.shared))
+  const server = createServer(engine, { ...options, sessions: options.sessions ?? {} })
+  const store = taskStore(() => tasksOfServer(server))
+  const get = (): SdkServer['tasks'] => {
+    engine.hasTasks = true
+    return store
+  }
+  return Object.defineProperty(server, 'tasks', { get }) as SdkServer
+}
+
+/**
+ * The Fastify request that carried a call. In a cluster it is `undefined` when another instance
+ * received the request; `context.http.authInfo` and `context.http.req` are there on every instance.
+ */
+export function fastifyRequest (
+  context: { http?: { req?: Request } } | { requestInfo?: object }
+): FastifyRequest | undefined {
+  const { http, requestInfo } = context as { http?: { req?: Request }, requestInfo?: object }
+  return callerOf(http?.req ?? requestInfo)?.request
+}
+
+export type { CallInfo, EndedCall, SessionInfo } from '../../../types/server.js'
+export type { SdkFactory, SdkServer, SdkServerOptions } from '../../../types/sdk.js'
+export type { TaskHandle } from '../../../types/tasks.js'

@@ -1,0 +1,70 @@
+// All that needs `@modelcontextprotocol/server` 2.x is in this folder, which is loaded only if the
+// app has that package.
+
+import { createRequire } from 'node:module'
+import * as imported from '@modelcontextprotocol/server'
+import type { McpServer, Server } from '@modelcontextprotocol/server'
+import type { LegSettings } from '../../../sessions/engine.js'
+import type { BuiltServer } from '../build.js'
+import { CallGuard } from './guard.js'
+import { ModernConnection } from './modern.js'
+import { SharedConnection } from './shared.js'
+
+export type Sdk = typeof imported
+
+export interface V2Server {
+  product: McpServer | Server
+  server: Server
+  /** The build of the SDK that it came from. */
+  sdk: Sdk
+  guard: CallGuard
+}
+
+/** Takes a server that the SDK can put into the modern era, and leaves any other. */
+export function adopt (
+  product: object, inner: object, settings: Pick<LegSettings, 'exposeErrors' | 'log'>
+): BuiltServer | undefined {
+  const sdk = sdkOf(inner)
+  if (sdk === undefined) return undefined
+  const server = inner as Server
+  // `notify.resourceUpdated` reaches only the clients of a server that takes subscriptions.
+  const { resources } = server.getCapabilities()
+  if (resources !== undefined && resources.subscribe === undefined) {
+    server.registerCapabilities({ resources: { subscribe: true } })
+  }
+  const own = product as V2Server['product']
+  const built = { product: own, server, sdk, guard: new CallGuard(own, server, settings) }
+  return {
+    ...built,
+    acceptSubscriptions: () => acceptSubscriptions(server),
+    openModern: (leg, request) => request === undefined
+      ? SharedConnection.open(built, leg)
+      : new ModernConnection(built, request)
+  }
+}
+
+let required: Sdk | undefined
+
+/**
+ * The SDK has a build for `import` and one for `require`. Each can put only its own servers into
+ * the modern era, through private members. A server of any other copy gets it by translation.
+ */
+function sdkOf (server: object): Sdk | undefined {
+  if (!('use' in server)) return undefined
+  if (server instanceof imported.Server) return imported
+  required ??= createRequire(import.meta.url)('@modelcontextprotocol/server') as Sdk
+  return server instanceof required.Server ? required : undefined
+}
+
+/** `McpServer` has no handlers for these. A server that brings its own keeps them. */
+function acceptSubscriptions (server: Server): void {
+  if (server.getCapabilities().resources?.subscribe !== true) return
+  for (const method of ['resources/subscribe', 'resources/unsubscribe'] as const) {
+    try {
+      server.assertCanSetRequestHandler(method)
+    } catch {
+      continue
+    }
+    server.setRequestHandler(method, () => ({}))
+  }
+}

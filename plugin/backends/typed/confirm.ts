@@ -1,0 +1,36 @@
+import type { Handler } from '../../../types/typed.js'
+import { missingCapability } from '../../protocol/input-requests.js'
+import type { JsonObject } from '../../protocol/json.js'
+import { toolFailure } from '../../sessions/explain-error.js'
+import type { HandlerContext } from './context.js'
+
+/** With no field to fill in, the client shows the message, and the user accepts or declines. */
+const NO_FIELDS = { type: 'object', properties: {} } as const
+
+/** A tool's handler, or what stands in front of it. */
+export type Step<Input = unknown> = (input: Input, context: HandlerContext) => unknown
+
+/** Wraps a tool's handler, so that it runs only after the user has said yes to `question`. */
+export function confirmed (
+  question: string | Handler<JsonObject, string>, handler: Step<JsonObject>
+): Step<JsonObject> {
+  return async (args, context) => {
+    if (missingCapability([{ method: 'elicitation/create' }], context.clientCapabilities ?? {})) {
+      return toolFailure('Not run: the user must confirm this tool, and this client cannot ask.')
+    }
+    const message = typeof question === 'string' ? question : await question(args, context)
+    if (typeof message !== 'string') throw new Error('"confirm" must return a string.')
+    const { action } = await context.elicit(message, NO_FIELDS)
+    if (action !== 'accept') return toolFailure('Not run: the user did not confirm.')
+    return handler(args, context)
+  }
+}
+
+/** Wraps a tool's handler, so that it gets what `prepare` has made of the arguments. */
+export function prepared (prepare: Handler<JsonObject, unknown>, handler: Step): Step<JsonObject> {
+  return async (args, context) => {
+    const input = await prepare(args, context)
+    // `prepare` may have caught the error by which `elicit` stops it. The question is asked anyway.
+    return context.isAsking ? '' : handler(input, context)
+  }
+}

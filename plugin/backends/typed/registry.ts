@@ -1,0 +1,180 @@
+import type { Viewer } from '../../../types/catalog.js'
+import type { Era } from '../../../types/classify.js'
+import type {
+  MethodDefinition, ObjectSchema, ServerInfo, TypedServerOptions
+} from '../../../types/typed.js'
+import { anObject, checkOptions, type Rule } from '../../options/check.js'
+import { InvalidDefinition } from '../../options/errors.js'
+import { METHOD_NOT_FOUND } from '../../protocol/codes.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
+import { type JsonObject, objectOrEmpty, quote } from '../../protocol/json.js'
+import { checkLogLevel } from '../../protocol/log-levels.js'
+import { LOG_LEVEL_KEY } from '../../protocol/meta.js'
+import { invalidParams, stringAt } from '../../protocol/params.js'
+import { TASKS_EXTENSION } from '../../protocol/tasks.js'
+import { LIST_NAMES } from '../../sessions/notifier.js'
+import { andThen } from '../../protocol/attempt.js'
+import type { Boot } from './boot.js'
+import { firstVisible, holdsScopes } from './catalog/access.js'
+import { Catalog, checkEntry } from './catalog/catalog.js'
+import { callTool, completeArgument, getPrompt, readResource } from './catalog/requests.js'
+import type { HandlerContext } from './context.js'
+import { SESSION_METHODS, vetListen, withNotifications } from './notifications.js'
+import { compile } from '../../schema/compile.js'
+import { TASK_METHODS } from './tasks.js'
+import type { AnyHandler } from './tool.js'
+
+const ERAS = ['modern', 'handshake'] as const
+const BUILT_IN = ['server/discover', 'initialize', 'ping', 'tools/list', 'tools/call']
+const METHOD_RULES: Record<string, Rule> = {
+  params: anObject,
+  era: [(value) => ERAS.includes(value as Era), '"modern" or "handshake"']
+}
+
+/** The capability that a method brings, by the part of its name before the slash. */
+const CAPABILITY_OF = new Map([
+  ['resources', 'resources'],
+  ['prompts', 'prompts'],
+  ['completion', 'completions'],
+  ['logging', 'logging']
+])
+/** A client that sees a capability asks for its lists, so they are served even if empty. */
+const LISTS = new Map<string, (catalog: Catalog, context: HandlerContext) => unknown>([
+  ['resources/list', ({ resources }, context) => resources.page(context)],
+  ['resources/templates/list', ({ resources }, context) => resources.templates.page(context)],
+  ['prompts/list', ({ prompts }, context) => prompts.page(context)]
+])
+
+type Methods = Map<string, (context: HandlerContext) => unknown>
+
+/** What a typed server serves: the built-in methods, its catalog and its own methods. */
+export class Registry {
+  readonly catalog: Catalog
+  readonly #methods: Record<Era, Methods> = { modern: new Map(), handshake: new Map() }
+
+  constructor (
+    private readonly info: ServerInfo,
+    private readonly options: TypedServerOptions,
+    private readonly boot: Boot
+  ) {
+    this.catalog = new Catalog(options, boot)
+  }
+
+  /** Whether `method()` has defined it. */
+  hasMethod (era: Era, name: string): boolean {
+    return this.#methods[era].has(name)
+  }
+
+  /** Whether a read of `uri` would reach a handler. It never throws or rejects. */
+  mayRead (uri: string, viewer: Viewer): boolean | Promise<boolean> {
+    return andThen(firstVisible(this.catalog.resources.match(uri), viewer), (found) => found
+      ? holdsScopes(found.entry, viewer.request)
+      : this.hasMethod(viewer.era, 'resources/read'))
+  }
+
+  addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: AnyHandler): void {
+    checkOptions(`method "${name}"`, definition, METHOD_RULES)
+    const eras = definition.era === undefined ? ERAS : [definition.era]
+    const isTaken = BUILT_IN.includes(name) || eras.some((era) => this.#methods[era].has(name))
+    checkEntry('method', name, handler, isTaken)
+    if (name.startsWith('notifications/')) {
+      throw new InvalidDefinition(
+        `"${name}" is a notification. A typed server accepts those and runs nothing.`
+      )
+    }
+    const what = `the params of method "${name}"`
+    const schema = this.boot.withSchemas((shared) => definition.params &&
+      compile(definition.params, { what, valueName: 'params', shared, mustBeObject: true }))
+    for (const era of eras) {
+      this.#methods[era].set(name, (context) => {
+        const { _meta, inputResponses, requestState, ...params } = context.params
+        const problem = schema()?.check(params)
+        if (problem) throw invalidParams(problem)
+        return handler(params, context)
+      })
+    }
+  }
+
+  /** Returns the result or its promise. */
+  run (context: HandlerContext): unknown {
+    const { leg: { era, revisions }, message: { method } } = context.call
+    const { catalog } = this
+    const logLevel = era === 'modern' ? objectOrEmpty(context.params._meta)[LOG_LEVEL_KEY] : null
+    if (logLevel !== undefined && logLevel !== null && this.#declaresNotifications(era)) {
+      checkLogLevel(logLevel, `params/_meta/${LOG_LEVEL_KEY}`)
+    }
+    if (catalog.tools.wasUsed || this.options.capabilities?.tools !== undefined) {
+      if (method === 'tools/call') return callTool(catalog, context)
+      if (method === 'tools/list') return catalog.tools.page(context)
+    }
+    const own = this.#methods[era].get(method)
+    if (method === 'resources/read' && catalog.resources.wasUsed) {
+      return readResource(catalog, context, own)
+    }
+    if (method === 'prompts/get' && catalog.prompts.wasUsed) return getPrompt(catalog, context, own)
+    if (method === 'completion/complete' && catalog.completes) {
+      return completeArgument(catalog, context, own)
+    }
+    if (own !== undefined) return own(context)
+    const ofTasks = era === 'modern' && catalog.hasTasks && TASK_METHODS.get(method)
+    if (ofTasks) return ofTasks(context)
+    if (era === 'modern' && method === 'server/discover') {
+      return { supportedVersions: revisions, ...this.#description(era) }
+    }
+    if (era === 'handshake' && method === 'initialize') return this.#initialize(context, revisions)
+    if (era === 'handshake' && method === 'ping') return {}
+    if (era === 'modern' && method === 'subscriptions/listen') {
+      return vetListen(context, this.#capabilities(era), this)
+    }
+    const ofSession = context.call.session && SESSION_METHODS.get(method)
+    if (ofSession) return ofSession(context, this)
+    const list = LISTS.get(method)
+    if (list && familyOf(method) in this.#capabilities(era)) return list(catalog, context)
+    throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
+  }
+
+  /**
+   * A client that asks for a revision that is not served is offered the newest one that is.
+   * https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
+   */
+  #initialize ({ params }: HandlerContext, revisions: readonly string[]): JsonObject {
+    const asked = stringAt('protocolVersion', params.protocolVersion)
+    const protocolVersion = revisions.includes(asked) ? asked : revisions.at(-1)
+    return { protocolVersion, serverInfo: this.info, ...this.#description('handshake') }
+  }
+
+  #description (era: Era): { capabilities: JsonObject, instructions: string | undefined } {
+    const own = this.#capabilities(era)
+    const capabilities = this.#declaresNotifications(era) ? withNotifications(own) : own
+    return { capabilities, instructions: this.options.instructions }
+  }
+
+  /**
+   * Clients open a stream to a server that declares them. One with only tools and no sessions
+   * seldom has anything to say, so it declares them only through the `capabilities` option.
+   */
+  #declaresNotifications (era: Era): boolean {
+    const { options: { sessions, cluster }, catalog: { resources, prompts } } = this
+    if (sessions) return true
+    return era === 'modern' && (cluster !== undefined || resources.wasUsed || prompts.wasUsed)
+  }
+
+  #capabilities (era: Era): JsonObject {
+    const capabilities: JsonObject = {}
+    for (const list of LIST_NAMES) {
+      if (this.catalog[list].wasUsed) capabilities[list] = {}
+    }
+    if (this.catalog.completes) capabilities.completions = {}
+    for (const method of this.#methods[era].keys()) {
+      const capability = CAPABILITY_OF.get(familyOf(method))
+      if (capability !== undefined) capabilities[capability] = {}
+    }
+    const all = { ...capabilities, ...this.options.capabilities }
+    if (era !== 'modern' || !this.catalog.hasTasks) return all
+    return { ...all, extensions: { [TASKS_EXTENSION]: {}, ...objectOrEmpty(all.extensions) } }
+  }
+}
+
+function familyOf (method: string): string {
+  return method.split('/')[0] as string
+}

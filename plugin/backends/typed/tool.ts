@@ -1,0 +1,163 @@
+import type { Era } from '../../../types/classify.js'
+import type { Handler, ObjectSchema, Schema, ToolDefinition } from '../../../types/typed.js'
+import { Refused } from '../../endpoint/refuse.js'
+import { aFunction, aList, anObject, aString, checkOptions, type Rule } from '../../options/check.js'
+import { INVALID_PARAMS } from '../../protocol/codes.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
+import { isObject, type JsonObject } from '../../protocol/json.js'
+import { invalidParams } from '../../protocol/params.js'
+import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../../server/param-headers.js'
+import { toolFailure } from '../../sessions/explain-error.js'
+import { attempt } from '../../protocol/attempt.js'
+import { ACCESS_RULES } from './catalog/access.js'
+import { confirmed, prepared, type Step } from './confirm.js'
+import type { HandlerContext } from './context.js'
+import { wrapOutputSchema } from './older-revisions.js'
+import { afterToJson, FixedResult } from './results.js'
+import { compile, type CompiledSchema, type SchemaSettings } from '../../schema/compile.js'
+import { becomesTask, startTask } from './tasks.js'
+
+// What a schema says of a handler's types matters only to the user's compiler.
+export type AnyHandler = Handler<unknown, unknown>
+export type AnyToolDefinition = ToolDefinition<ObjectSchema, Schema>
+
+const DEFINITION_RULES: Record<string, Rule> = {
+  title: aString,
+  description: aString,
+  input: anObject,
+  output: anObject,
+  annotations: anObject,
+  icons: aList,
+  _meta: anObject,
+  confirm: [(value) => ['string', 'function'].includes(typeof value), 'a string or a function'],
+  prepare: aFunction,
+  task: [
+    (value) => typeof value === 'boolean' || value === 'required', 'true, false or "required"'
+  ],
+  ...ACCESS_RULES
+}
+
+/** One tool: it checks a call's arguments, runs the handler, and checks the result. */
+export class Tool {
+  /** Its entry in `tools/list`. */
+  readonly listings: Record<Era, JsonObject>
+  readonly #handler: Step<JsonObject>
+  /** `start` takes the handler's place in a call that becomes a task. */
+  readonly #task: { mode: true | 'required', start: Step<JsonObject> } | undefined
+  readonly #input: CompiledSchema
+  readonly #output: CompiledSchema | undefined
+  /** Whether the handshake era gets the output schema and its values inside `{ result }`. */
+  readonly #wrapsOutput: boolean
+  readonly #stripsOutput: boolean
+  readonly #paramHeaders: ParamHeader[]
+
+  constructor (
+    name: string, definition: AnyToolDefinition, handler: AnyHandler,
+    { shared, fillDefaults, stripOutput = false }: SchemaSettings
+  ) {
+    checkOptions(`tool "${name}"`, definition, DEFINITION_RULES)
+    const { visible, scopes, config, confirm, prepare, task, ...listed } = definition
+    const afterQuestions = (last: Step): Step<JsonObject> => {
+      const rest = prepare === undefined ? last : prepared(prepare, last)
+      return confirm === undefined ? rest : confirmed(confirm, rest)
+    }
+    this.#handler = afterQuestions(handler)
+    if (task) {
+      const start: Step = (given, context) =>
+        startTask(context, (inTask) => this.#run(handler, given, inTask))
+      this.#task = { mode: task, start: afterQuestions(start) }
+    }
+    const { input = { type: 'object', properties: {} }, output, ...rest } = listed
+    this.#input = compile(input, {
+      what: `the input of tool "${name}"`,
+      valueName: 'arguments',
+      shared,
+      fillDefaults,
+      mustBeObject: true
+    })
+    this.#output = output && compile(output, {
+      what: `the output of tool "${name}"`, valueName: 'structuredContent', shared
+    })
+    this.#stripsOutput = stripOutput
+    this.#paramHeaders = findParamHeaders(this.#input.json, name)
+
+    const outputSchema = this.#output?.json
+    const wrapped = outputSchema && outputSchema.type !== 'object' && wrapOutputSchema(outputSchema)
+    this.#wrapsOutput = Boolean(wrapped)
+    const modern = { name, ...rest, inputSchema: this.#input.json, outputSchema }
+    this.listings = { modern, handshake: wrapped ? { ...modern, outputSchema: wrapped } : modern }
+  }
+
+  call (context: HandlerContext): unknown {
+    const args = context.params.arguments ?? {}
+    if (!isObject(args)) throw invalidParams('params/arguments must be object')
+    if (context.era === 'modern') {
+      checkParamHeaders(this.#paramHeaders, args, context.request.headers)
+    }
+    const problem = this.#input.check(args)
+    if (problem !== null) {
+      // Since 2025-11-25 this is a result, so that the model sees it and can try again.
+      // https://modelcontextprotocol.io/specification/2026-07-28/server/tools#error-handling
+      if (context.revision >= '2025-11-25') return toolFailure(`Invalid arguments: ${problem}`)
+      throw new JsonRpcError(INVALID_PARAMS, `Invalid arguments: ${problem}`)
+    }
+    const task = this.#task
+    const step = task && becomesTask(task.mode, context) ? task.start : this.#handler
+    return this.#run(step, args, context)
+  }
+
+  #run<Input> (step: Step<Input>, input: Input, context: HandlerContext): unknown {
+    return attempt(
+      () => step(input, context),
+      (result) => this.#complete(result, context.era),
+      (error) => {
+        const isForClient = error instanceof JsonRpcError || error instanceof Refused
+        if (isForClient || context.isAsking) throw error
+        return toolFailure(context.explain(error))
+      }
+    )
+  }
+
+  #complete (returned: unknown, era: Era): JsonObject | FixedResult {
+    if (returned instanceof FixedResult) return returned
+    const result = typeof returned === 'string'
+      ? { content: [{ type: 'text', text: returned }] }
+      : afterToJson(returned)
+    if (!isObject(result)) throw new Error('A tool must return an object or a string.')
+    if (result.resultType === 'input_required') return result
+    const schema = result.isError === true ? undefined : this.#output
+    let { content, structuredContent } = result
+    let json: string | undefined
+    if (schema !== undefined) {
+      // The client checks the JSON that it gets, where a Date is a string and NaN is null.
+      json = toJson(structuredContent)
+      structuredContent = JSON.parse(json)
+      if (this.#stripsOutput) {
+        structuredContent = schema.strip(structuredContent)
+        json = undefined
+      }
+      const problem = schema.check(structuredContent)
+      if (problem) throw new Error(`A tool's result does not fit its output schema: ${problem}`)
+    }
+    // Clients from before structured content read only `content`, so it repeats the value as text.
+    // https://modelcontextprotocol.io/specification/2026-07-28/server/tools#structured-content
+    if (!Array.isArray(content)) {
+      if (structuredContent === undefined) {
+        throw new Error('A tool must return content or structuredContent.')
+      }
+      content = [{ type: 'text', text: json ?? toJson(structuredContent) }]
+    }
+    if (era === 'handshake' && structuredContent !== undefined) {
+      const needsWrapper = this.#wrapsOutput || !isObject(afterToJson(structuredContent))
+      if (needsWrapper) structuredContent = { result: structuredContent }
+    }
+    const isUnchanged = content === result.content && structuredContent === result.structuredContent
+    return isUnchanged ? result : { ...result, content, structuredContent }
+  }
+}
+
+function toJson (structuredContent: unknown): string {
+  const json: string | undefined = JSON.stringify(structuredContent)
+  if (json === undefined) throw new Error("A tool's structuredContent is missing, or is not JSON.")
+  return json
+}

@@ -1,0 +1,63 @@
+import type { FastifyBaseLogger } from 'fastify'
+import type { Redis } from 'ioredis'
+import type { RedisClusterOptions, RedisTasks, RedisTasksOptions } from '../../types/redis.js'
+import type { Cluster } from '../../types/server.js'
+import { aDuration, anObject, aString, checkOptions } from '../options/check.js'
+import { InvalidOption } from '../options/errors.js'
+import { objectOrEmpty } from '../protocol/json.js'
+import type { JoinableCluster } from '../sessions/cluster.js'
+import { RedisConnections } from './connections.js'
+import { RedisMember } from './member.js'
+import { NO_LOG, taskWorker } from './task-worker.js'
+
+const OPTIONS = { prefix: aString, timeout: aDuration }
+
+/**
+ * Lets instances behind a round-robin balancer share sessions and notifications.
+ *
+ * @example
+ * sdkServer(factory, { cluster: redisCluster(new Redis(process.env.REDIS_URL)) })
+ */
+export function redisCluster (client: Redis, options: RedisClusterOptions = {}): Cluster {
+  checkClient('redisCluster', client)
+  checkOptions('redisCluster', options, OPTIONS)
+  const settings = { ...options }
+  const cluster: JoinableCluster = {
+    [Symbol.toStringTag]: 'McpCluster',
+    join: (path, log, listener) => new RedisMember(connect(client, settings, path, log), listener)
+  }
+  return cluster
+}
+
+/**
+ * Lets a process with no Fastify app, such as a queue's worker, finish the tasks of a cluster.
+ *
+ * @example
+ * const task = await redisTasks(client).handle(job.data.taskId)
+ * await task.complete({ content: [{ type: 'text', text: 'Done.' }] })
+ */
+export function redisTasks (client: Redis, options: RedisTasksOptions = {}): RedisTasks {
+  checkClient('redisTasks', client)
+  checkOptions('redisTasks', options, { ...OPTIONS, path: aString, log: anObject })
+  const { path = '/mcp', log = NO_LOG } = options
+  return taskWorker(connect(client, options, path, log as FastifyBaseLogger))
+}
+
+function checkClient (taker: string, client: Redis): void {
+  // A client of node-redis has `duplicate` too, so ioredis is recognized by `defineCommand`.
+  if (typeof objectOrEmpty(client).defineCommand !== 'function' || client.isCluster) {
+    throw new InvalidOption(`${taker} takes a Redis client of ioredis, for one server or for ` +
+      'Sentinel. Redis Cluster is not supported.')
+  }
+}
+
+function connect (
+  client: Redis, options: RedisClusterOptions, path: string, log: FastifyBaseLogger
+): RedisConnections {
+  const { prefix = 'mcp:', timeout = 1000 } = options
+  // With the path in the prefix, the endpoints of one app share no sessions or notifications.
+  return new RedisConnections(client, `${prefix}${path}:`, timeout, log)
+}
+
+export type { RedisClusterOptions, RedisTasks, RedisTasksOptions } from '../../types/redis.js'
+export type { TaskReporter } from '../../types/tasks.js'

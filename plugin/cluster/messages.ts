@@ -1,0 +1,61 @@
+// What instances tell each other. Every key here is read by other releases, so none can be renamed.
+// docs/cluster.md gives the format.
+import type { JsonObject } from '../protocol/json.js'
+import type { ResponseFrame } from '../http/sink.js'
+import type { SerializedRequest } from '../sessions/caller.js'
+import type { OwnerFilter } from '../sessions/cluster.js'
+import type { ServerEvent } from '../sessions/notifier.js'
+
+export const FORMAT = 1
+
+/** The messages that release 0.1 knows. The instance with the client chooses the `relay` number. */
+type FirstMessage =
+  | {
+    type: 'request'
+    relay: number
+    epoch: string
+    session: string
+    exchange: SerializedRequest
+    hasLine?: boolean
+  }
+  /** The client has left, so the home can stop sending. */
+  | { type: 'drop', relay: number }
+  | { type: 'part', relay: number, part: ResponseFrame }
+  /** The session is not there, and nothing was run. */
+  | { type: 'moved', relay: number }
+  | { type: 'event', event: ServerEvent }
+
+/** These go only to a peer whose epoch passes `isCurrent`, or on the channel of such peers. */
+type LaterMessage =
+  /** A slice of the JSON of a large message. Its slices share the number in `message`. */
+  | { type: 'piece', message: number, index: number, count: number, text: string }
+  /** A `mark` is answered with an `ack`, which shows that all before it has left Redis. */
+  | { type: 'mark', mark: number }
+  | { type: 'ack', mark: number }
+  /** A `drain` is answered with `drained` once the client has read what came before. */
+  | { type: 'drain', relay: number }
+  | { type: 'drained', relay: number }
+  /** One note on the line of a relay, or `null` to close that line. */
+  | { type: 'note', relay: number, toHome: boolean, note: JsonObject | null }
+  | { type: 'end-sessions', whose: OwnerFilter }
+  /** Asks the home of a session to write its record again. Every instance answers. */
+  | { type: 'restore', search: number, epoch: string, session: string }
+  | { type: 'searched', search: number, isRestored: boolean }
+  /** The record of the task with this id has changed. */
+  | { type: 'task', task: string }
+
+export type ClusterMessage = FirstMessage | LaterMessage
+export type MessageOf<Type extends ClusterMessage['type']> = Extract<ClusterMessage, { type: Type }>
+
+/** The JSON of one PUBLISH. */
+export interface Payload {
+  v: number
+  from: string
+  letters: ClusterMessage[]
+}
+
+/** Another instance, with the epoch in which it was last seen. */
+export interface Peer {
+  id: string
+  epoch: string
+}

@@ -1,0 +1,93 @@
+import type { Options, SchemaValidateFunction } from 'ajv'
+import ajvFormats from 'ajv-formats'
+import { Ajv2020, type ValidateFunction } from 'ajv/dist/2020.js'
+import { isObject, type JsonObject } from '../protocol/json.js'
+import { mapSubschemas, pointerStep } from './subschemas.js'
+
+/**
+ * Ajv's own `uniqueItems` compares each object with every other, so a client could block the
+ * process with one long list. This one looks each item up once.
+ */
+const hasUniqueItems: SchemaValidateFunction = (isRequired: boolean, items: unknown[]) => {
+  if (!isRequired) return true
+  const indexes = new Map<string, number>()
+  for (const [index, item] of items.entries()) {
+    const key = JSON.stringify(item, sortKeys)
+    const earlier = indexes.get(key)
+    if (earlier !== undefined) {
+      const message = `must NOT have duplicate items (items ${earlier} and ${index} are identical)`
+      hasUniqueItems.errors = [{ keyword: 'uniqueItems', message, params: {} }]
+      return false
+    }
+    indexes.set(key, index)
+  }
+  return true
+}
+
+/** A replacer for `JSON.stringify`, with which equal values give equal text. */
+export function sortKeys (_key: string, value: unknown): unknown {
+  if (!isObject(value)) return value
+  return Object.fromEntries(Object.keys(value).sort().map((key) => [key, value[key]]))
+}
+
+// Ajv checks the very schema that clients are shown, in the protocol's dialect. TypeBox's own
+// compiler takes no plain JSON Schema, and fails every `format` that is not registered with it.
+// https://modelcontextprotocol.io/specification/2026-07-28/basic#json-schema-usage
+function createAjv (options?: Options): Ajv2020 {
+  const created = new Ajv2020({
+    strict: false,
+    // `JSON.parse` reads 1e999 as Infinity, which is not a number in JSON.
+    strictNumbers: true,
+    logger: false,
+    ownProperties: true,
+    // An error then carries its schema and its value, which `describe.ts` reads.
+    verbose: true,
+    ...options
+  })
+  ajvFormats.default(created).removeKeyword('uniqueItems').addKeyword({
+    keyword: 'uniqueItems', type: 'array', schemaType: 'boolean', validate: hasUniqueItems
+  })
+  return created
+}
+
+export const ajv = createAjv()
+let fillingAjv: Ajv2020 | undefined
+
+/** A validator that first writes the schema's defaults into the value. */
+export function fillingValidator (root: JsonObject): ValidateFunction {
+  fillingAjv ??= createAjv({ useDefaults: true })
+  return fillingAjv.removeSchema().compile(root)
+}
+
+/** Gives the validator of a normalized schema, or of any schema inside it. */
+export type Validators = (part: JsonObject) => ValidateFunction
+
+/** Each part is compiled when it is first asked for, since only an error message needs most. */
+export function validatorsOf (root: JsonObject, isShortLived = false): Validators {
+  // An Ajv keeps all that it has compiled, so a schema that is made for one call gets its own.
+  // That does without the meta-schema, which takes far longer to compile than a small schema.
+  const compiler = isShortLived ? createAjv({ meta: false, validateSchema: false }) : ajv
+  const pointers = new Map<JsonObject, string>()
+  const visit = (schema: JsonObject, pointer: string): void => {
+    pointers.set(schema, pointer)
+    mapSubschemas(schema, (part, path) => visit(part, [pointer, ...path.map(escapeKey)].join('/')))
+  }
+  visit(root, '#')
+
+  const compiled = new Map<JsonObject, ValidateFunction>()
+  return (part) => {
+    let validate = compiled.get(part)
+    if (validate === undefined) {
+      // One Ajv serves all schemas, so it has to forget the one that had this name before.
+      compiler.removeSchema().addSchema(root, 'root')
+      validate = compiler.getSchema(`root${pointers.get(part)}`) as ValidateFunction
+      compiled.set(part, validate)
+    }
+    return validate
+  }
+}
+
+/** https://www.rfc-editor.org/rfc/rfc6901#section-6 */
+function escapeKey (key: string): string {
+  return encodeURIComponent(pointerStep(key))
+}

@@ -1,0 +1,79 @@
+import { type BudgetHolder, eventLogBudget } from '../limits/memory.js'
+import type { MessageFrame } from '../http/sink.js'
+
+/** How long a client has to resume a broken stream. */
+export const RETENTION_MS = 2 * 60_000
+/** What one session's log may hold. The newest event stays even if it is larger. */
+const MAX_SIZE = 16 * 2 ** 20
+/** Roughly what an entry costs in bytes, beside its JSON. */
+const OVERHEAD = 300
+
+interface Entry {
+  stream: string
+  number: number
+  frame: MessageFrame
+  expiresAt: number
+}
+
+/** The recent events of one session, oldest first. */
+export class EventLog implements BudgetHolder {
+  #entries: Array<Entry | undefined> = []
+  /** The index of the oldest entry. Shifting a long array for each would copy all the others. */
+  #first = 0
+  #size = 0
+  #expiry: NodeJS.Timeout | undefined
+
+  /** When all logs together are too large, the largest goes first. */
+  get rank (): number {
+    return -this.#size
+  }
+
+  add (stream: string, number: number, frame: MessageFrame): void {
+    const size = sizeOf(frame)
+    this.#dropWhile(() => this.#size + size > MAX_SIZE)
+    this.#entries.push({ stream, number, frame, expiresAt: Date.now() + RETENTION_MS })
+    this.#size += size
+    this.#expiry ??= setInterval(() => this.#expire(), RETENTION_MS / 4).unref()
+    eventLogBudget.set(this, this.#size)
+  }
+
+  /** What is left of a stream after the event with this number. */
+  after (stream: string, number: number): MessageFrame[] {
+    this.#expire()
+    return this.#entries
+      .filter((entry) => entry?.stream === stream && entry.number > number)
+      .map((entry) => (entry as Entry).frame)
+  }
+
+  release (): void {
+    this.#entries = []
+    this.#first = 0
+    this.#size = 0
+    clearInterval(this.#expiry)
+    this.#expiry = undefined
+    eventLogBudget.set(this, 0)
+  }
+
+  #expire (): void {
+    const now = Date.now()
+    this.#dropWhile(({ expiresAt }) => expiresAt <= now)
+    if (this.#size === 0) this.release()
+    else eventLogBudget.set(this, this.#size)
+  }
+
+  #dropWhile (condition: (oldest: Entry) => boolean): void {
+    let oldest = this.#entries[this.#first]
+    while (oldest !== undefined && condition(oldest)) {
+      this.#size -= sizeOf(oldest.frame)
+      this.#entries[this.#first++] = undefined
+      oldest = this.#entries[this.#first]
+    }
+    if (this.#first <= this.#entries.length / 2) return
+    this.#entries = this.#entries.slice(this.#first)
+    this.#first = 0
+  }
+}
+
+function sizeOf ({ json }: MessageFrame): number {
+  return json.length + OVERHEAD
+}

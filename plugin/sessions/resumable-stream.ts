@@ -1,0 +1,91 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import type { RequestId } from '../../types/classify.js'
+import type { MessageFrame, ResponseFrame, ResponseSink } from '../http/sink.js'
+import type { CallSink } from './call-group.js'
+import { pendingPrefix, STANDING_PREFIX } from './event-id.js'
+import type { EventLog } from './event-log.js'
+
+/**
+ * One event stream of a session: that of a POST's calls, or the GET stream. It outlives the
+ * connection of its reader, and another reader can take over where that one stopped.
+ * So a disconnect does not cancel a session's calls.
+ * https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#sending-messages-to-the-server
+ */
+export class ResumableStream implements CallSink {
+  /** When its last reader left, while it has none. */
+  leftAt: number | undefined
+  #reader: ResponseSink | undefined
+  #letReaderGo: (() => void) | undefined
+  #count = 0
+  #idPrefix: string | undefined
+
+  /** With no `log`, events get no ids and are not kept. A GET stream has no `pending`. */
+  constructor (
+    readonly key: string,
+    private readonly log: EventLog | undefined,
+    private pending?: RequestId[]
+  ) {
+    if (log !== undefined) this.#idPrefix = pending ? pendingPrefix(pending) : STANDING_PREFIX
+  }
+
+  get isResumable (): boolean {
+    return this.#idPrefix !== undefined
+  }
+
+  /** Takes its first reader, and resolves when that one leaves or the stream ends. */
+  open (reader: ResponseSink): Promise<void> {
+    // An event with only an id lets the client resume even before the first message.
+    reader.put({ type: 'open', eventId: this.#eventId() })
+    return this.attach(reader)
+  }
+
+  /** Takes a reader in place of the last, whose connection may have died unnoticed. */
+  attach (reader: ResponseSink): Promise<void> {
+    this.pause()
+    this.#reader = reader
+    this.leftAt = undefined
+    return new Promise((resolve) => {
+      this.#letReaderGo = resolve
+      reader.onDrop(() => {
+        if (this.#reader === reader) this.detach()
+      })
+    })
+  }
+
+  /** Sends the reader away, to come back for the rest. */
+  pause (): void {
+    if (!this.isResumable) return
+    this.#reader?.put({ type: 'pause' })
+    this.detach()
+  }
+
+  detach (): void {
+    this.#reader = undefined
+    this.leftAt = Date.now()
+    this.#letReaderGo?.()
+  }
+
+  put (frame: ResponseFrame): void {
+    if (frame.type === 'message' && this.isResumable) this.#record(frame)
+    this.#reader?.put(frame)
+  }
+
+  async drained (): Promise<void> {
+    // With no reader to wait for, a loop of progress would keep the event loop to itself.
+    await (this.#reader?.drained() ?? nextTurn())
+  }
+
+  #record (frame: MessageFrame): void {
+    if (frame.id !== undefined && this.pending !== undefined) {
+      this.pending = this.pending.filter((id) => id !== frame.id)
+      this.#idPrefix = pendingPrefix(this.pending)
+    }
+    this.#count++
+    frame.eventId = this.#eventId()
+    this.log?.add(this.key, this.#count, frame)
+  }
+
+  #eventId (): string | undefined {
+    return this.#idPrefix && `${this.#idPrefix}.${this.key}.${this.#count}`
+  }
+}
