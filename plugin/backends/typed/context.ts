@@ -8,7 +8,8 @@ import { isRequestId } from '../../protocol/messages.js'
 import { CAPABILITIES_KEY, LOG_LEVEL_KEY } from '../../protocol/meta.js'
 import { ASSUMED_REVISION } from '../../protocol/revisions.js'
 import type { Call } from '../../sessions/call.js'
-import { type Answer, Questions } from './questions.js'
+import type { Answer } from './form.js'
+import { Questions } from './questions.js'
 import { readRetryState, type RetryState } from './retry-state.js'
 
 /** The highest progress that a session's request has sent for each token, over all its runs. */
@@ -120,7 +121,7 @@ export class HandlerContext implements TypedContext {
   }
 
   protected async ask (message: string, schemaOrUrl: object | string): Promise<Answer> {
-    return this.#openQuestions().answerTo(message, schemaOrUrl)
+    return this.#openQuestions().answerTo(message, schemaOrUrl, this.revision)
   }
 
   /** Progress must grow, but the run after a question repeats its steps under one token. */

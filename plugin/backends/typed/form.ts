@@ -1,10 +1,46 @@
 // https://modelcontextprotocol.io/specification/2026-07-28/client/elicitation#requested-schema
 
+import { INVALID_PARAMS } from '../../protocol/codes.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import { compile } from '../../schema/compile.js'
 import { normalize } from '../../schema/normalize.js'
 import { mapValues } from '../../schema/subschemas.js'
 
+export interface Answer { action: 'accept' | 'decline' | 'cancel', content?: JsonObject }
+
 const PRIMITIVES = ['string', 'number', 'integer', 'boolean']
+
+/** The params of the `elicitation/create` request for a form's schema, or for a URL. */
+export function questionOf (
+  message: string, schemaOrUrl: object | string, _revision: string
+): JsonObject {
+  if (isUrl(schemaOrUrl)) return { mode: 'url', message, url: new URL(schemaOrUrl).href }
+  return { message, requestedSchema: toForm(schemaOrUrl) }
+}
+
+/** What `elicit` gives for the client's answer to that request. */
+export function readAnswer (
+  { action, content }: Answer, schemaOrUrl: object | string, _revision: string
+): Answer | Promise<Answer> {
+  if (action !== 'accept' || isUrl(schemaOrUrl)) return { action }
+  return { action, content: checked(content ?? {}, schemaOrUrl) }
+}
+
+function isUrl (schemaOrUrl: object | string): schemaOrUrl is string | URL {
+  return typeof schemaOrUrl === 'string' || schemaOrUrl instanceof URL
+}
+
+/** Gives the fields that were asked for, or throws if they do not fit. */
+export function checked (content: JsonObject, schema: object): JsonObject {
+  const { json, check } = compile(schema, {
+    what: 'the schema of elicit()', valueName: 'content', shared: {}, isShortLived: true
+  })
+  const problem = check(content)
+  if (problem !== null) throw new JsonRpcError(INVALID_PARAMS, `Invalid answer: ${problem}`)
+  const fields = objectOrEmpty(json.properties)
+  return Object.fromEntries(Object.entries(content).filter(([key]) => Object.hasOwn(fields, key)))
+}
 
 /** Puts a schema into the few forms that clients can show, or throws if it has another. */
 export function toForm (schema: object): JsonObject {

@@ -4,7 +4,7 @@ import type { JsonObject } from '../../protocol/json.js'
 import type { Call } from '../../sessions/call.js'
 import type { TaskRun } from '../../tasks/run.js'
 import { HandlerContext } from './context.js'
-import { type Answer, questionOf, readAnswer } from './questions.js'
+import { type Answer, questionOf, readAnswer } from './form.js'
 import { FixedResult } from './results.js'
 import { normalize } from '../../schema/normalize.js'
 
@@ -55,7 +55,7 @@ export class TaskContext extends HandlerContext {
   }
 
   protected override async ask (message: string, schemaOrUrl: object | string): Promise<Answer> {
-    const params = questionOf(message, schemaOrUrl)
+    const params = questionOf(message, schemaOrUrl, this.revision)
     const question = JSON.stringify(params)
     const count = (this.#counts.get(question) ?? 0) + 1
     this.#counts.set(question, count)
@@ -64,6 +64,6 @@ export class TaskContext extends HandlerContext {
     const pending = this.answers.get(key) ??
       this.run.requireInput({ elicit: { method: 'elicitation/create', params } }, form)
     this.answers.set(key, pending)
-    return readAnswer((await pending).elicit as Answer, schemaOrUrl)
+    return readAnswer((await pending).elicit as Answer, schemaOrUrl, this.revision)
   }
 }

@@ -14,7 +14,7 @@ import { andThen } from '../../protocol/attempt.js'
 import type { HandlerContext } from './context.js'
 import { errorForEra } from './errors.js'
 import { checkInputRequired } from './input-required.js'
-import { checked } from './questions.js'
+import { checked } from './form.js'
 import { FixedResult } from './results.js'
 import { TaskContext } from './task-context.js'
 
