@@ -1,87 +1,67 @@
+import { dirname, join, relative } from 'node:path'
+import { fileURLToPath } from 'node:url'
 import neostandard, { resolveIgnoresFromGitignore } from 'neostandard'
 
-const SHARED = ['protocol', 'options', 'classify', 'endpoint', 'response', 'session', 'tasks', 'server']
+const ROOT = fileURLToPath(new URL('.', import.meta.url))
 
-/** The folders of plugin/, lowest first, each with the other folders that it may import. */
-const LAYERS = {
-  protocol: [],
-  options: ['protocol'],
+/** The folders of plugin/ that every server is built on, lowest first. */
+const CORE = [
+  'protocol', 'options', 'classify', 'endpoint', 'limits', 'schema',
+  'call', 'http', 'eras', 'sessions', 'tasks', 'server'
+]
+const below = (folder) => CORE.slice(0, CORE.indexOf(folder))
+
+/** Each folder of plugin/, with the other folders that it may import. */
+const ARROWS = {
+  ...Object.fromEntries(CORE.map((folder) => [folder, below(folder)])),
   classify: ['protocol'],
-  endpoint: upTo('classify'),
-  response: upTo('endpoint'),
-  session: upTo('response'),
-  tasks: upTo('session'),
-  server: upTo('tasks'),
-  sdk: upTo('server'),
-  typed: upTo('server'),
-  routes: [...upTo('server'), 'typed'],
-  otel: upTo('server'),
-  redis: upTo('server'),
-  oauth: upTo('endpoint')
+  schema: ['protocol', 'options'],
+  'backends/typed': CORE,
+  'backends/sdk': CORE,
+  cluster: CORE,
+  otel: CORE,
+  routes: [...CORE, 'backends/typed'],
+  oauth: [...below('endpoint'), 'endpoint']
 }
 
-function upTo (folder) {
-  return SHARED.slice(0, SHARED.indexOf(folder) + 1)
+/** Who may import each optional peer. An app that does not use that part may not have the package. */
+const PEERS = {
+  '@modelcontextprotocol': ['plugin/backends/sdk', 'types/sdk.ts'],
+  '@opentelemetry': ['plugin/otel', 'types/otel.ts'],
+  ioredis: ['plugin/cluster'],
+  jose: ['plugin/oauth']
 }
 
-// These are optional peer dependencies, so an app that does not use their part may not have them.
-const SDK_PACKAGES = {
-  owner: 'sdk',
-  regex: '^@modelcontextprotocol/',
-  message: 'Only plugin/sdk and types/sdk.ts may import the MCP SDK.'
-}
-const IOREDIS = {
-  owner: 'redis',
-  regex: '^ioredis(/|$)',
-  message: 'Only plugin/redis may import ioredis.'
-}
-const JOSE = {
-  owner: 'oauth',
-  regex: '^jose(/|$)',
-  message: 'Only plugin/oauth may import jose.'
-}
-const OPENTELEMETRY = {
-  owner: 'otel',
-  regex: '^@opentelemetry/',
-  message: 'Only plugin/otel and types/otel.ts may import OpenTelemetry.'
-}
-const PEERS = [SDK_PACKAGES, IOREDIS, JOSE, OPENTELEMETRY]
+const isWithin = (path, folder) => `${path}/`.startsWith(`${folder}/`)
 
-const OWN_PACKAGE = {
-  regex: '^fastify-mcp-era(/|$)',
-  message: 'Use a relative path, so that the rules between folders apply.'
-}
-const PLUGIN_CODE = {
-  regex: '^(\\.\\./)+plugin/',
-  message: 'types/ may import nothing from plugin/.'
+function objectionToPackage (file, source) {
+  const [name] = source.split('/')
+  if (name === 'fastify-mcp-era') return 'Use a relative path, so that the rules between folders apply.'
+  const owners = PEERS[name]
+  if (owners?.every((owner) => !isWithin(file, owner))) return `Only ${owners.join(' and ')} may import ${name}.`
 }
 
-/** Matches a path to plugin/index.ts, or to any folder that is not allowed, a new one included. */
-function otherFolders (folder, allowed) {
-  const open = ['\\.\\.', 'types', folder, ...allowed].join('|')
-  return {
-    regex: `^(\\./)?(\\.\\./)+(index\\.js$|(?!(${open})/)[^/]+/)`,
-    message: `plugin/${folder} may import only from: ${[...allowed, 'types'].join(', ')}.`
-  }
+function objectionToPath (file, target) {
+  if (isWithin(target, 'types') || file === 'plugin/index.ts') return
+  if (isWithin(file, 'types')) return 'types/ may import nothing from plugin/.'
+  const folder = Object.keys(ARROWS).find((name) => isWithin(file, `plugin/${name}`))
+  if (folder === undefined) return 'Give this folder its place in eslint.config.js.'
+  if ([folder, ...ARROWS[folder]].some((name) => isWithin(target, `plugin/${name}`))) return
+  return `plugin/${folder} may import only from: ${[...ARROWS[folder], 'types'].join(', ')}.`
 }
 
-function forbidImports (files, restrictions) {
-  const patterns = [...restrictions, OWN_PACKAGE].map(({ regex, message }) => ({ regex, message }))
-  // no-restricted-imports does not see `import()`, as an expression or as a type. A selector's
-  // regular expression cannot hold a slash.
-  const selectors = patterns.map(({ regex, message }) => {
-    const source = regex.replaceAll('/', '\\x2F')
-    const selector = `:matches(ImportExpression, TSImportType) Literal[value=/${source}/]`
-    return { selector, message }
-  })
-  return {
-    files: [files],
-    // Type tests use the package as an app does.
-    ignores: ['**/*.tst.ts'],
-    rules: {
-      'no-restricted-imports': ['error', { patterns }],
-      'no-restricted-syntax': ['error', ...selectors]
+// no-restricted-imports sees only the text of a path, and does not see `import()`.
+const arrows = {
+  create (context) {
+    const file = relative(ROOT, context.filename)
+    function check (node) {
+      const source = String(node.value)
+      const message = source.startsWith('.')
+        ? objectionToPath(file, join(dirname(file), source))
+        : objectionToPackage(file, source)
+      if (message) context.report({ node, message })
     }
+    return { 'Literal.source': check }
   }
 }
 
@@ -95,17 +75,13 @@ export default [
       'no-nested-ternary': 'error'
     }
   },
-
-  // Where two of these match a file, the later one replaces the earlier.
-  forbidImports('plugin/**/*.ts', PEERS),
-  ...Object.entries(LAYERS).map(([folder, allowed]) => forbidImports(`plugin/${folder}/**/*.ts`, [
-    otherFolders(folder, allowed),
-    ...PEERS.filter(({ owner }) => owner !== folder)
-  ])),
-  forbidImports('types/**/*.ts', [PLUGIN_CODE, ...PEERS]),
-  forbidImports('types/sdk.ts', [PLUGIN_CODE, IOREDIS, JOSE, OPENTELEMETRY]),
-  forbidImports('types/otel.ts', [PLUGIN_CODE, SDK_PACKAGES, IOREDIS, JOSE]),
-
+  {
+    files: ['plugin/**/*.ts', 'types/**/*.ts'],
+    // Type tests use the package as an app does.
+    ignores: ['**/*.tst.ts'],
+    plugins: { local: { rules: { arrows } } },
+    rules: { 'local/arrows': 'error' }
+  },
   {
     files: ['test/**/*.js'],
     rules: {
