@@ -1,4 +1,4 @@
-// The server that held-calls.test.js runs under a heap cap.
+// The server that held-calls.slow.test.js runs under a heap cap.
 import { McpServer } from '@modelcontextprotocol/sdk/server/mcp.js'
 import Fastify from 'fastify'
 import { z } from 'zod'

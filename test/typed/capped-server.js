@@ -1,4 +1,4 @@
-// The server that waiting.test.js runs under a heap cap.
+// The server that waiting.slow.test.js runs under a heap cap.
 import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'
 import { typedServer } from 'fastify-mcp-era/typed'
