@@ -16,9 +16,7 @@ export class RedisConnections {
   /** Names this instance in session records, in its lease and in its inbox channel. */
   readonly id = randomUUID()
   readonly link: RedisLink
-  /** Reaches every instance, so it carries only what release 0.1 knows. */
-  readonly eventChannel: string
-  /** Reaches every instance that is later than release 0.1. */
+  /** Reaches every instance. */
   readonly peerChannel: string
   readonly #inboxPrefix: string
   readonly #channels: string[]
@@ -33,10 +31,9 @@ export class RedisConnections {
     // Redis shares channels between its databases, and ioredis applies `keyPrefix` only to keys.
     // So both go into the name, to keep unrelated apps apart.
     const channels = `${client.options.keyPrefix}${prefix}db${client.options.db}:`
-    this.eventChannel = `${channels}events`
     this.peerChannel = `${channels}peers`
     this.#inboxPrefix = `${channels}inbox:`
-    this.#channels = [this.inboxOf(this.id), this.eventChannel, this.peerChannel]
+    this.#channels = [this.inboxOf(this.id), this.peerChannel]
   }
 
   get leaseKey (): string {

@@ -1,19 +1,8 @@
 import type { RedisConnections } from './connections.js'
 import { readServerInfo, type ServerInfo } from './server-info.js'
 
-// An instance's lease is a key that expires unless the instance keeps renewing it. Its value is the
+// An instance's lease is a key that expires unless the instance keeps renewing it. It holds the
 // instance's epoch, which changes whenever messages to or from the instance may have been lost.
-
-/**
- * Tells peers that this instance is later than release 0.1. That one writes a bare number, and only
- * compares the epochs of others for equality, so the suffix does not disturb it.
- */
-const EPOCH_SUFFIX = '/2'
-
-/** Whether the instance with this epoch resumes streams and knows the messages added since 0.1. */
-export function isCurrent (epoch: string): boolean {
-  return epoch.includes('/')
-}
 
 export interface PeerWatch {
   peers: string[]
@@ -50,7 +39,7 @@ export class Heartbeat {
 
   /** Peers read it from the lease, and give up the relays that began in an earlier one. */
   get epoch (): string {
-    return this.#disruptions + EPOCH_SUFFIX
+    return String(this.#disruptions)
   }
 
   get hasHadOutage (): boolean {

@@ -18,7 +18,7 @@ export class LostRecords {
     private readonly heartbeat: Heartbeat
   ) {
     // The failure has been logged, and with no answer the peer sends its client a 503.
-    pubSub.on('restore', (from, message) => this.#answer(from, message).catch(() => {}))
+    pubSub.on('search', (from, message) => this.#answer(from, message).catch(() => {}))
     pubSub.on('searched', (_from, { search, isRestored }) => {
       this.#searches.get(search)?.(isRestored)
     })
@@ -43,11 +43,11 @@ export class LostRecords {
       })
     })
     const { epoch } = this.heartbeat
-    this.pubSub.broadcast(peerChannel, { type: 'restore', search, epoch, session })
+    this.pubSub.broadcast({ type: 'search', search, epoch, session })
     return withDeadline(outcome, timeout).finally(() => this.#searches.delete(search))
   }
 
-  async #answer (id: string, { search, epoch, session }: MessageOf<'restore'>): Promise<void> {
+  async #answer (id: string, { search, epoch, session }: MessageOf<'search'>): Promise<void> {
     const isRestored = await this.records.restore(session)
     this.pubSub.send({ id, epoch }, { type: 'searched', search, isRestored })
   }

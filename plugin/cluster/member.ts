@@ -8,10 +8,9 @@ import type { StoreListener, TaskCluster, TaskStore } from '../tasks/store.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import { withDeadline } from './deadline.js'
 import { DISCONNECTED } from './fault-log.js'
-import { Heartbeat, isCurrent } from './heartbeat.js'
+import { Heartbeat } from './heartbeat.js'
 import { Limiter } from './limiter.js'
 import { LostRecords } from './lost-records.js'
-import { withPendingIds } from './pending-ids.js'
 import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { Relays } from './relays.js'
@@ -57,7 +56,7 @@ export class RedisMember implements ClusterMember, TaskCluster {
     this.#pubSub.on('event', (_from, { event }) => listener.onEvent(event))
     this.#pubSub.on('end-sessions', (_from, { whose }) => listener.onEndSessions(whose))
     // Peers wait for every instance to answer, even one with no sessions. `host` replaces this.
-    this.#pubSub.on('restore', (id, { search, epoch }) => {
+    this.#pubSub.on('search', (id, { search, epoch }) => {
       this.#pubSub.send({ id, epoch }, { type: 'searched', search, isRestored: false })
     })
     redis.join((text) => this.#pubSub.receive(text), () => this.#heartbeat.disrupt(DISCONNECTED))
@@ -102,14 +101,9 @@ export class RedisMember implements ClusterMember, TaskCluster {
     if (located[0] !== 'peer') return { at: located[0] === 'homeless' ? 'homeless' : 'nowhere' }
     const peer = { id: located[1], epoch: located[2] }
     const route = { session: id, peer, ourEpoch }
-    const canResume = isCurrent(peer.epoch)
     return {
       at: 'peer',
-      canResume,
-      relay: (caller, onLine) => {
-        const sink = canResume ? caller.sink : withPendingIds(caller)
-        return this.#relays.forward(route, caller.sent, sink, canResume ? onLine : undefined)
-      }
+      relay: ({ sent, sink }, onLine) => this.#relays.forward(route, sent, sink, onLine)
     }
   }
 
@@ -132,15 +126,12 @@ export class RedisMember implements ClusterMember, TaskCluster {
   }
 
   publish (event: ServerEvent): void {
-    // Release 0.1 knows no tenants, and would send the event to all. It is not on `peerChannel`.
-    const { eventChannel, peerChannel } = this.redis
-    const channel = event.tenant === undefined ? eventChannel : peerChannel
-    this.#pubSub.broadcast(channel, { type: 'event', event })
+    this.#pubSub.broadcast({ type: 'event', event })
   }
 
   async endSessions (whose: OwnerFilter): Promise<void> {
     this.#epochOrRefuse()
-    await this.#pubSub.broadcast(this.redis.peerChannel, { type: 'end-sessions', whose })
+    await this.#pubSub.broadcast({ type: 'end-sessions', whose })
     // A broadcast that fails does not reject. It counts as the start of an outage.
     this.#epochOrRefuse()
     await this.#records?.removeAllOf(whose)

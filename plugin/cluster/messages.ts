@@ -1,5 +1,4 @@
-// What instances tell each other. Every key here is read by other releases, so none can be renamed.
-// docs/cluster.md gives the format.
+// What instances tell each other. Only those with the same kind of lease send to one another.
 import type { JsonObject } from '../protocol/json.js'
 import type { ResponseFrame } from '../http/sink.js'
 import type { SerializedRequest } from '../sessions/caller.js'
@@ -8,8 +7,8 @@ import type { ServerEvent } from '../sessions/notifier.js'
 
 export const FORMAT = 1
 
-/** The messages that release 0.1 knows. The instance with the client chooses the `relay` number. */
-type FirstMessage =
+/** The instance with the client chooses the `relay` number. */
+export type ClusterMessage =
   | {
     type: 'request'
     relay: number
@@ -24,9 +23,6 @@ type FirstMessage =
   /** The session is not there, and nothing was run. */
   | { type: 'moved', relay: number }
   | { type: 'event', event: ServerEvent }
-
-/** These go only to a peer whose epoch passes `isCurrent`, or on the channel of such peers. */
-type LaterMessage =
   /** A slice of the JSON of a large message. Its slices share the number in `message`. */
   | { type: 'piece', message: number, index: number, count: number, text: string }
   /** A `mark` is answered with an `ack`, which shows that all before it has left Redis. */
@@ -39,12 +35,11 @@ type LaterMessage =
   | { type: 'note', relay: number, toHome: boolean, note: JsonObject | null }
   | { type: 'end-sessions', whose: OwnerFilter }
   /** Asks the home of a session to write its record again. Every instance answers. */
-  | { type: 'restore', search: number, epoch: string, session: string }
+  | { type: 'search', search: number, epoch: string, session: string }
   | { type: 'searched', search: number, isRestored: boolean }
   /** The record of the task with this id has changed. */
   | { type: 'task', task: string }
 
-export type ClusterMessage = FirstMessage | LaterMessage
 export type MessageOf<Type extends ClusterMessage['type']> = Extract<ClusterMessage, { type: Type }>
 
 /** The JSON of one PUBLISH. */

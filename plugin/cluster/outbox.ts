@@ -29,7 +29,7 @@ class Batch {
 /** Shared by all outboxes, so that a late `ack` cannot be taken for one of a newer outbox. */
 let markCount = 0
 
-/** The messages that wait for one channel. They go out in order, and small ones in batches. */
+/** The messages that wait for one peer. They go out in order, and small ones in batches. */
 export class Outbox {
   /** Settles when all that was added so far has gone out. */
   flushed: Promise<unknown> | undefined
@@ -39,8 +39,7 @@ export class Outbox {
   #unmarkedBytes = 0
   #isSending = false
 
-  /** Only a single peer that is later than release 0.1 can be `isPaced`. */
-  constructor (private readonly publish: Publish, readonly isPaced: boolean) {}
+  constructor (private readonly publish: Publish) {}
 
   get isIdle (): boolean {
     return !this.#isSending && this.#queue.length === 0 && this.#marks.length === 0
@@ -49,7 +48,7 @@ export class Outbox {
   /** Resolves to false only if it is certain that nobody got the whole message. */
   add (json: string, backlog?: Backlog): Promise<boolean> {
     let delivered: Promise<boolean>
-    if (this.isPaced && json.length > PIECE_SIZE) {
+    if (json.length > PIECE_SIZE) {
       const pieces = split(json).map((piece) => this.#append(piece, piece.text.length, backlog))
       delivered = Promise.all(pieces).then((results) => results.every(Boolean))
     } else {
@@ -111,7 +110,6 @@ export class Outbox {
   }
 
   #withMark (messages: string): string {
-    if (!this.isPaced) return messages
     this.#unmarkedBytes += Buffer.byteLength(messages)
     if (this.#unmarkedBytes < MARK_EVERY) return messages
     const mark = ++markCount

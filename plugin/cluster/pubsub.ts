@@ -1,12 +1,9 @@
 import type { Backlog } from './backlog.js'
 import type { RedisConnections } from './connections.js'
-import { isCurrent, type PeerWatch } from './heartbeat.js'
+import type { PeerWatch } from './heartbeat.js'
 import { type ClusterMessage, FORMAT, type MessageOf, type Payload, type Peer } from './messages.js'
 import { Outbox } from './outbox.js'
 import { Assembler } from './pieces.js'
-
-/** For a message that cannot go in pieces. It is half of what Redis buffers for a subscriber. */
-const MAX_WHOLE_MIB = 16
 
 type Handler<Message> = (from: string, message: Message) => void
 
@@ -20,8 +17,8 @@ interface PeerOutbox {
 export class PubSub {
   readonly #handlers = new Map<string, Handler<ClusterMessage>>()
   readonly #toPeers = new Map<string, PeerOutbox>()
-  readonly #toAll = new Map<string, Outbox>()
   readonly #assembler = new Assembler()
+  #lastBroadcast: Promise<unknown> | undefined
 
   constructor (
     private readonly redis: RedisConnections, private readonly onFailure: (error: unknown) => void
@@ -62,17 +59,15 @@ export class PubSub {
   send ({ id, epoch }: Peer, message: ClusterMessage, backlog?: Backlog): Promise<boolean> {
     let outbox = this.#toPeers.get(id)?.outbox
     if (outbox === undefined) {
-      outbox = this.#newOutbox(this.redis.inboxOf(id), isCurrent(epoch))
+      outbox = new Outbox((messages) => this.#publish(this.redis.inboxOf(id), messages))
       this.#toPeers.set(id, { outbox, epoch })
     }
-    return add(outbox, message, backlog)
+    return outbox.add(JSON.stringify(message), backlog)
   }
 
   /** Nothing paces a broadcast, so it is for small messages. */
-  broadcast (channel: string, message: ClusterMessage): Promise<boolean> {
-    const outbox = this.#toAll.get(channel) ?? this.#newOutbox(channel, false)
-    this.#toAll.set(channel, outbox)
-    return add(outbox, message)
+  broadcast (message: ClusterMessage): Promise<boolean> {
+    return (this.#lastBroadcast = this.#publish(this.redis.peerChannel, JSON.stringify(message)))
   }
 
   /** Drops the messages of `backlog` that have not gone out yet. */
@@ -86,8 +81,8 @@ export class PubSub {
   }
 
   async flushed (): Promise<void> {
-    const toPeers = [...this.#toPeers.values()].map(({ outbox }) => outbox)
-    await Promise.all([...toPeers, ...this.#toAll.values()].map(({ flushed }) => flushed))
+    const toPeers = [...this.#toPeers.values()].map(({ outbox }) => outbox.flushed)
+    await Promise.all([...toPeers, this.#lastBroadcast])
   }
 
   close (): void {
@@ -116,10 +111,6 @@ export class PubSub {
     this.#handlers.get(message.type)?.(from, message)
   }
 
-  #newOutbox (channel: string, isPaced: boolean): Outbox {
-    return new Outbox((messages) => this.#publish(channel, messages), isPaced)
-  }
-
   async #publish (channel: string, messages: string): Promise<boolean> {
     const payload = `{"v":${FORMAT},"from":"${this.redis.id}","letters":[${messages}]}`
     try {
@@ -130,13 +121,4 @@ export class PubSub {
       return true
     }
   }
-}
-
-function add (outbox: Outbox, message: ClusterMessage, backlog?: Backlog): Promise<boolean> {
-  const json = JSON.stringify(message)
-  if (!outbox.isPaced && Buffer.byteLength(json) > MAX_WHOLE_MIB * 2 ** 20) {
-    throw new Error(`A message of over ${MAX_WHOLE_MIB} MiB can be neither broadcast nor relayed ` +
-      'to an instance of release 0.1.')
-  }
-  return outbox.add(json, backlog)
 }

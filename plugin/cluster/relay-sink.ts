@@ -1,9 +1,6 @@
 import type { FastifyBaseLogger } from 'fastify'
-import {
-  endWithError, interrupted, type ResponseFrame, type ResponseSink
-} from '../http/sink.js'
+import { interrupted, type ResponseFrame, type ResponseSink } from '../http/sink.js'
 import { Backlog } from './backlog.js'
-import { isCurrent } from './heartbeat.js'
 import type { ClusterMessage, Peer } from './messages.js'
 import type { PubSub } from './pubsub.js'
 
@@ -34,13 +31,7 @@ export class RelaySink implements ResponseSink {
       if (this.#backlog.isFull) return this.#cutOff()
       this.#sentSinceDrain += frame.json.length
     }
-    try {
-      this.send({ type: 'part', relay: this.relay, part: frame })
-    } catch (error) {
-      // The frame is too large for release 0.1. That fails this relay and no other.
-      endWithError(this, this.log, error)
-      this.close()
-    }
+    this.send({ type: 'part', relay: this.relay, part: frame })
   }
 
   send (message: ClusterMessage): void {
@@ -49,7 +40,7 @@ export class RelaySink implements ResponseSink {
 
   async drained (): Promise<void> {
     const isDue = this.#sentSinceDrain >= DRAIN_EVERY && this.#caughtUp === undefined
-    if (isDue && this.#isOpen && isCurrent(this.peer.epoch)) {
+    if (isDue && this.#isOpen) {
       this.#sentSinceDrain = 0
       this.#caughtUp = new Promise((resolve) => { this.#resolveCaughtUp = resolve })
       this.send({ type: 'drain', relay: this.relay })

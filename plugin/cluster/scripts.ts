@@ -7,9 +7,17 @@
 const PRELUDE = `
 local me = ARGV[1]
 -- A killed process loses its subscription at once. A frozen or cut-off one loses its lease later.
-local function epochOf(instance)
+local function isAlive(instance)
   local isSubscribed = redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. instance)[2] > 0
-  return isSubscribed and redis.call('GET', KEYS[1] .. instance)
+  return isSubscribed and redis.call('EXISTS', KEYS[1] .. instance) == 1
+end
+-- A lease is a hash whose one field is named for the form of its instance's messages. A release
+-- with other messages finds no epoch there, so it neither relays to that instance nor replaces it.
+local EPOCH = 'epoch-3'
+local function epochOf(instance)
+  local lease = KEYS[1] .. instance
+  local isReadable = isAlive(instance) and redis.call('TYPE', lease).ok == 'hash'
+  return isReadable and redis.call('HMGET', lease, EPOCH)[1]
 end
 local function setPlace(pathParams, tenant)
   if pathParams ~= '' then redis.call('HSET', KEYS[2], 'params', pathParams) end
@@ -27,10 +35,13 @@ const SOURCES = {
    * subscribed on this server, then each peer's epoch, or nil for one that is gone.
    */
   beat: `
--- A full Redis refuses SET and HSET, except in a script that has already written something.
+-- A full Redis refuses HSET, except in a script that has already written something.
 local hadLease = redis.call('PEXPIRE', KEYS[1] .. me, ARGV[4])
 -- An instance that has lost its lease gets none until it knows that its sessions may have moved.
-if hadLease == 1 or ARGV[5] == '0' then redis.call('SET', KEYS[1] .. me, ARGV[3], 'PX', ARGV[4]) end
+if hadLease == 1 or ARGV[5] == '0' then
+  redis.call('HSET', KEYS[1] .. me, EPOCH, ARGV[3])
+  redis.call('PEXPIRE', KEYS[1] .. me, ARGV[4])
+end
 local reply = { hadLease, redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. me)[2] }
 for i = 6, #ARGV do reply[#reply + 1] = epochOf(ARGV[i]) end
 return reply`,
@@ -49,7 +60,7 @@ if not version then return { isSure() and 'missing' or 'unsure' } end
 -- A later release wrote this record and may still serve it, so the session must not count as ended.
 if (tonumber(version) or 0) > 1 then return { 'unsure' } end
 if version ~= '1' or recordOwner ~= owner or not home or not state then return { 'nowhere' } end
--- A record of release 0.1 has neither of these until a later release adopts it.
+-- An older record may lack these fields. It gets them when it is adopted.
 if pathParams and pathParams ~= ARGV[7] then return { 'nowhere' } end
 if tenant and tenant ~= ARGV[8] then return { 'nowhere' } end
 redis.call('PEXPIRE', KEYS[2], ttl)
@@ -57,7 +68,7 @@ if home == me then return { 'here', state } end
 if home ~= '' then
   local epoch = epochOf(home)
   if epoch then return { 'peer', home, epoch } end
-  if not isSure() then return { 'unsure' } end
+  if isAlive(home) or not isSure() then return { 'unsure' } end
 end
 if not hasRoom then return { 'homeless' } end
 redis.call('HSET', KEYS[2], 'home', me)

@@ -124,7 +124,7 @@ export class Mount {
     if (leg.era === 'handshake' || engine.isStateless) {
       return (caller) => serve(engine.open(leg, caller), caller)
     }
-    // A name of its own keeps these records and relays from sessions, and from release 0.1.
+    // A name of its own keeps these records and relays from sessions.
     const join = (): ClusterMember | undefined => this.#join(`${prefix}#modern`)
     const parts = { leg, options: options.sessions || {}, activity: this.#calls, join, serve }
     this.#residents = new Residents(parts)

@@ -69,12 +69,7 @@ export type SessionLocation =
   | { at: 'here', storedState: string, isAdopted: boolean }
   | {
     at: 'peer'
-    /** False for an earlier release, which takes every GET for a new stream. */
-    canResume: boolean
-    /**
-     * Resolves to false, with nothing run, if the session has moved on. With `onLine` it opens a
-     * line too, unless the home is of an earlier release.
-     */
+    /** Resolves to false, with nothing run, if the session has moved on. `onLine` opens a line. */
     relay (caller: Caller, onLine?: (line: Line) => void): Promise<boolean>
   }
 

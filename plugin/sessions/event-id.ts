@@ -1,7 +1,7 @@
 // An event's id is `<kind>.<pending>.<stream>.<number>`. For a call's stream the kind is `pending`,
 // and the second part lists the requests that are still unanswered. So when the log is lost, as
 // with the instance that held it, any instance can fail those calls at once. Official clients would
-// otherwise wait out their timeout. Earlier releases read the first two parts in the same way.
+// otherwise wait out their timeout.
 // https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#resumability-and-redelivery
 import type { RequestId } from '../../types/classify.js'
 import { isRequestId } from '../protocol/messages.js'

@@ -11,7 +11,6 @@ import {
   belongsTo, type ClusterMember, grants, MAX_MOVES, type OwnerFilter, type RelayedCaller,
   type SessionAccess, type SessionHost, type SessionLocation
 } from './cluster.js'
-import { parseEventId } from './event-id.js'
 import { HandOver } from './hand-over.js'
 import { sessionIsMoving, unknownSession } from './refusals.js'
 import { replay } from './replay.js'
@@ -113,7 +112,6 @@ export class Sessions implements SessionHost {
       if (location.at === 'here') {
         return this.#serveHere(this.#rebuild(id, access, location.storedState, caller), caller)
       }
-      if (!location.canResume && parseEventId(caller.sent.resumeAfter)?.pending) return
       if (await location.relay(caller, useOfLine(caller, this.#context))) return
     }
     throw sessionIsMoving()

@@ -225,7 +225,7 @@ t.test('repeats of a notification in one tick are published once', redisNeeded, 
   const redis = await startRedis(t)
   const [a, b] = await startInstances(t, redis, 2)
   const stream = await open(b.url, { method: 'GET', headers: await shakeHands(b.url) })
-  const channel = await subscribe(t, redis, 'mcp:/mcp:db0:events')
+  const channel = await subscribe(t, redis, 'mcp:/mcp:db0:peers')
   for (let count = 0; count < 100; count++) a.server.notify.toolsChanged()
   await until(() => stream.last)
   b.server.notify.resourcesChanged()
@@ -238,7 +238,7 @@ t.test('repeats of a notification in one tick are published once', redisNeeded, 
 t.test('foreign messages on a channel are ignored', redisNeeded, async (t) => {
   const redis = await startRedis(t)
   const [{ app, url }] = await startInstances(t, redis, 1)
-  for (const message of ['{', '{"v":2}']) await redis.client.publish('mcp:/mcp:db0:events', message)
+  for (const message of ['{', '{"v":2}']) await redis.client.publish('mcp:/mcp:db0:peers', message)
   await until(() => app.lines.filter(({ msg }) => /ignored a message/.test(msg)).length === 2)
   t.equal((await ping(url, await shakeHands(url))).status, 200)
 })

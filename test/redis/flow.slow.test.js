@@ -40,9 +40,9 @@ async function startHome (t, options) {
 }
 
 /** A scripted instance that acknowledges nothing. */
-async function startSilentPeer (t, { redis, home, headers }, epoch = '0/2') {
+async function startSilentPeer (t, { redis, home, headers }) {
   const heard = await subscribe(t, redis, 'mcp:/mcp:db0:inbox:peer')
-  await redis.client.set('mcp:/mcp:lease:peer', epoch)
+  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', '0')
   const inbox = `mcp:/mcp:db0:inbox:${await redis.client.hget(keyOf(headers), 'home')}`
   const tell = (...letters) => redis.client.publish(inbox, JSON.stringify({ v: 1, from: 'peer', letters }))
   const request = (relay, body) => {
@@ -142,11 +142,11 @@ t.test('a peer in a new epoch owes no acknowledgements, and nothing waits for on
   const peer = await startSilentPeer(t, cluster)
   await peer.tell(peer.request(1, callTool('ten')))
   await until(() => peer.all('mark').length >= 4)
-  await redis.client.set('mcp:/mcp:lease:peer', '1/2')
+  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', '1')
   await until(() => peer.all('mark').length >= 8)
   await redis.client.del('mcp:/mcp:lease:peer')
   await beats(redis, 4)
-  await redis.client.set('mcp:/mcp:lease:peer', '0/2')
+  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', '0')
   await peer.tell(peer.request(2, rpc('ping')))
   await until(() => peer.all('part').some(({ relay }) => relay === 2))
   t.ok(peer.all('piece').length < peer.all('piece')[0].count)
@@ -163,17 +163,6 @@ t.test('a message with a piece missing or long overdue is not delivered', redisN
   await peer.tell(...overdue.slice(1), { type: 'of-a-later-release' }, { type: 'ack', mark: 1 }, ...whole)
   await until(() => peer.all('ack').length > 0)
   t.strictSame(peer.all('ack'), [{ type: 'ack', mark: 3 }])
-})
-
-t.test('release 0.1 gets whole messages of up to 16 MiB, and nothing to acknowledge', redisNeeded, async (t) => {
-  const cluster = await startHome(t)
-  const peer = await startSilentPeer(t, cluster, '0')
-  const calls = ['pairs', 'plain', 'awaited'].map((name, relay) => peer.request(relay, callTool(name)))
-  await peer.tell(...calls)
-  await until(() => peer.all('part').filter(({ part }) => part.type === 'end').length === 2)
-  t.strictSame(['piece', 'mark', 'drain'].flatMap(peer.all), [])
-  t.match(peer.all('part').findLast(({ relay }) => relay === 1).part, { refusal: { reason: 'internal-error' } })
-  t.match(warnings(cluster.home), [{ err: { message: /over 16 MiB/ } }])
 })
 
 t.test('a pause of this process is not taken for a silent Redis', redisNeeded, async (t) => {

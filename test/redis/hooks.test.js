@@ -1,10 +1,9 @@
-import { readFileSync } from 'node:fs'
 import t from 'tap'
 import { httpError, record } from '../support/hooks.js'
 import { open, send, until } from '../support/http.js'
-import { LATEST_HANDSHAKE, notification, rpc, VERSION } from '../support/messages.js'
+import { notification, rpc } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { callTool, keyOf, startInstances, startProxy, startRedis, subscribe } from '../support/redis.js'
+import { callTool, startInstances, startProxy, startRedis } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
@@ -77,31 +76,4 @@ t.test('a hand-over runs no session hook, and each call ends once', redisNeeded,
   t.strictSame([atHome.sessions, seen.sessions], [[], []])
   await send(receiver.url, { method: 'DELETE', headers })
   t.strictSame(seen.reasons(), ['deleted'])
-})
-
-t.test('with a home of release 0.1, the response tells the outcome', redisNeeded, async (t) => {
-  const samples = JSON.parse(readFileSync(new URL('release-0.1.json', import.meta.url), 'utf8'))
-  const headers = { [VERSION]: LATEST_HANDSHAKE, 'mcp-session-id': samples.session }
-  const redis = await startRedis(t)
-  const [{ url, server }] = await startInstances(t, redis, 1, { timeout: 5000 })
-  const seen = record(server)
-  const { home } = samples.record
-  await redis.client.multi().set(`mcp:/mcp:lease:${home}`, samples.lease).hset(keyOf(headers), samples.record).exec()
-  const heard = await subscribe(t, redis, `mcp:/mcp:db0:inbox:${home}`)
-
-  const message = (fields, cancelled) => ({ type: 'message', id: 7, json: JSON.stringify({ jsonrpc: '2.0', id: 7, ...fields }), cancelled })
-  const error = { code: 4001, message: 'No.' }
-  const { part: interruption } = samples.conversations.shutdown.at(-1).message
-  const parts = [message({ result: {} }), message({ result: { isError: true } }), message({ error }), message({ error }, true), interruption]
-  for (const [index, part] of parts.entries()) {
-    const response = send(url, { headers, body: rpc('ping') })
-    const { relay, hasLine } = await until(() => heard.messages.filter(({ type }) => type === 'request')[index])
-    t.strictSame(hasLine, undefined)
-    const letters = [part, { type: 'end' }].map((part) => ({ type: 'part', relay, part }))
-    await redis.client.publish(`mcp:/mcp:db0:inbox:${heard.payloads[0].from}`, JSON.stringify({ ...samples.envelope, from: home, letters }))
-    await response
-  }
-  t.strictSame(await seen.ended(5), ['ok', 'tool-error', 'error', 'cancelled', 'error'].map((outcome) => `ping ${outcome}`))
-  t.strictSame(seen.after[2].error.code, 4001)
-  t.strictSame(heard.messages.filter(({ type }) => type === 'note'), [])
 })

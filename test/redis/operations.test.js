@@ -4,7 +4,7 @@ import { record, tenant } from '../support/hooks.js'
 import { open, send, until } from '../support/http.js'
 import { modern, rpc } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { keyOf, startInstances, startRedis, subscribe } from '../support/redis.js'
+import { keyOf, startInstances, startRedis } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
@@ -14,18 +14,16 @@ const ping = async ({ url }, headers) => (await send(url, { headers, body: rpc('
 const notifications = { toolsListChanged: true, resourcesListChanged: true }
 const listen = ({ url }, headers) => open(url, modern('subscriptions/listen', { notifications }, { headers }))
 
-t.test('tenants stay apart on every instance, and out of the hearing of 0.1', redisNeeded, async (t) => {
+t.test('tenants stay apart on every instance', redisNeeded, async (t) => {
   const redis = await startRedis(t)
   const [a, b] = await startInstances(t, redis, 2, { timeout, tenant })
-  const oldChannel = await subscribe(t, redis, 'mcp:/mcp:db0:events')
   const headers = await begin(a, 'a', 'x')
   const streams = [await open(b.url, { method: 'GET', headers }), await listen(a, { 'x-tenant': 'x' }), await listen(a, { 'x-tenant': 'y' })]
   b.server.notify.toolsChanged({ tenant: 'x' })
   await until(() => streams[0].text.includes('tools/list_changed'))
   b.server.notify.resourcesChanged()
-  await until(() => oldChannel.messages.length > 0 && streams.every(({ text }) => text.includes('resources/list_changed')))
+  await until(() => streams.every(({ text }) => text.includes('resources/list_changed')))
   t.strictSame(streams.map(({ text }) => text.includes('tools/list_changed')), [true, true, false])
-  t.strictSame(oldChannel.messages, [{ type: 'event', event: { kind: 'resources_list_changed' } }])
 
   const stranger = { ...headers, 'x-tenant': 'y' }
   t.strictSame([await ping(a, stranger), await ping(b, stranger)], [404, 404])

@@ -79,7 +79,7 @@ t.test('a request gives up on a session that never stops moving', redisNeeded, a
     const { from, letters: [{ relay }] } = JSON.parse(text)
     redis.client.publish(`mcp:/mcp:db0:inbox:${from}`, JSON.stringify({ v: 1, from: 'peer', letters: [{ type: 'moved', relay }] }))
   }).subscribe('mcp:/mcp:db0:inbox:peer')
-  await redis.client.set('mcp:/mcp:lease:peer', 0)
+  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', 0)
   await redis.client.hset(keyOf(headers), 'home', 'peer')
   refused(t, await send(other.url, { headers, body: rpc('ping') }), 503, -32603, /moving to another instance/)
 })
@@ -126,7 +126,7 @@ t.test('no call is lost to a home that closes under load', redisNeeded, async (t
 t.test('a call whose client left before it reached the home keeps no session', redisNeeded, async (t) => {
   const { redis, home, headers } = await startCluster(t, { sessions: { idleTimeout: 1000 } })
   const exchange = { method: 'POST', url: home.url, headers, body: callTool('wait') }
-  const request = { type: 'request', relay: 1, epoch: '0/2', session: headers['mcp-session-id'], exchange }
+  const request = { type: 'request', relay: 1, epoch: '0', session: headers['mcp-session-id'], exchange }
   const inbox = `mcp:/mcp:db0:inbox:${await redis.client.hget(keyOf(headers), 'home')}`
   const letters = [request, { type: 'drop', relay: 1 }]
   await redis.client.publish(inbox, JSON.stringify({ v: 1, from: 'peer', letters }))
