@@ -1,4 +1,5 @@
 // The rules behind the tests of a capped heap, each on its own and in this process.
+// Runs alone, because it replaces the heap's statistics.
 import { syncBuiltinESMExports } from 'node:module'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import v8 from 'node:v8'

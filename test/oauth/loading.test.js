@@ -1,3 +1,4 @@
+// Runs alone, because a module hook cannot be taken back.
 import { register } from 'node:module'
 import Fastify from 'fastify'
 import t from 'tap'

@@ -1,3 +1,4 @@
+// Runs alone, because OpenTelemetry's providers are global.
 import { context, propagation, trace } from '@opentelemetry/api'
 import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node'
 import t from 'tap'

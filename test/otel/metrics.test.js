@@ -1,3 +1,4 @@
+// Runs alone, because OpenTelemetry's providers are global.
 import { McpServer, Server } from '@modelcontextprotocol/server'
 import { metrics } from '@opentelemetry/api'
 import t from 'tap'

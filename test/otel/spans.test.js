@@ -1,3 +1,4 @@
+// Runs alone, because OpenTelemetry's providers are global.
 import FastifyOtel from '@fastify/otel'
 import { McpServer } from '@modelcontextprotocol/server'
 import { propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api'
