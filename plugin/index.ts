@@ -76,3 +76,4 @@ export {
   JsonRpcErrorResponse, JsonRpcNotification, JsonRpcRequest, ModernEnvelope
 } from './endpoint/schemas.js'
 export type { Leg, McpEraOptions } from '../types/endpoint.js'
+export type { Limits } from '../types/limits.js'

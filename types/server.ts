@@ -1,6 +1,7 @@
 import type { FastifyBaseLogger, FastifyRequest } from 'fastify'
 import type { Era } from './classify.js'
 import type { Legs } from './endpoint.js'
+import type { Limits } from './limits.js'
 import type { TaskOptions } from './tasks.js'
 
 export interface SessionOptions {
@@ -43,6 +44,8 @@ export interface ServerOptions {
   tenant?: (request: FastifyRequest) => string | Promise<string>
   /** The limits of tasks, for a server that makes any. */
   tasks?: TaskOptions
+  /** Limits on what the server holds. Those on bytes hold for the whole process. */
+  limits?: Partial<Limits>
 }
 
 /** Narrows an operation to one tenant. Leave it out to reach all. */
@@ -125,6 +128,8 @@ export interface Server {
   addHook<Name extends keyof ServerHooks> (name: Name, hook: ServerHooks[Name]): this
   /** Of this instance. */
   stats (): ServerStats
+  /** The limits in force, with their defaults filled in. */
+  limits (): Limits
   /** Ends an owner's sessions and standing streams, on every instance. */
   endSessions (owner: string, audience?: Audience): Promise<void>
 }

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises'
-import type { Backlog } from './backlog.js'
+import type { Backlog } from '../limits/unsent.js'
 import { type Piece, PIECE_SIZE, split } from './pieces.js'
 
 // By default Redis drops a subscriber that is 32 MB behind, which fails every relay to that

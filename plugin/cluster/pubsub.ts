@@ -1,4 +1,4 @@
-import type { Backlog } from './backlog.js'
+import type { Backlog } from '../limits/unsent.js'
 import type { RedisConnections } from './connections.js'
 import type { PeerWatch } from './heartbeat.js'
 import { type ClusterMessage, FORMAT, type MessageOf, type Payload, type Peer } from './messages.js'

@@ -1,6 +1,6 @@
 import type { FastifyBaseLogger } from 'fastify'
 import { interrupted, type ResponseFrame, type ResponseSink } from '../http/sink.js'
-import { Backlog } from './backlog.js'
+import { Backlog } from '../limits/unsent.js'
 import type { ClusterMessage, Peer } from './messages.js'
 import type { PubSub } from './pubsub.js'
 
@@ -28,7 +28,7 @@ export class RelaySink implements ResponseSink {
 
   put (frame: ResponseFrame): void {
     if (frame.type === 'message') {
-      if (this.#backlog.isFull) return this.#cutOff()
+      if (frame.id === undefined && this.#backlog.isSwamped) return this.#cutOff()
       this.#sentSinceDrain += frame.json.length
     }
     this.send({ type: 'part', relay: this.relay, part: frame })

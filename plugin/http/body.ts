@@ -1,32 +1,35 @@
 import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
-import { type BudgetHolder, STALLED_MS, unreadBudget } from '../limits/memory.js'
+import { Backlog } from '../limits/unsent.js'
 
-/** What may wait for one reader. A single message may be larger. */
-const MAX_BACKLOG = 16 * 2 ** 20
 /**
  * The most that Node is handed at a time. What it holds is outside every limit here, and on
  * HTTP/2 it counts towards the connection's memory, at whose end other streams are refused.
  */
 const CHUNK = 32 * 1024
 
+const ADVISORY = ['notifications/progress', 'notifications/message']
+const LEFT_OUT = 'Left out MCP progress or log messages that were sent faster than they were read'
+
 /** Ends the connection of a client that does not read what it asked for. */
-export function cutOff (reply: FastifyReply, backlog: number): void {
-  const mebibytes = Math.floor(backlog / 2 ** 20)
+export function cutOff (reply: FastifyReply, { size }: Backlog): void {
+  const mebibytes = Math.floor(size / 2 ** 20)
   reply.log.warn('Cut off an MCP response whose reader is %d MiB behind', mebibytes)
   reply.raw.destroy()
 }
 
 /** The body of a response, handed to Node as fast as the client reads it. */
-export class ResponseBody extends Readable implements BudgetHolder {
-  /** When the reader last took something, or began to fall behind. */
-  rank = 0
+export class ResponseBody extends Readable {
+  readonly backlog = new Backlog(() => this.#cutOff())
   /** Called once Fastify has run its hooks and begins to send. */
   onStart: (() => void) | undefined
-  #queue: Array<string | Buffer> = []
-  #backlog = 0
+  /** Buffers, because they are outside the heap, and each is freed as soon as it is read. */
+  #chunks: Buffer[] = []
+  /** What follows them, and is too short for a chunk so far. */
+  #tail = ''
   #isWanted = false
   #isEnding = false
+  #hasWarned = false
   #caughtUp: Promise<void> | undefined
   #resolveCaughtUp: (() => void) | undefined
 
@@ -34,23 +37,31 @@ export class ResponseBody extends Readable implements BudgetHolder {
     super({ highWaterMark: CHUNK })
   }
 
-  get isActive (): boolean {
-    return performance.now() - this.rank < STALLED_MS
-  }
-
-  get isBehind (): boolean {
-    return this.#backlog > 0
-  }
-
-  add (text: string): void {
+  add (content: string | Buffer): void {
     if (this.destroyed) return
-    if (this.#backlog > MAX_BACKLOG) return this.release()
-    if (this.#backlog === 0) this.rank = performance.now()
-    // Long text becomes bytes, because a slice of a string could split a character.
-    const piece = text.length > CHUNK ? Buffer.from(text) : text
-    this.#queue.push(piece)
-    this.#backlog += piece.length
+    this.backlog.change(Buffer.byteLength(content))
+    if (typeof content === 'string' && this.#tail.length + content.length < CHUNK) {
+      this.#tail += content
+    } else {
+      if (this.#tail !== '') this.#chunks.push(this.#takeTail())
+      for (const chunk of chunksOf(content)) this.#chunks.push(chunk)
+    }
     this.#flush()
+  }
+
+  /**
+   * Whether a message other than a response is left out, because it is made faster than it is read.
+   * A call can do without some of its progress and logs. No other notification may be lost unseen,
+   * so the response ends.
+   */
+  turnsAway (json: string): boolean {
+    if (!this.backlog.isSwamped) return false
+    const { id, method } = JSON.parse(json) as { id?: unknown, method: string }
+    if (id !== undefined) return false
+    if (!ADVISORY.includes(method)) this.#cutOff()
+    else if (!this.#hasWarned) this.reply.log.warn(LEFT_OUT)
+    this.#hasWarned = true
+    return true
   }
 
   finish (): void {
@@ -59,13 +70,13 @@ export class ResponseBody extends Readable implements BudgetHolder {
   }
 
   async drained (): Promise<void> {
-    if (this.#backlog < CHUNK) return
+    if (this.backlog.size < CHUNK) return
     this.#caughtUp ??= new Promise((resolve) => { this.#resolveCaughtUp = resolve })
     await this.#caughtUp
   }
 
-  release (): void {
-    cutOff(this.reply, this.#backlog)
+  #cutOff (): void {
+    cutOff(this.reply, this.backlog)
     this.destroy()
   }
 
@@ -77,41 +88,41 @@ export class ResponseBody extends Readable implements BudgetHolder {
   }
 
   override _destroy (error: Error | null, done: (error: Error | null) => void): void {
-    this.#queue = []
-    this.#backlog = 0
-    unreadBudget.set(this, 0)
+    this.#chunks = []
+    this.#tail = ''
+    this.backlog.clear()
     this.#resolveCaughtUp?.()
     done(error)
   }
 
   #flush (): void {
-    if (this.#isWanted && this.#backlog > 0) {
-      const chunk = this.#takeChunk()
-      this.#backlog -= chunk.length
+    if (this.#isWanted && this.backlog.size > 0) {
+      const chunk = this.#chunks.shift() ?? this.#takeTail()
+      this.backlog.change(-chunk.length)
       this.#isWanted = false
-      this.rank = performance.now()
       this.push(chunk)
     }
-    unreadBudget.set(this, this.#backlog)
-    if (this.#backlog > 0) return
+    if (this.backlog.size > 0) return
     this.#resolveCaughtUp?.()
     this.#caughtUp = undefined
     if (this.#isEnding) this.push(null)
   }
 
-  /** A slice of a long piece, or as many short ones as fill a chunk. */
-  #takeChunk (): string | Buffer {
-    const queue = this.#queue
-    const [first] = queue
-    if (Buffer.isBuffer(first)) {
-      if (first.length > CHUNK) queue[0] = first.subarray(CHUNK)
-      else queue.shift()
-      return first.subarray(0, CHUNK)
-    }
-    let chunk = ''
-    let count = 0
-    while (typeof queue[count] === 'string' && chunk.length < CHUNK) chunk += queue[count++]
-    queue.splice(0, count)
+  #takeTail (): Buffer {
+    const chunk = Buffer.from(this.#tail)
+    this.#tail = ''
     return chunk
+  }
+}
+
+function * chunksOf (content: string | Buffer): Generator<Buffer> {
+  for (let start = 0, end = CHUNK; start < content.length; start = end, end += CHUNK) {
+    if (typeof content !== 'string') {
+      yield Buffer.from(content.subarray(start, end))
+      continue
+    }
+    // The two halves of a surrogate pair must be encoded together.
+    if ((content.codePointAt(end - 1) ?? 0) > 0xffff) end++
+    yield Buffer.from(content.slice(start, end))
   }
 }

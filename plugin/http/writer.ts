@@ -2,19 +2,18 @@ import type { FastifyReply } from 'fastify'
 import type { Refusal, RequestId } from '../../types/classify.js'
 import { refuse, sendJson } from '../endpoint/refuse.js'
 import { stateOf } from '../endpoint/request-state.js'
+import { SMALL_MESSAGE } from '../limits/limits.js'
 import { errorResponse, idOf, requestIds } from '../protocol/messages.js'
 import { ResponseBody } from './body.js'
 import {
   acceptsEventStream, formatEvent, KEEP_ALIVE_COMMENT, OPENING_COMMENT, RETRY_FIELD, sendEvents
 } from './event-stream.js'
-import { sendLargeJson } from './large-json.js'
+import { HeldFrames } from './held-frames.js'
+import { formatNextItem, sendLargeJson, streamJson } from './large-json.js'
 import {
   END, interrupted, type MessageFrame, type OpenFrame, type ResponseFrame, type ResponseSink
 } from './sink.js'
 import { sendWhole } from './whole.js'
-
-/** A body up to this size fits the socket's own buffer, so it costs nothing if it is never read. */
-const SMALL_BODY = 64 * 1024
 
 const UNANSWERED = interrupted('The server ended the exchange before it answered.')
 
@@ -38,10 +37,11 @@ export class ResponseWriter implements ResponseSink {
   lastEventId: string | undefined
   observer: ResponseObserver | undefined
   #state: 'open' | 'complete' | 'dropped' = 'open'
-  /** Frames that wait for the choice between JSON and a stream. */
-  #held: Array<OpenFrame | MessageFrame> = []
+  readonly #held = new HeldFrames()
   #opening: NodeJS.Immediate | undefined
   #stream: ResponseBody | undefined
+  /** Whether the stream is the JSON array of a batch, and not one of events. */
+  #isArray = false
   #forgetLargeJson: (() => void) | undefined
   #keepAlive: NodeJS.Timeout | undefined
   #dropListeners: Array<() => void> | undefined
@@ -77,6 +77,7 @@ export class ResponseWriter implements ResponseSink {
         // A stream has sent its status and headers already, so it can only end.
         if (this.#stream !== undefined) return this.put(END)
         this.#leave('complete')
+        this.#held.take()
         return sendWhole(this.reply, frame)
       case 'end':
         if (this.pending.length === 0) return this.#finish()
@@ -100,6 +101,7 @@ export class ResponseWriter implements ResponseSink {
 
   /** The response has been read or its connection is gone, which cuts an open one short. */
   closed (): void {
+    this.#held.take()
     this.#stream?.destroy()
     this.#forgetLargeJson?.()
     if (this.isOpen) this.#drop(this.#dropListeners)
@@ -114,26 +116,38 @@ export class ResponseWriter implements ResponseSink {
   }
 
   #addMessage (frame: MessageFrame): void {
+    if (frame.id === undefined && this.#stream?.turnsAway(frame.json) === true) return
     this.#add(frame)
+    if (frame.id !== undefined) this.pending = this.pending.filter((id) => id !== frame.id)
     if (frame.id === undefined) this.#openStream()
-    else this.pending = this.pending.filter((id) => id !== frame.id)
+    // The rest of a batch may be waiting for the room that its first results take.
+    else if (this.#held.isLarge && this.pending.length > 0) this.#beginBatch()
   }
 
   #add (frame: OpenFrame | MessageFrame): void {
     this.lastEventId = frame.eventId ?? this.lastEventId
-    if (this.#stream === undefined) {
-      this.#held.push(frame)
+    if (this.#stream === undefined) return this.#held.add(frame)
+    const { mcpVersion } = this.reply.request
+    const text = this.#isArray ? formatNextItem(frame) : formatEvent(frame, mcpVersion)
+    if (text === '') return
+    this.#stream.add(text)
+    this.#keepAlive?.refresh()
+  }
+
+  #beginBatch (): void {
+    if (acceptsEventStream(this.reply.request)) {
+      this.#openStream()
       return
     }
-    const event = formatEvent(frame, this.reply.request.mcpVersion)
-    if (event === '') return
-    this.#stream.add(event)
-    this.#keepAlive?.refresh()
+    this.#isArray = true
+    this.#stream = new ResponseBody(this.reply)
+    this.#stream.add(`[${this.#held.take().map(formatNextItem).join('').slice(1)}`)
+    streamJson(this.reply, 200, this.#stream)
   }
 
   #takeHeldEvents (): string {
     const { mcpVersion } = this.reply.request
-    return OPENING_COMMENT + this.#held.splice(0).map((it) => formatEvent(it, mcpVersion)).join('')
+    return OPENING_COMMENT + this.#held.take().map((it) => formatEvent(it, mcpVersion)).join('')
   }
 
   #openStream (firstEvents?: string): ResponseBody {
@@ -152,7 +166,8 @@ export class ResponseWriter implements ResponseSink {
 
   #breakSilence (): void {
     if (this.#stream !== undefined) {
-      if (!this.#stream.isBehind) this.#stream.add(KEEP_ALIVE_COMMENT)
+      if (this.#stream.backlog.size > 0) return
+      this.#stream.add(this.#isArray ? ' ' : KEEP_ALIVE_COMMENT)
     } else if (this.mayBecomeStream && acceptsEventStream(this.reply.request)) {
       this.#openStream()
     }
@@ -162,7 +177,7 @@ export class ResponseWriter implements ResponseSink {
     const { code, message, data } = refused.body.error
     const { request } = this.reply
     const listeners = this.#dropListeners
-    if (!this.isStreaming && this.#held.length === 0) {
+    if (!this.isStreaming && this.#held.isEmpty) {
       const body = errorResponse(idOf(request.body), code, message, data)
       refuse(this.reply, { ...refused, body })
     } else {
@@ -179,17 +194,17 @@ export class ResponseWriter implements ResponseSink {
   #finish (): void {
     const isStreaming = this.isStreaming
     this.#leave('complete')
+    if (this.#isArray) this.#stream?.add(']')
     if (this.#stream !== undefined) return this.#stream.finish()
     if (!isStreaming) return this.#sendResponses()
     const events = this.#takeHeldEvents()
-    if (events.length <= SMALL_BODY) sendEvents(this.reply, events)
+    if (events.length <= SMALL_MESSAGE) sendEvents(this.reply, events)
     else this.#openStream(events).finish()
   }
 
   #sendResponses (): void {
     const { reply } = this
-    const responses = this.#held as MessageFrame[]
-    this.#held = []
+    const responses = this.#held.take() as MessageFrame[]
     const [first] = responses
     if (first === undefined) reply.code(202).send()
     else if (!Array.isArray(reply.request.body)) this.#sendJson(first.status ?? 200, first.json)
@@ -197,7 +212,7 @@ export class ResponseWriter implements ResponseSink {
   }
 
   #sendJson (status: number, json: string): void {
-    if (json.length <= SMALL_BODY) sendJson(this.reply, status, json)
+    if (json.length <= SMALL_MESSAGE) sendJson(this.reply, status, json)
     else this.#forgetLargeJson = sendLargeJson(this.reply, status, json)
   }
 

@@ -5,7 +5,8 @@ import { objectOrEmpty } from '../protocol/json.js'
 import type { RpcRequest } from '../protocol/messages.js'
 import { SERVER_INFO_KEY } from '../protocol/meta.js'
 import { invalidParams } from '../protocol/params.js'
-import { HEAP_FULL, heapUse } from '../limits/memory.js'
+import { keptRequestQuota } from '../limits/budget.js'
+import { weighCall } from '../limits/weight.js'
 import { END, type MessageFrame, type ResponseSink } from '../http/sink.js'
 import { ask } from '../sessions/call-group.js'
 import { errorFrame } from '../sessions/call.js'
@@ -16,17 +17,14 @@ import { tasksToFollow } from '../tasks/following.js'
 import type { Ledger } from '../tasks/ledger.js'
 import { isFilter, ListenStream } from './listen-stream.js'
 
-const MAX_STREAMS = 10_000
-/** A stream keeps its request. So few streams, with so small a request, do not fill a heap. */
-const ALWAYS_AFFORDABLE = { streams: 100, requestBytes: 16 * 1024 }
-
 /** The listen streams of one endpoint. */
 export class ListenStreams {
   readonly #open = new Set<ListenStream>()
 
   /** `ledger` gives nothing for a server that makes no tasks. */
   constructor (
-    private readonly notifier: Notifier, private readonly ledger: () => Ledger | undefined
+    private readonly notifier: Notifier, private readonly ledger: () => Ledger | undefined,
+    private readonly max: () => number
   ) {}
 
   /** `method` asks the server what it announces. */
@@ -42,7 +40,7 @@ export class ListenStreams {
       stream.acknowledge(watch?.uris ?? stream.uris)
       stream.followTasks(this.ledger())
       isKept = watch !== undefined
-      this.#keep(stream, caller.sink, watch && closer(watch, connection))
+      this.#keep(stream, caller, watch && closer(watch, connection))
     } finally {
       // A stream holds nothing of a server that has nothing to announce by itself.
       if (!isKept) connection.close()
@@ -62,7 +60,7 @@ export class ListenStreams {
     }
     const { frame, result } = await ask(connection, leg, caller, { id, method, params })
     if (result === undefined) return endWith(sink, frame)
-    if (!this.#hasRoom(JSON.stringify(params).length)) {
+    if (this.#open.size >= this.max() || !keptRequestQuota.fits(weighCall(params))) {
       const error = new JsonRpcError(INTERNAL_ERROR, 'Subscription limit reached')
       return endWith(sink, errorFrame(id, error, leg.era))
     }
@@ -93,18 +91,13 @@ export class ListenStreams {
     for (const stream of this.#open) stream.complete()
   }
 
-  #hasRoom (length: number): boolean {
-    const { size } = this.#open
-    const { streams, requestBytes } = ALWAYS_AFFORDABLE
-    if (size < streams && length <= requestBytes) return true
-    return size < MAX_STREAMS && heapUse() < HEAP_FULL
-  }
-
-  #keep (stream: ListenStream, sink: ResponseSink, closeServer: (() => void) | undefined): void {
+  #keep (stream: ListenStream, { sink, sent }: Caller, closeServer: (() => void) | undefined): void {
+    const weight = weighCall(sent.body)
+    keptRequestQuota.add(weight)
     this.#open.add(stream)
     this.notifier.subscribe(stream)
     stream.onEnd = () => {
-      this.#open.delete(stream)
+      if (this.#open.delete(stream)) keptRequestQuota.add(-weight)
       this.notifier.unsubscribe(stream)
       closeServer?.()
     }

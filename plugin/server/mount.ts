@@ -2,6 +2,7 @@ import type { FastifyBaseLogger, FastifyInstance } from 'fastify'
 import type { Era } from '../../types/classify.js'
 import type { ServerStats, SessionInfo } from '../../types/server.js'
 import { InvalidOption } from '../options/errors.js'
+import { limitsOf } from '../limits/limits.js'
 import { Activity } from '../sessions/activity.js'
 import type { ClusterMember, JoinableCluster, OwnerFilter } from '../sessions/cluster.js'
 import type { Engine, LegSettings } from '../sessions/engine.js'
@@ -31,7 +32,8 @@ export class Mount {
   /** The calls and tasks that a shutdown waits for. */
   readonly #calls = new Activity()
   readonly #responses: OpenResponses
-  readonly #listenStreams = new ListenStreams(this.notifier, () => this.#ledger())
+  readonly #listenStreams = new ListenStreams(
+    this.notifier, () => this.#ledger(), () => limitsOf(this.options.limits).listenStreams)
   readonly #cluster: ClusterMember | undefined
   readonly #running = { calls: 0 }
   readonly #log: FastifyBaseLogger

@@ -20,6 +20,7 @@ export const SERVER_OPTIONS: Record<string, Rule> = {
   exposeErrors: aBoolean,
   sessions: [(value) => value === false || isObject(value), 'an object, or false'],
   tasks: anObject,
+  limits: anObject,
   cluster: [
     (value) => typeof objectOrEmpty(value).join === 'function', 'what redisCluster(client) returns'
   ]

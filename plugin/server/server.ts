@@ -2,6 +2,7 @@ import type { Era } from '../../types/classify.js'
 import type { Leg } from '../../types/endpoint.js'
 import type { Server } from '../../types/server.js'
 import { protectedEndpoints } from '../endpoint/auth.js'
+import { applyLimits, checkLimits, limitsOf } from '../limits/limits.js'
 import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import type { Engine } from '../sessions/engine.js'
@@ -29,12 +30,17 @@ export function tasksOfServer (server: Server): Tasks[] {
 export function createServer (engine: Engine, options: LayerOptions): Server {
   if (options.sessions !== false) checkSessionOptions(options.sessions)
   checkTaskOptions(options.tasks)
+  checkLimits(options.limits)
   const hooks = new Hooks()
   const mounts = new Set<Mount>()
   const mountOf = perEndpoint((leg) => {
     const mount = new Mount(leg, engine, options, hooks)
     mounts.add(mount)
-    leg.addHook('onClose', async () => { mounts.delete(mount) })
+    const liftLimits = applyLimits(options.limits)
+    leg.addHook('onClose', async () => {
+      mounts.delete(mount)
+      liftLimits()
+    })
     return mount
   })
   const legOf = (era: Era): Leg => async (leg, { versions }) => {
@@ -60,6 +66,7 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
       hooks.add(name, hook)
       return this
     },
+    limits: () => limitsOf(options.limits),
     stats () {
       const all = Array.from(mounts, (mount) => mount.stats())
       const sum = (name: 'sessions' | 'streams' | 'calls'): number =>

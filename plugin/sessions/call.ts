@@ -3,6 +3,7 @@ import type { Era, RequestId } from '../../types/classify.js'
 import type { CallOutcome } from '../../types/server.js'
 import { logError } from '../endpoint/log-error.js'
 import { Refused } from '../endpoint/refuse.js'
+import { whenRoomFor } from '../limits/unsent.js'
 import {
   HEADER_MISMATCH, INTERNAL_ERROR, INTERNAL_MESSAGE, METHOD_NOT_FOUND, MISSING_CAPABILITY,
   UNSUPPORTED_VERSION
@@ -91,6 +92,19 @@ export class Call {
     } catch (error) {
       logError(this.caller.log, error, 'MCP notification was not sent', this.#logFields())
     }
+  }
+
+  /** Serializes the result once there is room for it. */
+  succeedWith (
+    value: unknown, serialize: () => string, fail = (error: unknown) => this.fail(error)
+  ): void {
+    whenRoomFor(value, () => {
+      try {
+        this.succeed(serialize(), value)
+      } catch (error) {
+        fail(error)
+      }
+    }, fail, this)
   }
 
   /** Takes the JSON of an object, and the value that it was made from. */

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { clip, isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { rankOfWaiting, waitingBudget } from '../limits/memory.js'
+import { rankOfWaiting, waitingBudget } from '../limits/budget.js'
 import type { Call } from './call.js'
 
 export const NO_ROOM = 'Too many calls are waiting for their clients to answer, so this one was ' +

@@ -1,10 +1,9 @@
-import { type BudgetHolder, eventLogBudget } from '../limits/memory.js'
+import { type BudgetHolder, eventLogBudget } from '../limits/budget.js'
+import { MAX_EVENT_LOG } from '../limits/limits.js'
 import type { MessageFrame } from '../http/sink.js'
 
 /** How long a client has to resume a broken stream. */
 export const RETENTION_MS = 2 * 60_000
-/** What one session's log may hold. The newest event stays even if it is larger. */
-const MAX_SIZE = 16 * 2 ** 20
 /** Roughly what an entry costs in bytes, beside its JSON. */
 const OVERHEAD = 300
 
@@ -30,7 +29,7 @@ export class EventLog implements BudgetHolder {
 
   add (stream: string, number: number, frame: MessageFrame): void {
     const size = sizeOf(frame)
-    this.#dropWhile(() => this.#size + size > MAX_SIZE)
+    this.#dropWhile(() => this.#size + size > MAX_EVENT_LOG)
     this.#entries.push({ stream, number, frame, expiresAt: Date.now() + RETENTION_MS })
     this.#size += size
     this.#expiry ??= setInterval(() => this.#expire(), RETENTION_MS / 4).unref()

@@ -1,7 +1,7 @@
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { CALL_OVERHEAD, heldBytes } from '../limits/memory.js'
+import { CALL_OVERHEAD, heldBytes } from '../limits/weight.js'
 import type { Call } from './call.js'
 import { ClientRequests } from './client-requests.js'
 import type { Connection } from './engine.js'

@@ -2,18 +2,11 @@ import type { FastifyBaseLogger } from 'fastify'
 import type { SessionOptions } from '../../types/server.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
-import { HEAP_FULL, heapUse } from '../limits/memory.js'
+import { SESSION_DEFAULTS } from '../limits/limits.js'
 import type { OwnerFilter } from './cluster.js'
 import { Place } from './use-order.js'
 
-export const DEFAULT_IDLE_TIMEOUT = 30 * 60_000
-
-/** From this share of the heap on, each new session takes the place of an idle one. */
-const HEAP_NEARLY_FULL = HEAP_FULL * 0.8
-/** In a full heap this many give way, since a new session may be larger than an old one. */
-const GIVING_WAY_WHEN_FULL = 4
-/** So few sessions are not what fills a heap. An app that fills it itself can still have them. */
-const ALWAYS_AFFORDABLE = 16
+export const DEFAULT_IDLE_TIMEOUT = SESSION_DEFAULTS.idleTimeout
 
 /** A session, or what takes a session's place in the modern era. */
 interface Occupant extends OwnerFilter {
@@ -38,17 +31,11 @@ export class SessionTable<Session extends Occupant> {
   readonly #byId = new Map<string, Entry<Session>>()
   readonly #byOwner = new Map<string, Group<Session>>()
   readonly #order = new Place<Session>()
-  /**
-   * Those added in this turn of the event loop. They never give way for the sake of the heap: their
-   * responses still hold them, and their clients have had no chance to use them.
-   */
-  readonly #fresh = new Set<Session>()
   readonly #max: number
   readonly #maxPerOwner: number
-  #hasWarned = false
 
-  constructor (options: SessionOptions, private readonly log: FastifyBaseLogger) {
-    const { max = 10_000, maxPerOwner = Math.ceil(max / 10) } = options
+  constructor (options: SessionOptions, readonly log: FastifyBaseLogger) {
+    const { max = SESSION_DEFAULTS.max, maxPerOwner = Math.ceil(max / 10) } = options
     this.#max = max
     this.#maxPerOwner = maxPerOwner
   }
@@ -84,9 +71,6 @@ export class SessionTable<Session extends Occupant> {
   /** Throws a refusal if there is no room. Nothing gives way until `displacedBy` is asked. */
   checkRoom (owner: OwnerFilter): void {
     if (!this.hasRoom(owner)) throw this.noRoom(owner)
-    if (this.#heapUse() < HEAP_FULL) return
-    const beginning = this.all().filter(({ isEstablished }) => !isEstablished).length
-    if (!hasAtLeast(this.#idle(this.#order, true), beginning + 1)) throw this.noRoom(owner)
   }
 
   add (session: Session): void {
@@ -96,8 +80,6 @@ export class SessionTable<Session extends Occupant> {
     const [amongAll, amongOwn] = [new Place(session), new Place(session)]
     this.#byId.set(session.id, { session, own, amongAll, amongOwn })
     this.touch(session)
-    if (this.#fresh.size === 0) setImmediate(() => this.#fresh.clear())
-    this.#fresh.add(session)
   }
 
   /** Notes a use. It must be called whenever an established session stops being busy. */
@@ -125,24 +107,17 @@ export class SessionTable<Session extends Occupant> {
     const own = this.#of(owner)
     const isOverOwnCap = own.size > this.#capOf(owner)
     const isOverCap = isOverOwnCap || this.#byId.size > this.#max
-    const used = this.#heapUse()
-    if (!isOverCap && used < HEAP_NEARLY_FULL) return []
-
-    const orders = isOverOwnCap ? [own.order] : [own.order, this.#order]
-    const wanted = used < HEAP_FULL ? 1 : GIVING_WAY_WHEN_FULL
-    const displaced = new Set<Session>()
-    for (const session of this.#inTurnToGiveWay(orders, !isOverCap)) {
-      if (displaced.add(session).size === wanted) break
-    }
-    if (isOverCap && displaced.size === 0) throw this.noRoom(owner)
-    return [...displaced]
+    if (!isOverCap) return []
+    const [first] = this.#inTurnToGiveWay(isOverOwnCap ? [own.order] : [own.order, this.#order])
+    if (first === undefined) throw this.noRoom(owner)
+    return [first]
   }
 
   /** Sessions with no call running come first, then those of an earlier order, then the oldest. */
-  * #inTurnToGiveWay (orders: Array<Place<Session>>, sparesFresh: boolean): Generator<Session> {
+  * #inTurnToGiveWay (orders: Array<Place<Session>>): Generator<Session> {
     for (const mayBeCalling of [false, true]) {
       for (const order of orders) {
-        for (const session of this.#idle(order, sparesFresh)) {
+        for (const session of this.#idle(order)) {
           if (mayBeCalling || !session.isCalling) yield session
         }
       }
@@ -150,9 +125,9 @@ export class SessionTable<Session extends Occupant> {
   }
 
   /** The longest idle comes first. A busy one leaves the order until `touch` brings it back. */
-  * #idle (order: Place<Session>, sparesFresh = false): Generator<Session> {
+  * #idle (order: Place<Session>): Generator<Session> {
     for (const session of order.items(({ isBusy, isEstablished }) => isBusy && isEstablished)) {
-      if (!session.isBusy && !(sparesFresh && this.#fresh.has(session))) yield session
+      if (!session.isBusy) yield session
     }
   }
 
@@ -163,16 +138,6 @@ export class SessionTable<Session extends Occupant> {
   /** Callers with no name all count as one, so only the overall cap holds for them. */
   #capOf ({ owner }: OwnerFilter): number {
     return owner === '' ? Infinity : this.#maxPerOwner
-  }
-
-  #heapUse (): number {
-    const used = this.#byId.size > ALWAYS_AFFORDABLE ? heapUse() : 0
-    if (used >= HEAP_NEARLY_FULL && !this.#hasWarned) {
-      this.#hasWarned = true
-      this.log.warn(`The heap is nearly full at ${this.#byId.size} MCP sessions, so idle ones ` +
-        'now give way. Make schemas once, outside the factory, or raise --max-old-space-size.')
-    }
-    return used
   }
 }
 

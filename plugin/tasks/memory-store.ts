@@ -1,10 +1,10 @@
-import { LASTING_LIMIT } from '../limits/memory.js'
+import { HEAP } from '../limits/heap.js'
 import { grants, type SessionAccess } from '../sessions/cluster.js'
 import type { TaskRecord } from './record.js'
 import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from './store.js'
 
 /** The share of the heap for the records of all endpoints. A character can take two bytes. */
-const MAX_CHARACTERS = LASTING_LIMIT / 8
+const MAX_CHARACTERS = HEAP / 8
 /** The caps limit how many records there are, so one with so small a result always fits. */
 const ALWAYS_AFFORDABLE = 1024
 let characters = 0

@@ -5,7 +5,6 @@ import type { TaskOptions } from '../../types/tasks.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import type { JsonObject } from '../protocol/json.js'
-import { HEAP_FULL, heapUse } from '../limits/memory.js'
 import { Activity } from '../sessions/activity.js'
 import type { Call } from '../sessions/call.js'
 import type { LegSettings } from '../sessions/engine.js'
@@ -134,8 +133,7 @@ export class Tasks {
   }
 
   async #store (task: NewTask, caps: Caps): Promise<void> {
-    // A running task keeps its request in this process, whatever the store is.
-    const hasRoom = !this.#isClosed && heapUse() < HEAP_FULL
+    const hasRoom = !this.#isClosed
     const creation = hasRoom ? await this.ledger.store.create(task, caps) : 'full'
     if (creation === 'owner-full') {
       const cause = `This caller has ${caps.maxPerOwner} tasks, and each counts until it ` +

@@ -71,11 +71,7 @@ export function logServerError (log: LegSettings['log'], error: unknown): void {
 }
 
 export function succeed (call: Call, result: unknown): void {
-  try {
-    call.succeed(resultJson(result), result)
-  } catch (error) {
-    call.fail(error)
-  }
+  call.succeedWith(result, () => resultJson(result))
 }
 
 export function incompleteInitialize (): Refused {

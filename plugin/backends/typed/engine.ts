@@ -25,7 +25,8 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
   function succeed (context: HandlerContext, returned: unknown): void {
     try {
       const result = context.withQuestions(returned)
-      context.call.succeed(results.encode(context, result), result)
+      context.call.succeedWith(result, () => results.encode(context, result),
+        (error) => fail(context, error))
     } catch (error) {
       fail(context, error)
     }

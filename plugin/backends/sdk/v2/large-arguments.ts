@@ -4,7 +4,7 @@
 
 import type { McpServer, RegisteredTool, Server } from '@modelcontextprotocol/server'
 import { clip, objectOrEmpty } from '../../../protocol/json.js'
-import { LASTING_LIMIT } from '../../../limits/memory.js'
+import { HEAP } from '../../../limits/heap.js'
 
 /** Values in a piece. Arguments that fit in one go straight to the SDK. */
 const PIECE = 2000
@@ -22,7 +22,7 @@ const BYTES_PER_ISSUE = 600
  * A refinement can object to every row of a valid piece, if the rows refer to those of another.
  * Only the whole can tell, so it is tried while its issues would fit in a fifth of the heap.
  */
-const MAX_REFINEMENT_ISSUES = Math.min(LASTING_LIMIT / 5 / BYTES_PER_ISSUE, 1_000_000)
+const MAX_REFINEMENT_ISSUES = Math.min(HEAP / 5 / BYTES_PER_ISSUE, 1_000_000)
 const ISSUES_SHOWN = 5
 
 type Entry = [key: string | number, child: unknown]

@@ -1,0 +1,41 @@
+// Estimates of the memory that values take, made without serializing them.
+
+/** Roughly what a small value takes, with its place in an object or a list. */
+const VALUE_OVERHEAD = 48
+/** Roughly what an open call holds beside its params, with its HTTP request and its stream. */
+export const CALL_OVERHEAD = 16 * 1024
+
+type Container = Record<string | number, unknown>
+/** Gives the bytes to count for the string at `container[key]`. */
+export type WeighText = (text: string, container: Container, key: string | number) => number
+
+/** The bytes of a value. It stops counting once past `atMost`, so a circular value ends too. */
+export function weigh (
+  value: unknown, atMost = Infinity, weighText: WeighText = (text) => text.length
+): number {
+  let bytes = 0
+  const containers: object[] = [[value]]
+  while (containers.length > 0) {
+    const container = containers.pop() as Container
+    for (const key of Array.isArray(container) ? container.keys() : Object.keys(container)) {
+      const item = container[key]
+      bytes += VALUE_OVERHEAD + (typeof key === 'string' ? key.length : 0)
+      if (typeof item === 'string') bytes += weighText(item, container, key)
+      else if (ArrayBuffer.isView(item)) bytes += item.byteLength
+      else if (typeof item === 'object' && item !== null) containers.push(item)
+      if (bytes > atMost) return bytes
+    }
+  }
+  return bytes
+}
+
+/** What an open call keeps. A client can send text that takes two bytes for each character. */
+export function weighCall (params: unknown): number {
+  return CALL_OVERHEAD + weigh(params, Infinity, (text) => 2 * text.length)
+}
+
+/** For JSON kept both as text and parsed, where each small value takes far more than its text. */
+export function heldBytes (json: string): number {
+  const values = json.length - json.replaceAll(/[{[,]/g, '').length
+  return 4 * json.length + VALUE_OVERHEAD * values
+}
