@@ -45,7 +45,7 @@ async function plugin (app: FastifyInstance, options: McpEraOptions): Promise<vo
  */
 async function mount (endpoint: FastifyInstance, settings: Settings): Promise<void> {
   const { versions } = settings
-  const authenticate = await settings.auth?.attach(endpoint, settings.routeOptions)
+  const authenticate = await settings.auth?.attach(endpoint, settings)
   if (authenticate !== undefined) protectedEndpoints.add(versions)
   const routes = new Routes(endpoint, settings, authenticate)
   readBodies(endpoint)

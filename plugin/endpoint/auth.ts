@@ -2,13 +2,18 @@ import type { FastifyInstance, onRequestHookHandler, RouteShorthandOptions } fro
 import type { Auth, Versions } from '../../types/endpoint.js'
 import type { Rule } from '../options/check.js'
 import { objectOrEmpty } from '../protocol/json.js'
+import type { AllowPredicate } from './allowed.js'
+
+/** The settings of an endpoint that its `auth` needs. */
+export interface AuthContext {
+  routeOptions: RouteShorthandOptions
+  allowsHost: AllowPredicate | undefined
+}
 
 /** The `auth` option from the inside. The endpoint knows no more of OAuth, and loads none of it. */
 export interface AttachableAuth extends Auth {
   /** Runs once for each endpoint, at boot. The hook refuses a request, or sets its `mcpAuth`. */
-  attach (
-    endpoint: FastifyInstance, routeOptions: RouteShorthandOptions
-  ): Promise<onRequestHookHandler>
+  attach (endpoint: FastifyInstance, context: AuthContext): Promise<onRequestHookHandler>
 }
 
 export const anAuth: Rule = [

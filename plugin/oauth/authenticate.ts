@@ -2,24 +2,27 @@ import type { FastifyReply, onRequestHookHandler } from 'fastify'
 import type { Refusal } from '../../types/classify.js'
 import type { McpAuth } from '../../types/endpoint.js'
 import { refusal } from '../classify/refusal.js'
+import type { AllowPredicate } from '../endpoint/allowed.js'
 import { refuse, Refused } from '../endpoint/refuse.js'
 import { stateOf } from '../endpoint/request-state.js'
 import { quote } from '../protocol/json.js'
 import type { OAuthSettings } from './options.js'
-import { invalidResource, type Resource } from './resource.js'
+import { Resource } from './resource.js'
 import { invalidToken, type Verifier } from './verifier.js'
 
 const BEARER_SCHEME = /^bearer +/i
 const EXPOSE_HEADERS = 'access-control-expose-headers'
 
 /** The hook that lets a request in by its token. One that has been seen before costs no promise. */
-export function authenticate (settings: OAuthSettings, verifier: Verifier): onRequestHookHandler {
+export function authenticate (
+  settings: OAuthSettings, verifier: Verifier, allowsHost: AllowPredicate | undefined
+): onRequestHookHandler {
   const { scopes, resourceOf } = settings
   return (request, reply, done) => {
     const { origin, authorization } = request.headers
     if (origin !== undefined) exposeChallenge(reply)
-    const resource = resourceOf(request)
-    if (resource === undefined) return refuse(reply, invalidResource())
+    const resource = resourceOf(request, allowsHost)
+    if (!(resource instanceof Resource)) return refuse(reply, resource)
     const token = bearerToken(authorization)
     if (token === undefined) {
       const problem = 'This endpoint needs an access token, as "Authorization: Bearer <token>".'

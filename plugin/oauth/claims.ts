@@ -1,5 +1,5 @@
 import type { McpAuth } from '../../types/endpoint.js'
-import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { JsonObject } from '../protocol/json.js'
 import { invalidToken } from './verifier.js'
 
 /** Many issuers set `nbf` to their own present, and their clock may be a little ahead of ours. */
@@ -23,8 +23,11 @@ export function authFromClaims (token: string, claims: JsonObject): McpAuth {
   // Sessions belong to the subject, so all callers without one would share theirs.
   if (!isName(sub)) throw invalidToken('has no subject ("sub")')
   // Its issuer counts on a stolen copy being useless, and we check no proof of possession.
+  // https://www.rfc-editor.org/rfc/rfc7800#section-3.1
   // https://www.rfc-editor.org/rfc/rfc9449#section-7.2
-  if (objectOrEmpty(cnf).jkt !== undefined) throw invalidToken('is bound to a DPoP key')
+  if (Object.keys(cnf ?? {}).length > 0 || /^dpop$/i.test(String(claims.token_type))) {
+    throw invalidToken('is bound to a DPoP key, a certificate or another proof ("cnf")')
+  }
 
   const caller = {
     subject: sub,

@@ -24,10 +24,10 @@ export function oauth (options: OAuthOptions): Auth {
   let verifier: Verifier | undefined
   const auth: AttachableAuth = {
     [Symbol.toStringTag]: 'McpAuth',
-    async attach (endpoint, routeOptions) {
+    async attach (endpoint, context) {
       verifier ??= verify ? customVerifier(issuer, verify) : await jwtVerifier(issuer, jwksUri)
-      serveMetadata(endpoint, settings, routeOptions)
-      return authenticate(settings, verifier)
+      serveMetadata(endpoint, settings, context)
+      return authenticate(settings, verifier, context.allowsHost)
     }
   }
   return auth

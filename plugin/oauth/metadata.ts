@@ -1,9 +1,10 @@
-import type { FastifyInstance, RouteOptions, RouteShorthandOptions } from 'fastify'
+import type { FastifyInstance, RouteOptions } from 'fastify'
+import type { AuthContext } from '../endpoint/auth.js'
 import { rootOf } from '../endpoint/fastify-workarounds.js'
 import { refuse, sendJson } from '../endpoint/refuse.js'
 import { InvalidOption } from '../options/errors.js'
 import type { OAuthSettings } from './options.js'
-import { invalidResource, type Resource, WELL_KNOWN_PATH } from './resource.js'
+import { Resource, WELL_KNOWN_PATH } from './resource.js'
 
 /** What each app's metadata routes answer: a fixed document, or the settings that make one. */
 const routesOfApps = new WeakMap<FastifyInstance, Map<string, string | OAuthSettings>>()
@@ -14,7 +15,7 @@ const routesOfApps = new WeakMap<FastifyInstance, Map<string, string | OAuthSett
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization/authorization-server-discovery#protected-resource-metadata-discovery-requirements
  */
 export function serveMetadata (
-  endpoint: FastifyInstance, settings: OAuthSettings, routeOptions: RouteShorthandOptions
+  endpoint: FastifyInstance, settings: OAuthSettings, { routeOptions, allowsHost }: AuthContext
 ): void {
   const app = rootOf(endpoint)
   const url = routeUrl(endpoint, settings.fixedResource)
@@ -34,9 +35,9 @@ export function serveMetadata (
         reply.code(204).header('access-control-allow-headers', '*').send()
         return
       }
-      const resource = settings.resourceOf(request)
-      if (resource === undefined) refuse(reply, invalidResource())
-      else sendJson(reply, 200, documentOf(resource, settings))
+      const resource = settings.resourceOf(request, allowsHost)
+      if (resource instanceof Resource) sendJson(reply, 200, documentOf(resource, settings))
+      else refuse(reply, resource)
     }
   })
 }

@@ -1,7 +1,11 @@
 import type { FastifyRequest } from 'fastify'
+import type { Refusal } from '../../types/classify.js'
 import type { OAuthOptions } from '../../types/oauth.js'
+import { refusal } from '../classify/refusal.js'
+import type { AllowPredicate } from '../endpoint/allowed.js'
 import { aFunction, checkOptions, type Rule, someScopes } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
+import { isChosenByCaller } from './chosen-host.js'
 import { isResourceUrl, Resource } from './resource.js'
 import { isHttpUrl, isSecureUrl } from './urls.js'
 
@@ -9,9 +13,13 @@ export interface OAuthSettings extends Pick<OAuthOptions, 'issuer' | 'jwksUri' |
   scopes: readonly string[]
   /** The resource, unless it depends on the request. */
   fixedResource: Resource | undefined
-  /** `undefined` if the request's own text has made the URL unusable. */
-  resourceOf (request: FastifyRequest): Resource | undefined
+  /** A refusal if the request's own text has made the URL unusable. */
+  resourceOf (request: FastifyRequest, allowsHost?: AllowPredicate): Resource | Refusal
 }
+
+const INVALID_URL = 'The host and path of this request make no valid URL. See the resource option.'
+const UNCHECKED_HOST = 'The resource option copies a host or port from this request that may be ' +
+  'another server\'s. List the host in allowedHosts, and write a proxy\'s port into the resource.'
 
 const OPTION_RULES: Record<string, Rule> = {
   resource: [
@@ -46,9 +54,12 @@ export function resolveOptions (options: OAuthOptions): OAuthSettings {
   return {
     ...common,
     fixedResource: undefined,
-    resourceOf (request) {
+    resourceOf (request, allowsHost) {
       const url = resource(request)
-      return isResourceUrl(url) ? new Resource(url, scopes) : undefined
+      if (!isResourceUrl(url)) return refusal('invalid-resource', INVALID_URL)
+      return isChosenByCaller(url, resource, request, allowsHost)
+        ? refusal('host-not-allowed', UNCHECKED_HOST)
+        : new Resource(url, scopes)
     }
   }
 }

@@ -1,5 +1,3 @@
-import type { Refusal } from '../../types/classify.js'
-import { refusal } from '../classify/refusal.js'
 import { trimTrailingSlash } from '../endpoint/options.js'
 import type { ProtectedResource } from '../endpoint/request-state.js'
 import { NOT_IN_SCOPE } from '../protocol/scope.js'
@@ -19,11 +17,6 @@ const SCOPE_PARAMETER = /(?<= scope=")[^"]+/
 export function isResourceUrl (value: unknown): value is string {
   if (typeof value !== 'string') return false
   return RESOURCE_URL.test(value) && !DOT_SEGMENT.test(value) && URL.canParse(value)
-}
-
-export function invalidResource (): Refusal {
-  const problem = 'The host and path of this request make no valid URL. See the resource option.'
-  return refusal('invalid-resource', problem)
 }
 
 /** The URL that tokens are made for, and the challenges that send a client to its metadata. */

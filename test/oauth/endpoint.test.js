@@ -56,7 +56,7 @@ t.test('several endpoints on one app', async (t) => {
 
 t.test('a resource from the request keeps tenants apart, and the client\'s text stays text', async (t) => {
   const resource = ({ host, params }) => params.tenant === 'none' ? undefined : `https://${host}/t/${params.tenant}/mcp`
-  const { app, call, status } = await guarded({ ...base, resource }, { path: '/t/:tenant/mcp' })
+  const { app, call, status } = await guarded({ ...base, resource }, { path: '/t/:tenant/mcp', allowedHosts: () => true })
   const host = 'api.example'
   const token = 'https://api.example/t/a/mcp'
   t.equal(await resourceAt(app, '/t/a/mcp', { host }), token)
