@@ -1,6 +1,7 @@
 import { Client, StreamableHTTPClientTransport } from '@modelcontextprotocol/client'
 import { Client as Client1 } from '@modelcontextprotocol/sdk/client/index.js'
 import { StreamableHTTPClientTransport as Transport1 } from '@modelcontextprotocol/sdk/client/streamableHttp.js'
+import { checkingFetch } from './specification.js'
 
 /** The three set-ups of the official clients, and the era that each should end up in. */
 export const AUTO = { name: '2.x auto', era: 'modern', Client, Transport: StreamableHTTPClientTransport, options: { versionNegotiation: { mode: 'auto' } } }
@@ -12,7 +13,7 @@ export async function connect (t, setup, url, { capabilities, name = 'test', pre
   const client = new setup.Client({ name, version: '1' }, { ...setup.options, capabilities })
   prepare?.(client)
   t.teardown(() => client.close())
-  await client.connect(new setup.Transport(new URL(url), transportOptions))
+  await client.connect(new setup.Transport(new URL(url), { ...transportOptions, fetch: checkingFetch(transportOptions.fetch) }))
   return client
 }
 

@@ -1,6 +1,7 @@
 import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'
 import { wire } from './messages.js'
+import { checkResponse } from './specification.js'
 
 export const report = (leg) => (request) => ({ leg, era: request.mcpEra, version: request.mcpVersion, body: request.body })
 
@@ -22,7 +23,12 @@ export async function endpoint (options, app = Fastify()) {
   return app
 }
 
-export const inject = (app, request, url = '/mcp') => app.inject({ url, ...wire(request) })
+export async function inject (app, request, url = '/mcp') {
+  const sent = wire(request)
+  const response = await app.inject({ url, ...sent })
+  checkResponse(app, sent, response.headers)(response.body, true)
+  return response
+}
 
 /** Asserts that a response is the endpoint's refusal with this status, code and message. */
 export function refused (t, response, status, code, message) {

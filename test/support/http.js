@@ -2,6 +2,7 @@ import { once } from 'node:events'
 import http from 'node:http'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { wire } from './messages.js'
+import { checkResponse, forgetEndpoint } from './specification.js'
 
 export { sleep }
 
@@ -16,7 +17,9 @@ export async function until (condition, ms = 20_000) {
 
 export async function listen (t, app) {
   t.teardown(() => app.close())
-  return `${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`
+  const url = `${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`
+  forgetEndpoint(url)
+  return url
 }
 
 export function messagesIn (text, type = '') {
@@ -47,6 +50,8 @@ export async function open (url, request, options) {
     drop
   }
   incoming.setEncoding('utf8').on('data', (chunk) => { answer.text += chunk })
+  const check = checkResponse(url, wire(request), incoming.headers)
+  incoming.on('data', check).on('end', () => check('', true))
   return answer
 }
 

@@ -4,6 +4,7 @@ import { JsonRpcError } from 'fastify-mcp-era/typed'
 import { completing, loggedErrors, newServer, promptRef, resourceRef, serve } from '../support/catalog.js'
 import { refused } from '../support/endpoint.js'
 import { handshake, initialize, modern, text } from '../support/messages.js'
+import { allowInvalidMessages } from '../support/specification.js'
 
 const ok = () => 'ok'
 const ERAS = [modern, handshake]
@@ -164,6 +165,7 @@ t.test('completion', async (t) => {
 })
 
 t.test('method() gets what the catalog does not know, and replaces a list', async (t) => {
+  allowInvalidMessages(t)
   const server = newServer().resource('a://{id}', { complete: { id: () => [] } }, ok).prompt('a', {}, ok)
   for (const method of ['resources/read', 'prompts/get', 'completion/complete', 'prompts/list']) server.method(method, {}, () => ({ own: true }))
   const ask = await serve(t, server)

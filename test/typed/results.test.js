@@ -7,6 +7,7 @@ import { checkEveryLeg } from '../support/eras.js'
 import { send } from '../support/http.js'
 import { handshake, modern, text, VERSION } from '../support/messages.js'
 import { QUESTION, serveLegs } from '../support/servers.js'
+import { allowInvalidMessages } from '../support/specification.js'
 
 const info = { name: 'test', version: '1' }
 const ERAS = [modern, handshake]
@@ -37,6 +38,7 @@ t.test('what is checked is what is sent', async (t) => {
 })
 
 t.test('a result that is nearly one block of text is written as JSON.stringify writes it', async (t) => {
+  allowInvalidMessages(t)
   let returned
   const { result } = await serve(t, typedServer(info).tool('a', {}, () => returned))
   const block = { type: 'text', text: 'a "b"\n\u2028\ud800' }

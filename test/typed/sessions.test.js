@@ -4,6 +4,7 @@ import { open, send, sleep, until } from '../support/http.js'
 import { handshake, initialize, modern, notification, rpc, text, VERSION } from '../support/messages.js'
 import { eventIds, resume } from '../support/redis.js'
 import { serveLegs, shakeHands } from '../support/servers.js'
+import { allowInvalidMessages } from '../support/specification.js'
 
 const LOG_LEVEL = 'io.modelcontextprotocol/logLevel'
 const info = { name: 'test', version: '1' }
@@ -116,6 +117,7 @@ t.test('changes reach both eras, and only those who may see them', async (t) => 
 })
 
 t.test('listening needs no sessions, and a method of that name takes its place', async (t) => {
+  allowInvalidMessages(t)
   const { server, url } = await start(t, {})
   const request = modern('subscriptions/listen', { notifications: { toolsListChanged: true } })
   const listening = await open(url, request)

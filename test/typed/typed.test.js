@@ -6,6 +6,7 @@ import { refused } from '../support/endpoint.js'
 import { send } from '../support/http.js'
 import { handshake, initialize, modern, MODERN, rpc, text, VERSION } from '../support/messages.js'
 import { KINDS, newProbe, QUESTION, serveLegs } from '../support/servers.js'
+import { allowInvalidMessages } from '../support/specification.js'
 
 const info = { name: 'test', version: '1' }
 const ok = () => text('ok')
@@ -59,6 +60,7 @@ t.test('capabilities follow from what is registered, by era', async (t) => {
 })
 
 t.test('a method gets its validated params, and each era its own fields', async (t) => {
+  allowInvalidMessages(t)
   const params = Type.Object({ uri: Type.String() }, { additionalProperties: false })
   const ask = await serve(t, typedServer(info, { ttlMs: 5, cacheScope: 'public' })
     .method('resources/read', { params }, (given, { era, clientCapabilities }) => {
@@ -131,6 +133,7 @@ t.test('Mcp-Param headers of every type, at any depth', async (t) => {
 })
 
 t.test('input_required', async (t) => {
+  allowInvalidMessages(t)
   const asks = ({ inputRequests }, { requestState }) => ({ resultType: 'input_required', inputRequests, requestState })
   const ask = await serve(t, KINDS.typed(newProbe()).tool('asks', {}, asks).method('other', {}, asks))
   const prepare = (client) => client.setRequestHandler('elicitation/create', () => ({ action: 'accept', content: { name: 'typed' } }))
