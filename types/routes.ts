@@ -3,7 +3,10 @@ import type { ToolDefinition, TypedContext, TypedServer } from './typed.js'
 export interface RouteToolsOptions {
   /** Gets a tool for each route with `config.mcp`. */
   server: TypedServer
-  /** The headers of the MCP request that a route gets too. Default: `['authorization']`. */
+  /**
+   * The headers of the MCP request that a route gets too. Default: `['authorization']`, but none
+   * on an endpoint with `auth`, whose routes read `request.mcpAuth`.
+   */
   forwardHeaders?: readonly string[]
   /** A longer answer is cut off, and the call fails. Default: 1 MiB. */
   maxResponseBytes?: number

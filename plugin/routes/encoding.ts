@@ -1,7 +1,8 @@
 import { promisify } from 'node:util'
 import { brotliDecompress, unzip } from 'node:zlib'
 import { objectOrEmpty } from '../protocol/json.js'
-import { CallRefused, overLimit, type RouteResponse } from './route-call.js'
+import { CallRefused, overLimit } from './refusal.js'
+import type { RouteResponse } from './route-call.js'
 
 const DECODERS = new Map([
   ['gzip', promisify(unzip)],
@@ -11,8 +12,8 @@ const DECODERS = new Map([
 
 /** Routes are asked for no compression, but a proxy passes on whatever its upstream sends. */
 export async function decodedBody (response: RouteResponse, maxBytes: number): Promise<Buffer> {
-  const { body } = response
-  const encoding = String(response.encoding).toLowerCase()
+  const { body, headers } = response
+  const encoding = String(headers['content-encoding']).toLowerCase()
   if (encoding === 'identity' || body.length === 0) return body
   const decode = DECODERS.get(encoding)
   if (decode === undefined) {

@@ -12,11 +12,11 @@ export function isForwardable (name: unknown): boolean {
 }
 
 /** The names of the headers that a route can get from the MCP request. */
-export function carriedHeaders (forwardHeaders: readonly string[]): string[] {
+export function carriedHeaders (forwardHeaders: readonly string[] = ['authorization']): string[] {
   return [...OF_THE_CALLER, 'host', ...forwardHeaders]
 }
 
-export function headersFrom (caller: FastifyRequest, names: readonly string[]): Headers {
+export function headersFrom (caller: FastifyRequest, forwardHeaders?: readonly string[]): Headers {
   const { headers: given } = caller
   const headers: Headers = {
     accept: 'application/json, */*;q=0.8',
@@ -24,7 +24,9 @@ export function headersFrom (caller: FastifyRequest, names: readonly string[]): 
     // HTTP/2 has this in place of `host`.
     host: given[':authority'] ?? 'localhost'
   }
-  for (const name of names) {
+  // A token that the endpoint has checked was issued for it alone, and a route might pass it on.
+  // https://modelcontextprotocol.io/specification/2025-11-25/basic/authorization#access-token-privilege-restriction
+  for (const name of carriedHeaders(forwardHeaders ?? (caller.mcpAuth ? [] : undefined))) {
     if (given[name] !== undefined) headers[name] = given[name]
   }
   return headers

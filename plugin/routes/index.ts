@@ -1,13 +1,15 @@
-import type { FastifyInstance, FastifyPluginAsync, RouteOptions } from 'fastify'
+import type { FastifyInstance, FastifyPluginAsync } from 'fastify'
 import fastifyPlugin from 'fastify-plugin'
 import type { RouteToolsOptions } from '../../types/routes.js'
 import { decorateRequests } from '../endpoint/request-state.js'
 import { aCount, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption, InvalidRoute } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
+import { rememberReplies } from './cookies.js'
 import { isForwardable } from './headers.js'
-import { receiveCalls, watchArrivals } from './route-call.js'
-import { addRouteTool, type MarkedRoute } from './route-tool.js'
+import { collectRoutes, refuseMissedRoutes } from './marked-routes.js'
+import { receiveCalls } from './route-call.js'
+import { addRouteTool } from './route-tool.js'
 
 const aServer: Rule = [
   (value) => typeof objectOrEmpty(value).tool === 'function', 'what typedServer returns'
@@ -35,25 +37,20 @@ export const routeTools: FastifyPluginAsync<RouteToolsOptions> = fastifyPlugin(p
 
 async function plugin (app: FastifyInstance, options: RouteToolsOptions): Promise<void> {
   checkOptions('routeTools', options, OPTIONS)
-  const { server, forwardHeaders = ['authorization'], maxResponseBytes = 2 ** 20 } = options
+  const { server, maxResponseBytes = 2 ** 20 } = options
   if (server === undefined) throw new InvalidOption(`routeTools needs "server": ${aServer[1]}.`)
-  const settings = {
-    server, maxResponseBytes, forwardHeaders: forwardHeaders.map((name) => name.toLowerCase())
-  }
+  const forwardHeaders = options.forwardHeaders?.map((name) => name.toLowerCase())
   decorateRequests(app)
   receiveCalls(app)
+  if (forwardHeaders?.includes('cookie') === true) rememberReplies(app)
 
-  const routes: MarkedRoute[] = []
-  app.addHook('onRoute', function (route) {
-    if ((route.config?.mcp ?? false) === false || isHeadTwin(route, routes)) return
-    routes.push({ instance: this, options: route })
-    watchArrivals(this, route)
-  })
+  const routes = collectRoutes(app)
   // Only now has each context all of its shared schemas.
   app.addHook('onReady', async () => {
+    refuseMissedRoutes(app)
     for (const route of routes) {
       try {
-        addRouteTool(route, settings)
+        addRouteTool(route, server, { forwardHeaders, maxResponseBytes })
       } catch (cause) {
         const { method, url } = route.options
         const problem = (cause as Error).message.replace('fastify-mcp-era: ', '')
@@ -61,17 +58,7 @@ async function plugin (app: FastifyInstance, options: RouteToolsOptions): Promis
         throw Object.assign(error, { cause })
       }
     }
-    // Fastify has no way to read the config of a route that was declared earlier.
-    if (routes.length > 0) return
-    app.log.warn('routeTools saw no route with config.mcp. Await its registration before you ' +
-      'declare them, in their context or one above it.')
   })
-}
-
-/** Fastify adds a HEAD route right after a GET route, for each form of its path. */
-function isHeadTwin ({ method, url }: RouteOptions, earlier: MarkedRoute[]): boolean {
-  const last = earlier.at(-1)?.options
-  return method === 'HEAD' && last?.url.replace(/\/$/, '') === url.replace(/\/$/, '')
 }
 
 export default routeTools

@@ -4,18 +4,19 @@ import type { SharedSchemas } from '../schema/references.js'
 import { asSchemaObject, mapSubschemas } from '../schema/subschemas.js'
 import type { Parameter } from './path.js'
 import { conjuncts, moveTo, readIfPossible, readSchema } from './schemas.js'
+import { zodFields } from './zod.js'
 
 type Part = 'params' | 'query' | 'body'
 
 /** Where an argument goes. With no `key`, it is the whole body. */
-export interface Place { part: Part, key: string | undefined }
+export interface Destination { part: Part, key: string | undefined }
 
 export interface Input {
   schema: JsonObject
-  places: Map<string, Place>
+  destinations: Map<string, Destination>
   /** Whether the body is an object made of arguments. It is sent even if it is empty. */
   hasBodyFields: boolean
-  /** Whether arguments that `places` does not name go into that object. */
+  /** Whether arguments that `destinations` does not name go into that object. */
   isOpen: boolean
 }
 
@@ -25,16 +26,18 @@ export interface RouteInput extends Record<Part, unknown> {
 }
 
 interface Field { schema: JsonObject, isRequired: boolean }
-interface Argument extends Field, Place {}
+interface Argument extends Field, Destination {}
 
-/** `own` is `config.mcp.input`. It replaces the schema, and its names keep their places. */
+/** `own` is `config.mcp.input`. It redestinations the schema, and its names keep their destinations. */
 export function describeInput (route: RouteInput, own: unknown, shared: SharedSchemas): Input {
   const read = own === undefined ? readSchema : readIfPossible
-  const [params = {}, query = {}, body] = (['params', 'query', 'body'] as const).map((part) => {
+  const [params = {}, readQuery, body] = (['params', 'query', 'body'] as const).map((part) => {
     const schema = route[part] === undefined ? undefined : read(route[part], part, shared)
     return schema && withDefaultsOptional(schema, schema)
   })
   const isFlat = body !== undefined && isPlainObjectSchema(body)
+  const hasRoomInBody = route.takesBody && (body === undefined || isFlat)
+  const query = readQuery ?? outlineOfQuery(route.query, hasRoomInBody)
   const all = new Map<string, Argument>()
   const add = (wanted: string, argument: Argument): void => {
     const name = all.has(wanted) ? `${argument.part}_${wanted}` : wanted
@@ -56,8 +59,7 @@ export function describeInput (route: RouteInput, own: unknown, shared: SharedSc
     add('body', { part: 'body', key: undefined, schema, isRequired: true })
   }
   if (own !== undefined) {
-    const hasRoom = route.takesBody && (body === undefined || isFlat)
-    return withOwnSchema(readSchema(own, 'input', shared), all, hasRoom, isFlat)
+    return withOwnSchema(readSchema(own, 'input', shared), all, hasRoomInBody, isFlat)
   }
 
   const others = (isFlat && conjuncts(body, body).find((it) => it.additionalProperties)) || {}
@@ -76,7 +78,17 @@ export function describeInput (route: RouteInput, own: unknown, shared: SharedSc
       body: moveTo('body', body ?? {})
     }
   }
-  return { schema, places: all, hasBodyFields: isFlat, isOpen: extra !== false }
+  return { schema, destinations: all, hasBodyFields: isFlat, isOpen: extra !== false }
+}
+
+/** The names in a schema that gives no JSON Schema, which tell its arguments from the body's. */
+function outlineOfQuery (schema: unknown, hasRoomInBody: boolean): JsonObject {
+  const fields = zodFields(schema)
+  if (schema !== undefined && fields === undefined && hasRoomInBody) {
+    throw new Error('the names in its querystring schema cannot be read, so its arguments cannot ' +
+      "be told from the body's. Write that schema with Zod, or as JSON Schema.")
+  }
+  return { properties: Object.fromEntries(Array.from(fields?.keys() ?? [], (name) => [name, {}])) }
 }
 
 /** Only what `schema` names is sent, so that it can keep a field of the route from the model. */
@@ -88,12 +100,12 @@ function withOwnSchema (
     if (part !== 'params' || !isRequired || fields.get(name)?.isRequired === true) continue
     throw new Error(`config.mcp.input must require "${name}", which its path needs.`)
   }
-  const places = new Map<string, Place>()
+  const destinations = new Map<string, Destination>()
   for (const key of fields.keys()) {
-    places.set(key, known.get(key) ?? { part: hasRoomInBody ? 'body' : 'query', key })
+    destinations.set(key, known.get(key) ?? { part: hasRoomInBody ? 'body' : 'query', key })
   }
-  const fillsBody = hasRoomInBody && [...places.values()].some(({ part }) => part === 'body')
-  return { schema, places, hasBodyFields: isFlat || fillsBody, isOpen: false }
+  const fillsBody = hasRoomInBody && [...destinations.values()].some(({ part }) => part === 'body')
+  return { schema, destinations, hasBodyFields: isFlat || fillsBody, isOpen: false }
 }
 
 /** Whether a list of properties says all that a model needs to know of a body. */

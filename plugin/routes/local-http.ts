@@ -1,17 +1,19 @@
-// A request and a response with no connection, for `app.routing`. With `app.inject`, a call misses
-// its speed target, and there is no public way to mark its request.
+// A request and a response with no connection, for `app.routing`. Those of light-my-request, which
+// `app.inject` uses, cost more CPU, do not tell a route that its client has left, and break once
+// Express has seen them.
 // Express middleware replaces the prototypes of both, so all that they change is an own property.
 import { type IncomingMessage, ServerResponse } from 'node:http'
 import type { Socket } from 'node:net'
 import { Readable } from 'node:stream'
 import type { Headers } from './headers.js'
-import { LocalSocket } from './local-socket.js'
+import { type Addresses, LocalSocket } from './local-socket.js'
 
 export interface RequestData {
   method: string
   url: string
   headers: Headers
   payload: Buffer | undefined
+  addresses: Addresses
 }
 
 export class LocalRequest extends Readable {
@@ -27,14 +29,14 @@ export class LocalRequest extends Readable {
   readonly connection: LocalSocket
   aborted = false
 
-  constructor ({ method, url, headers, payload }: RequestData, caller: Socket) {
+  constructor ({ method, url, headers, payload, addresses }: RequestData) {
     // Routes take `close` to mean that their client has left, so the body's end must not emit it.
     super({ autoDestroy: false })
     this.method = method
     this.url = url
     this.headers = headers
     for (const name in headers) this.rawHeaders.push(name, String(headers[name]))
-    this.socket = this.connection = new LocalSocket(caller)
+    this.socket = this.connection = new LocalSocket(addresses)
     if (payload !== undefined) this.push(payload)
     this.push(null)
   }
@@ -49,6 +51,8 @@ export class LocalRequest extends Readable {
 }
 
 export interface ResponseReader {
+  isAtItsRoute (): boolean
+  /** The writer may use `chunk` again once this returns. */
   onData (chunk: Uint8Array, isLast: boolean): void
   onEnd (): void
   onDestroy (error: Error | undefined): void
@@ -56,6 +60,14 @@ export interface ResponseReader {
 
 export class LocalResponse extends ServerResponse {
   readonly #reader: ResponseReader
+
+  // This is what `reply.sent` reads, and Fastify runs no hook or handler for a reply that is sent.
+  // So a request that the router has taken to another route runs nothing there, in any context.
+  static {
+    Object.defineProperty(this.prototype, 'writableEnded', {
+      get (this: LocalResponse) { return this.finished || !this.#reader.isAtItsRoute() }
+    })
+  }
 
   constructor (request: LocalRequest, reader: ResponseReader) {
     super(request as unknown as IncomingMessage)
@@ -112,8 +124,7 @@ export class LocalResponse extends ServerResponse {
       const name = typeof encoding === 'string' ? encoding as BufferEncoding : undefined
       this.#reader.onData(Buffer.from(chunk, name), isLast)
     } else if (chunk instanceof Uint8Array) {
-      // A writer may use its buffer again.
-      this.#reader.onData(Buffer.from(chunk), isLast)
+      this.#reader.onData(chunk, isLast)
     } else if (chunk !== undefined && chunk !== null) {
       this.destroy(new TypeError('A route can write only strings and bytes.'))
     }

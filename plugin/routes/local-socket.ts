@@ -1,28 +1,25 @@
 import type { AddressInfo, Socket } from 'node:net'
 import { Writable } from 'node:stream'
 
+export type Addresses = Partial<ReturnType<typeof addressesOf>>
+
+/** A copy, since a socket forgets these as it closes. */
+export function addressesOf (socket: Socket & { encrypted?: boolean }) {
+  const { remoteAddress, remotePort, remoteFamily, localAddress, localPort, encrypted } = socket
+  return { remoteAddress, remotePort, remoteFamily, localAddress, localPort, encrypted }
+}
+
 /**
  * The socket of a route's request. It has the caller's addresses, and drops what is written to it.
  * Settings do nothing, since the connection is not the route's.
  */
 export class LocalSocket extends Writable {
-  readonly remoteAddress: string | undefined
-  readonly remotePort: number | undefined
-  readonly remoteFamily: string | undefined
-  readonly localAddress: string | undefined
-  readonly localPort: number | undefined
-  readonly encrypted: boolean | undefined
   /** Runs at once, whether the socket, the request or the response is destroyed. */
   onDestroy!: (error: Error | undefined) => void
 
-  constructor (caller: Socket & { encrypted?: boolean }) {
+  constructor (addresses: Addresses) {
     super()
-    this.remoteAddress = caller.remoteAddress
-    this.remotePort = caller.remotePort
-    this.remoteFamily = caller.remoteFamily
-    this.localAddress = caller.localAddress
-    this.localPort = caller.localPort
-    this.encrypted = caller.encrypted
+    Object.assign(this, addresses)
   }
 
   /** Body parsers skip a request whose socket is not readable. */
@@ -30,7 +27,7 @@ export class LocalSocket extends Writable {
     return !this.destroyed
   }
 
-  address (): Partial<AddressInfo> {
+  address (this: Addresses): Partial<AddressInfo> {
     return { address: this.localAddress, family: this.remoteFamily, port: this.localPort }
   }
 

@@ -13,8 +13,15 @@ const KEPT = [
 /** A response schema with none of these lists its properties directly. */
 const NOT_SHORTHAND = ['type', 'properties', '$ref', 'allOf', 'anyOf', 'oneOf', '~standard']
 
+/** Holds a success that the route's schemas do not describe, as clients insist on a fitting value. */
+const OTHER_RESPONSE = {
+  type: 'object',
+  properties: { otherResponse: { type: 'object' } },
+  required: ['otherResponse']
+}
+
 /** There is one only if all success responses with a body are JSON objects, or all JSON lists. */
-export function describeOutput (
+export function describeResponses (
   responses: unknown, shared: SharedSchemas
 ): CompiledSchema | undefined {
   const schemas = Object.entries(objectOrEmpty(responses))
@@ -25,16 +32,34 @@ export function describeOutput (
       : {})
   const [type, ...otherTypes] = new Set(schemas.map((schema) => typeOf(schema, schema)))
   if ((type !== 'object' && type !== 'array') || otherTypes.length > 0) return undefined
+  return describeOutput(schemas)
+}
 
+/** A schema that takes the values of all `schemas`, and any `otherResponse`. */
+export function describeOutput (schemas: JsonObject[]): CompiledSchema {
+  const isObject = schemas.every((schema) => typeOf(schema, schema) === 'object')
   const loose = schemas.map(loosened)
-  const json = loose.length === 1
-    ? loose[0]
-    : {
-        anyOf: loose.map((_, index) => ({ $ref: `#/$defs/response_${index + 1}` })),
-        $defs: Object.fromEntries(loose.map((schema, index) =>
-          [`response_${index + 1}`, moveTo(`response_${index + 1}`, schema)]))
-      }
-  return compile({ ...json, type }, { what: 'its response', valueName: 'response', shared: {} })
+  const hasRoom = isObject && loose.some((schema) => takesAnyProperty(schema, schema))
+  const json = unionOf(hasRoom ? loose : [...loose, OTHER_RESPONSE])
+  const options = { what: 'its response', valueName: 'response', shared: {} }
+  return compile(isObject ? { ...json, type: 'object' } : json, options)
+}
+
+function takesAnyProperty (schema: unknown, root: JsonObject): boolean {
+  return conjuncts(schema, root).every(({ additionalProperties, patternProperties, anyOf }) => {
+    const rules = { ...objectOrEmpty(additionalProperties), ...objectOrEmpty(patternProperties) }
+    if (Object.keys(rules).length > 0) return false
+    return !Array.isArray(anyOf) || anyOf.some((branch) => takesAnyProperty(branch, root))
+  })
+}
+
+function unionOf (schemas: JsonObject[]): JsonObject {
+  if (schemas.length === 1) return schemas[0] as JsonObject
+  const named = schemas.map((schema, index) => [`response_${index + 1}`, schema] as const)
+  return {
+    anyOf: named.map(([name]) => ({ $ref: `#/$defs/${name}` })),
+    $defs: Object.fromEntries(named.map(([name, schema]) => [name, moveTo(name, schema)]))
+  }
 }
 
 function expanded (schema: unknown): unknown {
@@ -58,7 +83,7 @@ function typeOf (schema: unknown, root: JsonObject): unknown {
   return undefined
 }
 
-/** Nothing is required, so that a response with no body can be an empty object. */
+/** Keeps what a serializer enforces. Nothing is required, which leaves room for `otherResponse`. */
 function loosened (schema: JsonObject): JsonObject {
   const all = mapSubschemas(schema, loosened)
   all.anyOf ??= all.oneOf

@@ -1,10 +1,13 @@
 // Turns a call's arguments into a request that reaches one route and no other.
-import type { FastifyInstance, FastifyRequest, RouteOptions } from 'fastify'
+import type { FastifyInstance, RouteOptions } from 'fastify'
+import type { TypedContext } from '../../types/typed.js'
 import { type JsonObject, quote } from '../protocol/json.js'
 import { headersFrom } from './headers.js'
 import type { Input } from './input.js'
+import type { Addresses } from './local-socket.js'
 import { fillPath, type PathPart } from './path.js'
-import { CallRefused, misrouted, type RouteRequest } from './route-call.js'
+import { CallRefused, misrouted } from './refusal.js'
+import type { RouteRequest } from './route-call.js'
 
 export interface Target {
   instance: FastifyInstance
@@ -13,7 +16,9 @@ export interface Target {
   path: PathPart[]
   input: Input
   contentType: string
-  headerNames: string[]
+  forwardHeaders: string[] | undefined
+  /** The fields whose schemas want a boolean or a number, and not its text. */
+  takingValues: Record<'params' | 'query', string[]>
 }
 
 /** A hook or a proxy that parses the URL would resolve these, however they are encoded. */
@@ -21,27 +26,28 @@ const DOT_SEGMENT = /\/\.\.?(\/|$)/
 const LONE_SURROGATE = /\p{Surrogate}/u
 
 export function buildRequest (
-  target: Target, args: JsonObject, caller: FastifyRequest
-): RouteRequest {
-  const { places, hasBodyFields, isOpen } = target.input
+  target: Target, args: JsonObject, { request: caller }: TypedContext, addresses: Addresses
+): Omit<RouteRequest, 'confirm'> {
+  const { destinations, hasBodyFields, isOpen } = target.input
   const params: Record<string, string> = {}
   const query: string[] = []
   const fields: Array<[string, unknown]> = []
-  let exactQuery: JsonObject | undefined
+  const exact: RouteRequest['exact'] = { params: {}, query: {} }
   let body: unknown
   for (const [name, value] of Object.entries(args)) {
-    const place = places.get(name) ?? (isOpen ? { part: 'body', key: name } : undefined)
-    if (place === undefined) continue
-    const { part, key } = place
+    const destination = destinations.get(name) ?? (isOpen ? { part: 'body', key: name } : undefined)
+    if (destination === undefined) continue
+    const { part, key } = destination
     if (key === undefined) {
       body = value
     } else if (part === 'body') {
       // In an open body, a further argument must not take the place of a renamed one.
-      if (places.has(name)) fields.push([key, value])
+      if (destinations.has(name)) fields.push([key, value])
       else fields.unshift([key, value])
     } else if (part === 'params') {
       if (!isScalar(value)) throw invalid(name, 'must be a string, a number or a boolean')
       params[key] = textOf(name, value)
+      if (target.takingValues.params.includes(key)) exact.params[key] = value
     } else {
       const members = [value].flat()
       for (const member of members) {
@@ -49,11 +55,13 @@ export function buildRequest (
       }
       const fitsUrl = members.every(isScalar) && (!Array.isArray(value) || value.length > 1)
       // The route's validator changes values in place, and a call may run again with the same ones.
-      if (!fitsUrl) (exactQuery ??= {})[key] = structuredClone(value)
+      if (!fitsUrl || target.takingValues.query.includes(key)) {
+        exact.query[key] = structuredClone(value)
+      }
     }
   }
 
-  const headers = headersFrom(caller, target.headerNames)
+  const headers = headersFrom(caller, target.forwardHeaders)
   const version = target.options.constraints?.version
   if (version !== undefined) headers['accept-version'] = version
   if (hasBodyFields) body = Object.fromEntries(fields)
@@ -66,7 +74,7 @@ export function buildRequest (
   const path = fillPath(target.path, params)
   checkRouting(target, path, params, headers.host as string)
   const url = query.length === 0 ? path : `${path}?${query.join('&')}`
-  return { method: target.method, url, headers, payload, exactQuery }
+  return { route: target.options, method: target.method, url, headers, payload, addresses, exact }
 }
 
 /**

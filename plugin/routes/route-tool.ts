@@ -1,26 +1,21 @@
 // Defines the tool of one marked route. What it throws completes "GET /a cannot be a tool: …".
-import type { FastifyInstance, RouteOptions } from 'fastify'
-import type { RouteToolDefinition, RouteToolsOptions } from '../../types/routes.js'
-import type { ObjectSchema, ToolResult } from '../../types/typed.js'
+import type { RouteOptions } from 'fastify'
+import type { RouteToolDefinition } from '../../types/routes.js'
+import type { ObjectSchema, TypedServer } from '../../types/typed.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { toolFailure } from '../sessions/explain-error.js'
-import type { HandlerContext } from '../backends/typed/context.js'
 import type { SharedSchemas } from '../schema/references.js'
-import { decodedBody } from './encoding.js'
+import { callRoute, type CalledRoute } from './handler.js'
 import { carriedHeaders } from './headers.js'
 import { describeInput } from './input.js'
-import { describeOutput } from './output.js'
+import { type Addresses, addressesOf } from './local-socket.js'
+import type { MarkedRoute } from './marked-routes.js'
+import { describeOutput, describeResponses } from './output.js'
 import { parsePath } from './path.js'
-import { buildRequest, type Target } from './request.js'
-import { toResult } from './result.js'
-import { CallRefused, RouteCall } from './route-call.js'
+import type { Target } from './request.js'
 import { conjuncts, contentOf, JSON_TYPE, readIfPossible, readSchema } from './schemas.js'
+import { fieldsTakingValues } from './zod.js'
 
-export interface MarkedRoute {
-  /** The context that declared it, and so has its shared schemas. */
-  instance: FastifyInstance
-  options: RouteOptions
-}
+type Settings = Pick<CalledRoute, 'forwardHeaders' | 'maxResponseBytes'>
 
 /** https://www.rfc-editor.org/rfc/rfc9110#name-common-method-properties */
 const HINTS: Record<string, RouteToolDefinition['annotations']> = {
@@ -30,37 +25,41 @@ const HINTS: Record<string, RouteToolDefinition['annotations']> = {
   DELETE: { destructiveHint: true, idempotentHint: true }
 }
 
-export function addRouteTool (route: MarkedRoute, settings: Required<RouteToolsOptions>): void {
+export function addRouteTool (route: MarkedRoute, server: TypedServer, settings: Settings): void {
   const { instance, options } = route
-  const { server, forwardHeaders, maxResponseBytes } = settings
-  const { name: ownName, input, output: ownOutput, ...own } = definitionOf(options)
+  const { name: ownName, input, output: ownOutput, confirm, ...own } = definitionOf(options)
   const schema = objectOrEmpty(options.schema)
   const shared = instance.getSchemas()
-  const target = targetOf(route, input, carriedHeaders(forwardHeaders), shared)
+  const target = targetOf(route, input, settings.forwardHeaders, shared)
   const { method } = target
-  const output = ownOutput === undefined ? describeOutput(schema.response, shared) : undefined
+  const output = ownOutput
+    ? describeOutput([readSchema(ownOutput, 'output', shared)])
+    : describeResponses(ownOutput ?? schema.response, shared)
   const name = ownName ?? schema.operationId ?? defaultName(target)
   if (typeof name !== 'string') throw new Error('its name must be a string.')
 
-  server.tool(name, {
+  const called = { ...target, ...settings, output, confirm }
+  const definition = {
     title: schema.summary as string | undefined,
     description: (schema.description ?? schema.summary ?? `${method} ${options.url}`) as string,
     ...own,
     annotations: { ...HINTS[method], ...own.annotations },
     input: target.input.schema as ObjectSchema,
-    output: (ownOutput ? readSchema(ownOutput, 'output', shared) : output?.json) as undefined
-  }, async (args, context) => {
-    try {
-      const request = buildRequest(target, args as JsonObject, context.request)
-      const call = new RouteCall(options, context as HandlerContext, request, maxResponseBytes)
-      const response = await call.run(instance)
-      if (response.encoding) response.body = await decodedBody(response, maxResponseBytes)
-      return toResult(response, request.url, output, context.request.log) as ToolResult
-    } catch (error) {
-      if (error instanceof CallRefused) return toolFailure(error.message) as ToolResult
-      throw error
-    }
-  })
+    output: output?.json as undefined
+  }
+  if (!own.task) {
+    server.tool(name, definition, (args, context) =>
+      callRoute(called, args as JsonObject, context, addressesOf(context.request.socket)))
+    return
+  }
+  // A task begins once its call is answered, and by then the connection may have closed.
+  server.tool<ObjectSchema, undefined, { addresses: Addresses, args: unknown }>(name, {
+    ...definition,
+    prepare: async (args, context) => ({
+      addresses: addressesOf(context.request.socket),
+      args: own.prepare ? await own.prepare(args as JsonObject, context) : args
+    })
+  }, ({ args, addresses }, context) => callRoute(called, args as JsonObject, context, addresses))
 }
 
 function defaultName ({ method, path }: Target): string {
@@ -72,11 +71,14 @@ function definitionOf ({ config }: RouteOptions): RouteToolDefinition {
   const { mcp } = objectOrEmpty(config)
   if (mcp === true) return {}
   if (!isObject(mcp)) throw new Error("config.mcp must be true, false or a tool's definition.")
+  if (!['undefined', 'string', 'function'].includes(typeof mcp.confirm)) {
+    throw new Error('config.mcp.confirm must be a string or a function.')
+  }
   return mcp
 }
 
 function targetOf (
-  route: MarkedRoute, ownInput: unknown, headerNames: string[], shared: SharedSchemas
+  route: MarkedRoute, ownInput: unknown, forwardHeaders: string[] | undefined, shared: SharedSchemas
 ): Target {
   const { options } = route
   const schema = objectOrEmpty(options.schema)
@@ -88,7 +90,7 @@ function targetOf (
   if (objectOrEmpty(options).websocket === true) {
     throw new Error('it is a WebSocket route. Remove its config.mcp.')
   }
-  checkHeaders(schema.headers, headerNames, shared)
+  checkHeaders(schema.headers, carriedHeaders(forwardHeaders), shared)
 
   // `consumes` is how @fastify/swagger has a route name its media types.
   const types = Array.isArray(schema.consumes) ? schema.consumes as string[] : ['application/json']
@@ -107,7 +109,10 @@ function targetOf (
     body,
     takesBody: body !== undefined || ['POST', 'PUT', 'PATCH', 'QUERY'].includes(method)
   }, ownInput, shared)
-  return { ...route, method, path, input, contentType, headerNames }
+  const takingValues = {
+    params: fieldsTakingValues(schema.params), query: fieldsTakingValues(schema.querystring)
+  }
+  return { ...route, method, path, input, contentType, forwardHeaders, takingValues }
 }
 
 /** No argument can set a header, so a route that needs one more would fail every call. */

@@ -4,7 +4,7 @@ import fastifyExpress from '@fastify/express'
 import session from '@fastify/session'
 import expressSession from 'express-session'
 import t from 'tap'
-import { listen, send } from '../support/http.js'
+import { listen, open, send, until } from '../support/http.js'
 import { handshake, initialize, modern } from '../support/messages.js'
 import { routesApp, tool } from '../support/routes.js'
 
@@ -88,4 +88,34 @@ t.test('with express-session, what a route does to a session stands', async (t) 
   const answers = []
   for (const name of ['count', 'count', 'logout', 'count']) answers.push(textOf(await send(url, modern('tools/call', { name }, { headers }))))
   t.strictSame(answers, ['2', '3', 'bye', '1'])
+})
+
+t.test('a route\'s cookies go on the MCP response, after those of its own hooks', async (t) => {
+  async function serve (forwardHeaders) {
+    const { app } = await routesApp(t, async (app) => {
+      app.addHook('onSend', async ({ url }, reply) => { if (url === '/mcp') reply.setCookie('session', 'old') })
+      await app.register(cookie)
+      app.post('/renew', tool('renew'), (_request, reply) => reply.setCookie('session', 'new').setCookie('theme', 'dark').send('ok'))
+      app.post('/fail', tool('fail'), (_request, reply) => reply.setCookie('session', 'none').code(401).send())
+      app.post('/late', tool('late'), async ({ mcpCall }, reply) => {
+        await mcpCall.progress(1)
+        await until(() => app.hasBegun)
+        return reply.setCookie('session', 'new').send('ok')
+      })
+    }, { forwardHeaders })
+    return { app, url: await listen(t, app) }
+  }
+  const request = (name) => modern('tools/call', { name, _meta: { progressToken: 1 } })
+  const cookiesOf = ({ headers }) => headers['set-cookie'].map((it) => it.split(';')[0])
+
+  const { app, url } = await serve(['cookie'])
+  const renewed = await send(url, request('renew'))
+  t.strictSame(cookiesOf(renewed), ['session=old', 'session=new', 'theme=dark'])
+  t.notMatch(renewed.text, 'theme', 'the model sees none')
+  t.strictSame(cookiesOf(await send(url, request('fail'))), ['session=old', 'session=none'])
+  t.strictSame(cookiesOf(await send((await serve()).url, request('renew'))), ['session=old'], 'cookies are not forwarded')
+
+  await open(url, request('late'))
+  app.hasBegun = true
+  t.match(await until(() => app.lines.find(({ level }) => level === 40)), { cookies: ['session'], msg: 'can no longer take the cookies' })
 })

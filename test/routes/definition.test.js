@@ -99,12 +99,12 @@ t.test('a reference means the schema of the route\'s own context', async (t) => 
 
 t.test('config.mcp replaces the input and the output, and hides a tool', async (t) => {
   const response = { 200: object({ body: object({ a: STRING }) }) }
-  const { tools, data, call } = await routesApp(t, (app) => {
+  const { tools, data } = await routesApp(t, (app) => {
     app.post('/narrow/:id', tool('narrow', { body: object({ a: STRING, admin: STRING }) }, { input: object({ id: STRING, a: STRING }, { required: ['id'] }) }), echo)
     app.post('/bare', tool('post', {}, { input: object({ a: STRING }) }), echo)
     app.get('/bare/:id?', tool('get', {}, { input: object({ a: STRING }) }), echo)
     app.post('/list', tool('list', { body: { type: 'array' } }, { input: object({ body: { type: 'array' }, a: STRING }) }), echo)
-    app.post('/own', tool('own', { response }, { output: object({}, { required: ['missing'] }) }), echo)
+    app.post('/own', tool('own', { response }, { output: object({ missing: STRING }, { required: ['missing'] }) }), echo)
     app.post('/none', tool('none', { response }, { output: false }), echo)
     app.get('/hidden', tool('hidden', {}, { visible: () => false }), echo)
   })
@@ -112,9 +112,9 @@ t.test('config.mcp replaces the input and the output, and hides a tool', async (
   t.strictSame(await data('post', { a: 'x' }), { params: {}, query: {}, body: { a: 'x' } })
   t.strictSame(await data('get', { a: 'x' }), { params: {}, query: { a: 'x' } })
   t.strictSame(await data('list', { a: 'x', body: [1] }), { params: {}, query: { a: 'x' }, body: [1] })
-  t.equal((await call('own')).isError, true)
+  t.strictSame(Object.keys(await data('own')), [])
   const { own, none, hidden } = await tools()
-  t.strictSame([own.outputSchema.required, none.outputSchema, hidden], [['missing'], undefined, undefined])
+  t.strictSame([own.outputSchema, none.outputSchema, hidden], [object({ missing: STRING }), undefined, undefined])
 })
 
 t.test('routes typed with fastify-type-provider-zod', async (t) => {
@@ -148,6 +148,7 @@ t.test('a route that cannot be a tool stops the boot', async (t) => {
     [{ method: 'HEAD' }, 'other than HEAD'],
     [{ websocket: true }, 'WebSocket'],
     [{ config: { mcp: 'yes' } }, 'config.mcp must be true, false or'],
+    [tool('a', {}, { confirm: true }), 'confirm must be a string or a function'],
     [tool(4), 'its name must be a string'],
     [tool('a', {}, { scope: [] }), 'cannot be a tool: tool "a" has no option "scope"'],
     [tool('a', {}, { input: object({ id: STRING }) }), 'config.mcp.input must require "id"'],
@@ -166,16 +167,12 @@ t.test('a route that cannot be a tool stops the boot', async (t) => {
   t.equal(await text('a', {}, { 'x-key': 'k' }), 'ok')
 })
 
-t.test('options are checked, and a plugin that saw no route says so', async (t) => {
+t.test('options are checked', async (t) => {
   const server = typedServer({ name: 'a', version: '1' })
   for (const [options, message] of [
     [{}, 'needs "server"'], [{ server: server.legs }, 'what typedServer returns'], [{ server, maxResponseBytes: 0 }, 'above 0'],
     ...['cookie', ['a b'], [1], ['Content-Length']].map((forwardHeaders) => [{ server, forwardHeaders }, 'a list of header names'])
   ]) await t.rejects(Fastify().register(routeTools, options).ready(), { code: 'FST_MCP_INVALID_OPTION', message })
-
-  const { app } = await routesApp(t, () => {}, { before: (app) => app.get('/early', marked, echo) })
-  await app.ready()
-  t.match(app.lines, [{ level: 40, msg: 'routeTools saw no route with config.mcp' }])
 })
 
 t.test('a context can give its routes to a second server', async (t) => {

@@ -92,8 +92,8 @@ t.test('a call that the router takes elsewhere runs nothing of that route', asyn
   const seen = []
   const before = (app) => app.addHook('onRequest', async ({ url, mcpCall }, reply) => url === '/admin' && reply.send(seen.push(mcpCall)))
   const early = await routesApp(t, (app) => app.get('/old/:id', tool('old'), echo), { fastify: { rewriteUrl }, before })
-  t.match(await early.text('old', { id: 'moved' }), REFUSED, 'the answer of an earlier hook is dropped')
-  t.strictSame(seen, [null])
+  t.match(await early.text('old', { id: 'moved' }), REFUSED, 'not even a hook from before the plugin runs')
+  t.strictSame(seen, [])
 })
 
 t.test('constraints', async (t) => {
@@ -119,9 +119,9 @@ t.test('the first hook sees the call and the token, and no outside request has e
   })
   const token = bearer(await issuer.sign({ scope: 'me' }))
   const headers = await data('me', {}, { ...token, cookie: 'a=1', 'user-agent': 'agent' })
-  t.strictSame(headers, { accept: 'application/json, */*;q=0.8', 'accept-encoding': 'identity', 'user-agent': 'agent', host: 'localhost:80', ...token })
-  await send((await listen(t, app)).replace('/mcp', '/me'), { method: 'GET', headers })
-  await app.inject({ url: '/me', headers })
+  t.strictSame(headers, { accept: 'application/json, */*;q=0.8', 'accept-encoding': 'identity', 'user-agent': 'agent', host: 'localhost:80' })
+  await send((await listen(t, app)).replace('/mcp', '/me'), { method: 'GET', headers: { ...headers, ...token } })
+  await app.inject({ url: '/me', headers: { ...headers, ...token } })
   t.strictSame(seen, [['/mcp', null, undefined, null], ['/me', 'modern', 'user-1', null], ['/me', null, undefined, null], ['/me', null, undefined, null]])
   t.equal((await inject(app, modern('tools/call', { name: 'me' }, { headers: bearer(await issuer.sign()) }))).statusCode, 403)
 })

@@ -1,7 +1,7 @@
 import { once } from 'node:events'
 import { PassThrough, Readable } from 'node:stream'
 import t from 'tap'
-import { accept, CAN_ASK, connectAnswering } from '../support/asking.js'
+import { accept, connectAnswering } from '../support/asking.js'
 import { callText, CLIENTS, connect } from '../support/clients.js'
 import { listen, send, start, until } from '../support/http.js'
 import { modern, text as textResult } from '../support/messages.js'
@@ -12,6 +12,7 @@ const failure = (message) => ({ ...textResult(message), isError: true })
 const bare = ({ resultType, _meta, ...result }) => result
 
 t.test('each kind of response', async (t) => {
+  const text = (text) => ({ type: 'text', text })
   const data = BYTES.toString('base64')
   const blob = (mimeType) => ({ content: [{ type: 'resource', resource: { uri: 'route:/a', mimeType, blob: data } }] })
   let answer
@@ -32,6 +33,9 @@ t.test('each kind of response', async (t) => {
     [() => new Response('web', { status: 201 }), textResult('web')],
     [(reply) => reply.trailer('x-sum', async () => '1').send('body'), textResult('body')],
     [(reply) => reply.code(204).send(), textResult('204 No Content')],
+    [(reply) => reply.code(201).header('location', '/a/1').send(), { content: [text('201 Created'), text('Location: /a/1')] }],
+    [(reply) => reply.headers({ link: ['</2>; rel=next', '</9>; rel=last'], 'set-cookie': 'a=1' }).send([1]),
+      { content: [text('[1]'), text('Link: </2>; rel=next, </9>; rel=last')], structuredContent: [1] }],
     [(reply) => reply.redirect('/b'), failure('302 Found: /b')],
     [(reply) => reply.code(499).send(), failure('499')],
     [(reply) => reply.code(409).send({ errors: ['taken'] }), failure('409 Conflict: {"errors":["taken"]}')],
@@ -77,6 +81,8 @@ t.test('a 5xx and a broken response are logged, and follow exposeErrors', async 
 t.test('the output schema that each form of response schema gives', async (t) => {
   const a = object({ a: STRING })
   const json = (schema, type = 'application/json') => ({ content: { [type]: { schema } } })
+  const other = object({ otherResponse: { type: 'object' } }, { required: ['otherResponse'] })
+  const either = (first, second) => ({ anyOf: [{ $ref: '#/$defs/response_1' }, { $ref: '#/$defs/response_2' }], $defs: { response_1: first, response_2: second } })
   const cases = [
     [{ 200: a, 204: { type: 'null' }, 404: object({ b: STRING }) }, a],
     [{ '2xx': json(a) }, a],
@@ -84,9 +90,9 @@ t.test('the output schema that each form of response schema gives', async (t) =>
     [{ 201: { a: STRING } }, a],
     [{ 200: { properties: a.properties } }, a],
     [{ 200: { allOf: [a] } }, { allOf: [a], type: 'object' }],
-    [{ 200: { type: 'array', items: a, minItems: 1 } }, { type: 'array', items: a }],
+    [{ 200: { type: 'array', items: a, minItems: 1 } }, either({ type: 'array', items: a }, other)],
     [{ 200: { oneOf: [a, a] } }, { anyOf: [a, a], type: 'object' }],
-    [{ 200: a, 201: a }, { type: 'object', anyOf: [{ $ref: '#/$defs/response_1' }, { $ref: '#/$defs/response_2' }], $defs: { response_1: a, response_2: a } }],
+    [{ 200: a, 201: a }, { type: 'object', ...either(a, a) }],
     [{ 200: object({ a: { ...STRING, enum: ['x'], format: 'email' }, b: { const: 1 }, c: { allOf: [a], nullable: true } }, { required: ['a'], additionalProperties: false }) },
       object({ a: { ...STRING, examples: ['x'] }, b: { examples: [1] }, c: { anyOf: [{ allOf: [a] }, { type: 'null' }] } })],
     ...[{ 200: STRING }, { 200: {} }, { 200: { description: 'Anything' } }, { 200: json(a, 'text/csv') }, { 200: a, 202: STRING }, { 200: { anyOf: [a, STRING] } }, { default: a }].map((it) => [it])
@@ -102,23 +108,30 @@ for (const setup of CLIENTS) {
     let answer
     const { app } = await routesApp(t, (app) => app
       .get('/one', tool('one', { response: { 200: item } }), (_request, reply) => answer(reply))
+      .get('/own', tool('own', {}, { output: item }), (_request, reply) => answer(reply))
+      .get('/counts', tool('counts', { response: { 200: { type: 'object', additionalProperties: INTEGER } } }), (_request, reply) => answer(reply))
       .get('/all', tool('all', { response: { 200: { type: 'array', items: item } } }), (_request, reply) => answer(reply)))
     const client = await connect(t, setup, await listen(t, app))
     await client.listTools()
+    const other = (status, body) => ({ otherResponse: { status, ...(body && { body }) } })
     const list = (value) => setup.era === 'modern' ? value : { result: value }
     for (const [name, respond, shown, structuredContent] of [
       ['one', () => ({ id: '1', state: 'odd', mail: null, password: 'p' }), '{"id":1,"state":"odd","mail":""}', { id: 1, state: 'odd', mail: '' }],
       ['one', (reply) => reply.code(202).send({ job: 1 }), '{"job":1}', { job: 1 }],
-      ['one', (reply) => reply.code(202).send({ id: 'later' }), '{"id":"later"}', {}],
-      ['one', (reply) => reply.code(204).send(), '204 No Content', {}],
+      ['one', (reply) => reply.code(202).send({ id: 'later' }), '{"id":"later"}', other(202, { id: 'later' })],
+      ['one', (reply) => reply.code(202).send('queued'), 'queued', other(202, 'queued')],
+      ['own', (reply) => reply.code(204).send(), '204 No Content', other(204)],
+      ['own', () => ({ id: 1, more: 2 }), '{"id":1,"more":2}', { id: 1, more: 2 }],
+      ['counts', (reply) => reply.code(202).send({ a: 'b' }), '{"a":"b"}', other(202, { a: 'b' })],
+      ['all', (reply) => reply.code(202).send({ job: 1 }), '{"job":1}', list(other(202, { job: 1 }))],
+      ['one', (reply) => reply.code(204).send(), '204 No Content', other(204)],
       ['all', () => [{ id: 1, password: 'p' }], '[{"id":1}]', list([{ id: 1 }])],
-      ['all', (reply) => reply.code(204).send(), '204 No Content', list([])]
+      ['all', (reply) => reply.code(204).send(), '204 No Content', list(other(204))]
     ]) {
       answer = respond
       const result = await client.callTool({ name, arguments: {} })
       t.strictSame([result.content[0].text, result.structuredContent, result.isError], [shown, structuredContent, undefined])
     }
-    t.equal(app.lines.filter(({ msg }) => msg === 'MCP route answered outside its response schema').length, 1)
   })
 
   t.test(`${setup.name}: a route reports progress and asks`, async (t) => {
@@ -158,14 +171,11 @@ t.test('an answer over the limit is cut off, and its source is closed', async (t
 
 t.test('cancelling', async (t) => {
   /** Calls a route and disconnects once `probe.reached` is set. Returns when the call has ended. */
-  async function cancel (t, probe, handler, { confirm, before } = {}) {
-    const { app } = await routesApp(t, (app) => app.get('/a', tool('a', {}, { confirm }), handler), { before })
+  async function cancel (t, probe, handler, { definition, before } = {}) {
+    const { app } = await routesApp(t, (app) => app.get('/a', tool('a', {}, definition), handler), { before })
     app.addHook('onRequest', async ({ url }, { raw }) => { if (url === '/mcp') raw.once('close', () => setImmediate(() => { probe.isOver = true })) })
     const url = await listen(t, app)
-    const request = (more) => modern('tools/call', { name: 'a', ...more }, { capabilities: CAN_ASK })
-    const { inputRequests, requestState } = confirm ? (await send(url, request())).last.result : {}
-    const retry = confirm && { requestState, inputResponses: { [Object.keys(inputRequests)[0]]: accept({}) } }
-    const { drop } = start(url, request(retry))
+    const { drop } = start(url, modern('tools/call', { name: 'a' }))
     await until(() => probe.reached)
     probe.isOver = false
     drop()
@@ -201,11 +211,10 @@ t.test('cancelling', async (t) => {
 
   t.test('before the request is made, makes none', async (t) => {
     const probe = {}
-    let runs = 0
-    const app = await cancel(t, probe, () => t.fail('the handler ran'), { confirm: () => ++runs === 1 ? 'Sure?' : held(probe) })
-    probe.release('Sure?')
+    const app = await cancel(t, probe, () => t.fail('the handler ran'), { definition: { visible: () => held(probe) } })
+    probe.release(true)
     await app.inject('/later')
-    t.strictSame(app.lines.flatMap(({ req }) => req?.url ?? []), ['/mcp', '/mcp', '/later'])
+    t.strictSame(app.lines.flatMap(({ req }) => req?.url ?? []), ['/mcp', '/later'])
   })
 
   t.test('keeps a request that waits in an earlier hook from its handler', async (t) => {
