@@ -28,7 +28,7 @@ export interface RouteInput extends Record<Part, unknown> {
 interface Field { schema: JsonObject, isRequired: boolean }
 interface Argument extends Field, Destination {}
 
-/** `own` is `config.mcp.input`. It redestinations the schema, and its names keep their destinations. */
+/** `own` is `config.mcp.input`. It replaces the schema, but not where each name goes. */
 export function describeInput (route: RouteInput, own: unknown, shared: SharedSchemas): Input {
   const read = own === undefined ? readSchema : readIfPossible
   const [params = {}, readQuery, body] = (['params', 'query', 'body'] as const).map((part) => {

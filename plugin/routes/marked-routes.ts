@@ -30,9 +30,9 @@ export function collectRoutes (app: FastifyInstance): MarkedRoute[] {
 export function refuseMissedRoutes (app: FastifyInstance): void {
   const missed = allConfigs(app).find((config) => isMarked(config) && !(kSeen in config))
   if (missed === undefined) return
-  throw new InvalidRoute(`${String(missed.method)} ${missed.url} cannot be a tool: routeTools did ` +
-    "not see its config.mcp. Await the plugin's registration before you declare the route, in its " +
-    'context or one above it, and after any onRoute hook that marks routes.')
+  throw new InvalidRoute(`${String(missed.method)} ${missed.url} cannot be a tool: routeTools ` +
+    "did not see its config.mcp. Await the plugin's registration before you declare the route, " +
+    'in its context or one above it, and after any onRoute hook that marks routes.')
 }
 
 /**

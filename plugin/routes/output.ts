@@ -13,7 +13,7 @@ const KEPT = [
 /** A response schema with none of these lists its properties directly. */
 const NOT_SHORTHAND = ['type', 'properties', '$ref', 'allOf', 'anyOf', 'oneOf', '~standard']
 
-/** Holds a success that the route's schemas do not describe, as clients insist on a fitting value. */
+/** Holds a success that the route's schemas do not describe, as clients insist on a fit. */
 const OTHER_RESPONSE = {
   type: 'object',
   properties: { otherResponse: { type: 'object' } },
