@@ -1,8 +1,8 @@
-import { randomUUID } from 'node:crypto'
 import type { FastifyBaseLogger } from 'fastify'
 import type { Redis } from 'ioredis'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
+import { KeyPair } from './key-pair.js'
 import { RedisLink, type ScriptArguments, type ScriptedRedis } from './link.js'
 import type { Script } from './scripts.js'
 
@@ -13,8 +13,9 @@ export function unavailable (): Refused {
 
 /** One endpoint's use of the shared connections to Redis, and the names that it has there. */
 export class RedisConnections {
+  readonly keyPair = new KeyPair()
   /** Names this instance in session records, in its lease and in its inbox channel. */
-  readonly id = randomUUID()
+  readonly id = this.keyPair.id
   readonly link: RedisLink
   /** Reaches every instance. */
   readonly peerChannel: string

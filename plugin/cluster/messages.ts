@@ -42,8 +42,8 @@ export type ClusterMessage =
 
 export type MessageOf<Type extends ClusterMessage['type']> = Extract<ClusterMessage, { type: Type }>
 
-/** The JSON of one PUBLISH. */
-export interface Payload {
+/** The JSON of a PUBLISH to all. Other releases read it too, and skip a type that is new to them. */
+export interface Broadcast {
   v: number
   from: string
   letters: ClusterMessage[]

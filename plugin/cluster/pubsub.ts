@@ -1,10 +1,12 @@
 import type { Backlog } from '../limits/unsent.js'
 import type { RedisConnections } from './connections.js'
 import type { PeerWatch } from './heartbeat.js'
-import { type ClusterMessage, FORMAT, type MessageOf, type Payload, type Peer } from './messages.js'
+import { type Broadcast, type ClusterMessage, FORMAT, type MessageOf, type Peer } from './messages.js'
 import { Outbox } from './outbox.js'
 import { Assembler } from './pieces.js'
 
+/** The JSON of one PUBLISH. Only a broadcast has its messages in the clear. */
+type Payload = Partial<Broadcast> & { from: string, encrypted: string }
 type Handler<Message> = (from: string, message: Message) => void
 
 interface PeerOutbox {
@@ -29,7 +31,7 @@ export class PubSub {
     })
     // An `ack` passes the outbox by. Two instances with full windows would wait for each other.
     this.on('mark', (from, { mark }) => {
-      this.#publish(redis.inboxOf(from), JSON.stringify({ type: 'ack', mark }))
+      this.#publishTo(from, JSON.stringify({ type: 'ack', mark }))
     })
     this.on('ack', (from, { mark }) => this.#toPeers.get(from)?.outbox.acknowledge(mark))
   }
@@ -42,10 +44,11 @@ export class PubSub {
   /** Takes the text of one PUBLISH. */
   receive (text: string): void {
     try {
-      const { v: format, from, letters: messages } = JSON.parse(text) as Payload
+      const { v: format, from, letters, encrypted } = JSON.parse(text) as Payload
       if (format !== FORMAT) throw new Error(`Unknown format ${format}`)
       // Redis also sends an instance its own broadcasts, which it has dealt with already.
       if (from === this.redis.id) return
+      const messages = letters ?? JSON.parse(this.redis.keyPair.decrypt(from, encrypted)) as []
       for (const message of messages) this.#dispatch(from, message)
     } catch (error) {
       this.redis.log.warn({ err: error }, 'MCP cluster ignored a message')
@@ -59,15 +62,16 @@ export class PubSub {
   send ({ id, epoch }: Peer, message: ClusterMessage, backlog?: Backlog): Promise<boolean> {
     let outbox = this.#toPeers.get(id)?.outbox
     if (outbox === undefined) {
-      outbox = new Outbox((messages) => this.#publish(this.redis.inboxOf(id), messages))
+      outbox = new Outbox((messages) => this.#publishTo(id, messages))
       this.#toPeers.set(id, { outbox, epoch })
     }
     return outbox.add(JSON.stringify(message), backlog)
   }
 
-  /** Nothing paces a broadcast, so it is for small messages. */
+  /** A broadcast is neither paced nor encrypted, so it is for small messages with no secrets. */
   broadcast (message: ClusterMessage): Promise<boolean> {
-    return (this.#lastBroadcast = this.#publish(this.redis.peerChannel, JSON.stringify(message)))
+    const payload: Broadcast = { v: FORMAT, from: this.redis.id, letters: [message] }
+    return (this.#lastBroadcast = this.#publish(this.redis.peerChannel, JSON.stringify(payload)))
   }
 
   /** Drops the messages of `backlog` that have not gone out yet. */
@@ -111,8 +115,20 @@ export class PubSub {
     this.#handlers.get(message.type)?.(from, message)
   }
 
-  async #publish (channel: string, messages: string): Promise<boolean> {
-    const payload = `{"v":${FORMAT},"from":"${this.redis.id}","letters":[${messages}]}`
+  async #publishTo (peer: string, messages: string): Promise<boolean> {
+    const { redis } = this
+    let encrypted: string
+    try {
+      encrypted = redis.keyPair.encrypt(peer, `[${messages}]`)
+    } catch {
+      // An id that is no key belongs to no instance.
+      return false
+    }
+    const payload = `{"v":${FORMAT},"from":"${redis.id}","encrypted":"${encrypted}"}`
+    return this.#publish(redis.inboxOf(peer), payload)
+  }
+
+  async #publish (channel: string, payload: string): Promise<boolean> {
     try {
       return await this.redis.command((commands) => commands.publish(channel, payload)) > 0
     } catch (error) {

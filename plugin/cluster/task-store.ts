@@ -7,7 +7,7 @@ import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from '.
 import type { RedisConnections } from './connections.js'
 import type { Heartbeat } from './heartbeat.js'
 import type { ScriptArguments } from './link.js'
-import { FORMAT, type Payload } from './messages.js'
+import { type Broadcast, FORMAT } from './messages.js'
 import { placeOf } from './records.js'
 import type { TaskScript } from './task-scripts.js'
 
@@ -69,7 +69,7 @@ export class RedisTaskStore implements TaskStore {
   async replace (id: string, record: TaskRecord): Promise<boolean> {
     this.#refuseIfDown()
     const { id: from, peerChannel } = this.redis
-    const news: Payload = { v: FORMAT, from, letters: [{ type: 'task', task: id }] }
+    const news: Broadcast = { v: FORMAT, from, letters: [{ type: 'task', task: id }] }
     const args = [record.revision - 1, peerChannel, JSON.stringify(news), ...fieldsOf(record)]
     return await this.#run('replaceTask', id, [], args) === 1
   }

@@ -1,18 +1,15 @@
 // Large messages, and instances or clients that are slow to take them.
 import t from 'tap'
-import { unreadBudget } from '../../dist/plugin/limits/memory.js'
-import { record } from '../support/hooks.js'
 import { open, send, start, until } from '../support/http.js'
 import { rpc, text } from '../support/messages.js'
 import { needs } from '../support/process.js'
 import {
-  about, callsOf, callTool, keyOf, startInstances, startProxy, startRedis, subscribe, warnings
+  about, callsOf, callTool, keyOf, startInstances, startProxy, startRedis, warnings
 } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 import { createInstance } from './instance.js'
 
 const redisNeeded = needs('redis-server')
-const MIB = 2 ** 20
 const timeout = 60_000
 const pause = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
 const TEXTS = { json: '{"a":"\\"b\\""}'.repeat(650_000), plain: 'x'.repeat(20e6), pairs: 'a😀'.repeat(300_000), ten: 'x'.repeat(10e6) }
@@ -37,24 +34,6 @@ async function startHome (t, options) {
   }
   const [home] = await startInstances(t, redis, 1, { timeout, extend, ...options })
   return { redis, tally, home, headers: await shakeHands(home.url) }
-}
-
-/** A scripted instance that acknowledges nothing. */
-async function startSilentPeer (t, { redis, home, headers }) {
-  const heard = await subscribe(t, redis, 'mcp:/mcp:db0:inbox:peer')
-  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', '0')
-  const inbox = `mcp:/mcp:db0:inbox:${await redis.client.hget(keyOf(headers), 'home')}`
-  const tell = (...letters) => redis.client.publish(inbox, JSON.stringify({ v: 1, from: 'peer', letters }))
-  const request = (relay, body) => {
-    const exchange = { method: 'POST', url: home.url, headers, body }
-    return { type: 'request', relay, epoch, session: headers['mcp-session-id'], exchange }
-  }
-  return { tell, request, all: (type) => heard.messages.filter((message) => message.type === type) }
-}
-
-async function beats (redis, count) {
-  const before = await callsOf(redis, 'subscribe')
-  await until(async () => await callsOf(redis, 'subscribe') >= before + count)
 }
 
 t.test('a large result or request is the same on every instance', redisNeeded, async (t) => {
@@ -103,7 +82,7 @@ t.test('an awaited notification waits for a slow client of another instance', re
 })
 
 t.test('a relay that is too far behind fails alone', redisNeeded, async (t) => {
-  const { redis, home, headers } = await startHome(t)
+  const { redis, home, headers } = await startHome(t, { limits: { unsentBytes: 2 ** 24 } })
   const [other] = await startInstances(t, redis, 1, { timeout })
   const bystander = await open(other.url, { headers, body: callTool('wait') })
   t.match((await send(other.url, { headers, body: callTool('unawaited') })).last.error.message, /too far behind/)
@@ -113,56 +92,36 @@ t.test('a relay that is too far behind fails alone', redisNeeded, async (t) => {
   t.has(bystander.last.result, text('released'))
 })
 
-t.test('what waits for a peer is within the budget for unread responses', redisNeeded, async (t) => {
+/** Another instance whose pub/sub stalls in the middle of a large result. */
+async function stallDuringResult (t, { redis, headers }, options) {
+  const proxy = await startProxy(t, redis.port)
+  const [slow] = await startInstances(t, proxy, 1, options)
+  await about(slow.url, headers)
+  const before = await callsOf(redis, 'publish')
+  const resume = proxy.stall()
+  const call = send(slow.url, { headers, body: callTool('plain') })
+  await until(async () => await callsOf(redis, 'publish') >= before + 8)
+  return { proxy, slow, resume, call }
+}
+
+t.test('a result whose instance has stopped reading is given up', redisNeeded, async (t) => {
   const cluster = await startHome(t)
-  const { redis, home, headers } = cluster
-  const peer = await startSilentPeer(t, cluster)
-  await peer.tell(peer.request(1, callTool('ten')))
-  await until(() => peer.all('mark').length >= 4)
-  const remote = { ...headers, 'mcp-session-id': crypto.randomUUID() }
-  await redis.client.hset(keyOf(remote), { ...await redis.client.hgetall(keyOf(headers)), home: 'peer' })
-  const seen = record(home.server)
-  const call = send(home.url, { headers: remote, body: rpc('ping') })
-  const hog = { rank: Infinity, release () {} }
-  const answer = await until(() => {
-    unreadBudget.set(hog, 1024 * MIB)
-    unreadBudget.set(hog, 0)
-    return Promise.race([call, undefined])
-  })
-  t.strictSame([answer.status, await seen.ended(1)], [503, ['ping error']])
-  await peer.tell({ type: 'ack', mark: peer.all('mark').at(-1).mark })
-  await until(() => peer.all('drop').length === 1)
-  t.match(peer.all('part').at(-1).part.refusal.body.error.message, /too far behind/)
-  t.strictSame([peer.all('request'), peer.all('piece').length < 12], [[], true])
+  const { slow, resume, call } = await stallDuringResult(t, cluster, { timeout })
+  await until(() => warnings(cluster.home).some(({ msg }) => /Cut off a relayed/.test(msg)))
+  resume()
+  t.match((await call).last.error.message, /too far behind/)
+  t.equal((await about(slow.url, cluster.headers)).home, cluster.home.name)
 })
 
-t.test('a peer in a new epoch owes no acknowledgements, and nothing waits for one that is gone', redisNeeded, async (t) => {
-  const cluster = await startHome(t, { timeout: 600 })
-  const { redis } = cluster
-  const peer = await startSilentPeer(t, cluster)
-  await peer.tell(peer.request(1, callTool('ten')))
-  await until(() => peer.all('mark').length >= 4)
-  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', '1')
-  await until(() => peer.all('mark').length >= 8)
-  await redis.client.del('mcp:/mcp:lease:peer')
-  await beats(redis, 4)
-  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', '0')
-  await peer.tell(peer.request(2, rpc('ping')))
-  await until(() => peer.all('part').some(({ relay }) => relay === 2))
-  t.ok(peer.all('piece').length < peer.all('piece')[0].count)
-})
-
-t.test('a message with a piece missing or long overdue is not delivered', redisNeeded, async (t) => {
-  const cluster = await startHome(t, { timeout: 200 })
-  const peer = await startSilentPeer(t, cluster)
-  const piecesOf = (message) => JSON.stringify({ type: 'mark', mark: message }).match(/.{1,8}/g)
-    .map((text, index, { length: count }) => ({ type: 'piece', message, index, count, text }))
-  const [gapped, overdue, whole] = [1, 2, 3].map(piecesOf)
-  await peer.tell(gapped[1], gapped[0], gapped[2], overdue[0], gapped[1])
-  await beats(cluster.redis, 23)
-  await peer.tell(...overdue.slice(1), { type: 'of-a-later-release' }, { type: 'ack', mark: 1 }, ...whole)
-  await until(() => peer.all('ack').length > 0)
-  t.strictSame(peer.all('ack'), [{ type: 'ack', mark: 3 }])
+t.test('an instance that was cut off owes nothing for the pieces that it lost', redisNeeded, async (t) => {
+  const cluster = await startHome(t, { timeout: 1000 })
+  const { proxy, slow, call } = await stallDuringResult(t, cluster, { timeout: 1000 })
+  proxy.cut()
+  t.equal((await call).last.error.code, -32603)
+  proxy.isCut = false
+  await about(slow.url, cluster.headers)
+  const { last } = await send(slow.url, { headers: cluster.headers, body: callTool('pairs') })
+  t.ok(last.result.content[0].text === TEXTS.pairs)
 })
 
 t.test('a pause of this process is not taken for a silent Redis', redisNeeded, async (t) => {

@@ -8,7 +8,7 @@ import { loggingApp } from '../support/endpoint.js'
 import { text } from '../support/messages.js'
 import { newProbe, sdkFactory } from '../support/servers.js'
 
-export function createInstance (port, { timeout, client, prefix, redis, sessions, extend, shutdownGrace, path, tenant } = {}) {
+export function createInstance (port, { timeout, client, prefix, redis, sessions, extend, shutdownGrace, path, tenant, limits } = {}) {
   const name = randomUUID()
   const probe = newProbe()
   const server = sdkServer(sdkFactory(probe, (mcp, context) => {
@@ -36,6 +36,7 @@ export function createInstance (port, { timeout, client, prefix, redis, sessions
     sessions: sessions !== false && { owner: ({ headers }) => headers['x-user'] ?? 'someone', ...sessions },
     cluster: redisCluster(client ?? new Redis({ host: '127.0.0.1', port, lazyConnect: true, ...redis }), { timeout, prefix }),
     shutdownGrace,
+    limits,
     tenant
   })
   const app = loggingApp().register(mcpEra, { ...server.legs, path })

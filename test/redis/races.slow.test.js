@@ -5,7 +5,7 @@ import { record } from '../support/hooks.js'
 import { send, sleep, start, until } from '../support/http.js'
 import { rpc } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { about, callTool, keyOf, startInstances, startProxy, startRedis } from '../support/redis.js'
+import { about, callTool, keyOf, startInstances, startProxy, startRedis, subscribe } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
@@ -73,12 +73,8 @@ t.test('a session is taken away while it is being rebuilt', redisNeeded, async (
 
 t.test('a request gives up on a session that never stops moving', redisNeeded, async (t) => {
   const { redis, other, headers } = await startCluster(t)
-  const peer = redis.client.duplicate()
-  t.teardown(() => peer.disconnect())
-  await peer.on('message', (_channel, text) => {
-    const { from, letters: [{ relay }] } = JSON.parse(text)
-    redis.client.publish(`mcp:/mcp:db0:inbox:${from}`, JSON.stringify({ v: 1, from: 'peer', letters: [{ type: 'moved', relay }] }))
-  }).subscribe('mcp:/mcp:db0:inbox:peer')
+  // This home looks alive, and can be sent nothing.
+  await subscribe(t, redis, 'mcp:/mcp:db0:inbox:peer')
   await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', 0)
   await redis.client.hset(keyOf(headers), 'home', 'peer')
   refused(t, await send(other.url, { headers, body: rpc('ping') }), 503, -32603, /moving to another instance/)
