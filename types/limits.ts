@@ -24,7 +24,7 @@ export interface ByteLimits {
   waitingCallBytes: number
   /** The SDK servers of sessions and owners, each by an estimate. Default: a third. */
   liveServerBytes: number
-  /** The requests that listen streams and running tasks keep. Default: an eighth. */
+  /** The requests that listen streams and running tasks keep. Default: a quarter. */
   keptRequestBytes: number
   /** The results of tasks, where there is no cluster to store them. Default: an eighth. */
   taskResultBytes: number

@@ -20,7 +20,10 @@ export interface TaskReporter {
   status (message: string): Promise<void>
   /** Takes a tool's result. Resolves once that is stored, or can no longer be. */
   complete (result: { content: object[], [field: string]: unknown }): Promise<void>
-  /** For a JSON-RPC error. A tool's own failure is a result with `isError`. */
+  /**
+   * For a `JsonRpcError`, or an object literal with just these fields. Any other error is logged,
+   * and its text is kept from the client. A tool's own failure is a result with `isError`.
+   */
   fail (error: { code: number, message: string, data?: unknown }): Promise<void>
 }
 

@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream'
 import type { FastifyReply } from 'fastify'
-import { Backlog } from '../limits/unsent.js'
+import { Backlog, isOverrun } from '../limits/unsent.js'
 
 /**
  * The most that Node is handed at a time. What it holds is outside every limit here, and on
@@ -55,7 +55,7 @@ export class ResponseBody extends Readable {
    * so the response ends.
    */
   turnsAway (json: string): boolean {
-    if (!this.backlog.isSwamped) return false
+    if (!this.backlog.isSwamped && !isOverrun(json.length)) return false
     const { id, method } = JSON.parse(json) as { id?: unknown, method: string }
     if (id !== undefined) return false
     if (!ADVISORY.includes(method)) this.#cutOff()

@@ -3,6 +3,7 @@ import type { Refusal, RequestId } from '../../types/classify.js'
 import { refuse, sendJson } from '../endpoint/refuse.js'
 import { stateOf } from '../endpoint/request-state.js'
 import { SMALL_MESSAGE } from '../limits/limits.js'
+import { isOverrun, noRoom } from '../limits/unsent.js'
 import { errorResponse, idOf, requestIds } from '../protocol/messages.js'
 import { ResponseBody } from './body.js'
 import {
@@ -68,7 +69,7 @@ export class ResponseWriter implements ResponseSink {
     this.observer?.see(frame)
     switch (frame.type) {
       case 'open': return this.#open(frame)
-      case 'message': return this.#addMessage(frame)
+      case 'message': return this.#addMessage(orNoRoom(frame))
       case 'refusal': return this.#refuse(frame.refusal)
       case 'pause':
         this.#openStream().add(RETRY_FIELD)
@@ -230,4 +231,11 @@ export class ResponseWriter implements ResponseSink {
     if (this.#keepAlive !== undefined) clearInterval(this.#keepAlive)
     if (wasOpen) this.observer?.release()
   }
+}
+
+/** A result that was relayed or replayed has not waited for room. */
+function orNoRoom (frame: MessageFrame): MessageFrame {
+  if (frame.id === undefined || !isOverrun(frame.json.length)) return frame
+  const { code, message } = noRoom()
+  return { ...frame, json: JSON.stringify(errorResponse(frame.id, code, message)) }
 }

@@ -50,6 +50,13 @@ export class Quota {
     return this.#total + bytes <= byteLimits[this.name] * (bytes > SMALL_MESSAGE ? 0.75 : 1)
   }
 
+  /** Counts bytes that fit, until the returned function is called, once. */
+  take (bytes: number): (() => void) | undefined {
+    if (!this.fits(bytes)) return undefined
+    this.add(bytes)
+    return () => this.add(-bytes)
+  }
+
   /** Counts bytes that are taken, or with a negative number, given back. */
   add (bytes: number): void {
     this.#total += bytes

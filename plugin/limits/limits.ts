@@ -19,7 +19,7 @@ const BYTES: ByteLimits = {
   eventLogBytes: share(12, 128 * MIB),
   waitingCallBytes: share(6),
   liveServerBytes: share(3),
-  keptRequestBytes: share(8),
+  keptRequestBytes: share(4),
   taskResultBytes: share(8)
 }
 

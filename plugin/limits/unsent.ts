@@ -34,13 +34,9 @@ export class Backlog {
     return this.size > 0 && (ticks - this.#movedAt) * TICK_MS > STOPPED_MS
   }
 
-  /**
-   * Whether it must take no more notifications. They are made faster than they are read, and
-   * nothing can make them wait, since their sender need not await them.
-   */
+  /** Whether it must take no more notifications, which are made faster than they are read. */
   get isSwamped (): boolean {
-    if (this.size > MAX_UNREAD) return !hasRoom()
-    return this.size > SMALL_MESSAGE && total > 2 * byteLimits.unsentBytes
+    return this.size > MAX_UNREAD ? !hasRoom() : isOverrun(this.size)
   }
 
   /** Counts bytes that were queued, or with a negative number, that the reader has taken. */
@@ -99,6 +95,14 @@ export async function takeRoom (bytes: number, signal?: AbortSignal): Promise<()
   })
 }
 
+/**
+ * Whether so many bytes must be turned away. Some messages cannot wait for room: those that nobody
+ * awaits, and those that are relayed or replayed. They may take the limit twice over.
+ */
+export function isOverrun (bytes: number): boolean {
+  return bytes > SMALL_MESSAGE && total > 2 * byteLimits.unsentBytes
+}
+
 function isFull (): boolean {
   return total >= byteLimits.unsentBytes
 }
@@ -107,9 +111,9 @@ function hasRoom (): boolean {
   return !isFull() && waiters.size === 0
 }
 
-function noRoom (): JsonRpcError {
-  return new JsonRpcError(INTERNAL_ERROR, 'The request has run, but the server has no room to ' +
-    'send its result now. See the limits.unsentBytes option.')
+export function noRoom (): JsonRpcError {
+  return new JsonRpcError(INTERNAL_ERROR, 'The call has run, but the server has no room for ' +
+    'its result now. See the limits.unsentBytes option.')
 }
 
 function wait (signal: AbortSignal | undefined, done: (hasRoomCome: boolean) => void): void {

@@ -7,11 +7,16 @@ export const CALL_OVERHEAD = 16 * 1024
 
 type Container = Record<string | number, unknown>
 /** Gives the bytes to count for the string at `container[key]`. */
-export type WeighText = (text: string, container: Container, key: string | number) => number
+export type WeighItem = (text: string, container: Container, key: string | number) => number
+
+/** V8 takes two bytes for each character of a string that has any beyond Latin-1. */
+export function weighText (text: string): number {
+  return /[\u0100-\uffff]/.test(text) ? 2 * text.length : text.length
+}
 
 /** The bytes of a value. It stops counting once past `atMost`, so a circular value ends too. */
 export function weigh (
-  value: unknown, atMost = Infinity, weighText: WeighText = (text) => text.length
+  value: unknown, atMost = Infinity, weighItem: WeighItem = weighText
 ): number {
   let bytes = 0
   const containers: object[] = [[value]]
@@ -20,7 +25,7 @@ export function weigh (
     for (const key of Array.isArray(container) ? container.keys() : Object.keys(container)) {
       const item = container[key]
       bytes += VALUE_OVERHEAD + (typeof key === 'string' ? key.length : 0)
-      if (typeof item === 'string') bytes += weighText(item, container, key)
+      if (typeof item === 'string') bytes += weighItem(item, container, key)
       else if (ArrayBuffer.isView(item)) bytes += item.byteLength
       else if (typeof item === 'object' && item !== null) containers.push(item)
       if (bytes > atMost) return bytes
@@ -29,9 +34,9 @@ export function weigh (
   return bytes
 }
 
-/** What an open call keeps. A client can send text that takes two bytes for each character. */
+/** What an open call keeps: its params as they were sent, and parsed. */
 export function weighCall (params: unknown): number {
-  return CALL_OVERHEAD + weigh(params, Infinity, (text) => 2 * text.length)
+  return CALL_OVERHEAD + 2 * weigh(params)
 }
 
 /** For JSON kept both as text and parsed, where each small value takes far more than its text. */

@@ -1,5 +1,6 @@
 import { type BudgetHolder, eventLogBudget } from '../limits/budget.js'
 import { MAX_EVENT_LOG } from '../limits/limits.js'
+import { weighText } from '../limits/weight.js'
 import type { MessageFrame } from '../http/sink.js'
 
 /** How long a client has to resume a broken stream. */
@@ -74,5 +75,5 @@ export class EventLog implements BudgetHolder {
 }
 
 function sizeOf ({ json }: MessageFrame): number {
-  return json.length + OVERHEAD
+  return weighText(json) + OVERHEAD
 }

@@ -1,5 +1,6 @@
 // https://github.com/modelcontextprotocol/ext-tasks/blob/main/specification/draft/tasks.md#task-status-notifications
 
+import { whenRoomFor } from '../limits/unsent.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
 import { declaresTasks, needsTasks } from '../protocol/tasks.js'
@@ -11,6 +12,8 @@ import { isFinal } from './record.js'
 import type { Read, Watcher } from './watchers.js'
 
 const MAX_IDS = 100
+/** The wait before a task that found no room is read again. */
+const RETRY_MS = 1000
 
 /** Those of the `taskIds` in a `subscriptions/listen` that are its caller's. */
 export async function tasksToFollow (
@@ -68,13 +71,22 @@ export class Following implements Watcher {
     for (const id of this.#changed) {
       this.#changed.delete(id)
       try {
-        this.#send(id, await this.ledger.read(id))
+        await this.#sendWhenRoom(id, await this.ledger.read(id))
       } catch {
         // The store has logged its fault, and shows this task again once it can be read.
       }
       await this.sink.drained()
     }
     this.#isSending = false
+  }
+
+  #sendWhenRoom (id: string, record: Read): Promise<void> {
+    return new Promise((resolve) => {
+      whenRoomFor(record, () => resolve(this.#send(id, record)), () => {
+        if (this.#sent.has(id)) this.#changed.add(id)
+        setTimeout(resolve, RETRY_MS).unref()
+      })
+    })
   }
 
   #send (id: string, record: Read): void {

@@ -1,13 +1,11 @@
-import { HEAP } from '../limits/heap.js'
+import { taskResultQuota } from '../limits/budget.js'
+import { weighText } from '../limits/weight.js'
 import { grants, type SessionAccess } from '../sessions/cluster.js'
 import type { TaskRecord } from './record.js'
 import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from './store.js'
 
-/** The share of the heap for the records of all endpoints. A character can take two bytes. */
-const MAX_CHARACTERS = HEAP / 8
 /** The caps limit how many records there are, so one with so small a result always fits. */
 const ALWAYS_AFFORDABLE = 1024
-let characters = 0
 
 interface Entry extends Found {
   record: TaskRecord
@@ -29,7 +27,7 @@ export class MemoryStore implements TaskStore {
     const expiry = setTimeout(() => this.#delete(id), expiresAt - Date.now()).unref()
     this.#entries.set(id, { record, access, expiry, isRunnerGone: false })
     this.#count(access, 1)
-    characters += record.view.length
+    taskResultQuota.add(weighText(record.view))
     return 'created'
   }
 
@@ -41,13 +39,13 @@ export class MemoryStore implements TaskStore {
   replace (id: string, record: TaskRecord): boolean {
     const entry = this.#entries.get(id)
     if (entry?.record.revision !== record.revision - 1) return false
-    characters += record.view.length - entry.record.view.length
+    taskResultQuota.add(weighText(record.view) - weighText(entry.record.view))
     entry.record = record
     return true
   }
 
-  hasRoom (bytes: number): boolean {
-    return bytes <= ALWAYS_AFFORDABLE || characters + bytes <= MAX_CHARACTERS
+  hasRoom (result: string): boolean {
+    return result.length <= ALWAYS_AFFORDABLE || taskResultQuota.fits(weighText(result))
   }
 
   close (): void {
@@ -59,7 +57,7 @@ export class MemoryStore implements TaskStore {
     clearTimeout(expiry)
     this.#entries.delete(id)
     this.#count(access, -1)
-    characters -= record.view.length
+    taskResultQuota.add(-weighText(record.view))
     this.listener.onChange(id)
   }
 

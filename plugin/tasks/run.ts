@@ -1,10 +1,12 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises'
 import type { FastifyBaseLogger } from 'fastify'
 import { logError } from '../endpoint/log-error.js'
+import { holdRoom, whenRoomFor } from '../limits/unsent.js'
 import { INTERNAL_MESSAGE } from '../protocol/codes.js'
-import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { JsonObject } from '../protocol/json.js'
 import type { Ledger, Step } from './ledger.js'
 import type { OpenQuestions } from './open-questions.js'
+import { completion, publicFailure, withinLimits } from './outcome.js'
 import {
   continued, ended, type Ending, failure, interruption, isFinal, openTaskOf, type TaskRecord
 } from './record.js'
@@ -12,6 +14,8 @@ import type { Watcher } from './watchers.js'
 
 /** The least time between two writes of a status message, and between two tries of any write. */
 const PAUSE_MS = 250
+/** Of a result on its way to a store: its own JSON, the record, and the command that carries it. */
+const COPIES = 3
 
 export interface RunParts {
   ledger: Ledger
@@ -33,6 +37,8 @@ export class TaskRun implements Watcher {
   #isOver = false
   #resolveOver!: () => void
   readonly #over = new Promise<void>((resolve) => { this.#resolveOver = resolve })
+  /** Whether the work has said its last word, which becomes `#ending` once there is room. */
+  #isSettled = false
   #ending: Ending | 'hand-off' | undefined
   /** The status message that is due, and the one that waits for the pause to end. */
   #message: string | undefined
@@ -61,7 +67,7 @@ export class TaskRun implements Watcher {
 
   readonly requireInput = async (requests: JsonObject, form?: object): Promise<JsonObject> => {
     const { questions } = this.parts
-    if (questions === undefined || this.#isOver || this.#ending !== undefined) {
+    if (questions === undefined || this.#isOver || this.#isSettled) {
       throw new Error('Only a task that is running on this instance can ask its client.')
     }
     const answers = questions.add(requests, form)
@@ -69,19 +75,10 @@ export class TaskRun implements Watcher {
     return answers
   }
 
-  readonly complete = (result: unknown): Promise<void> => this.#settle(() => {
-    if (!isObject(result)) throw new Error('A task\'s result must be an object.')
-    return { status: 'completed', json: JSON.stringify({ ...result, resultType: 'complete' }) }
-  })
+  readonly complete = (result: unknown): Promise<void> =>
+    this.#settle(() => completion(result), result)
 
-  readonly fail = (error: unknown): Promise<void> => this.#settle(() => {
-    const { code, message, data } = objectOrEmpty(error)
-    if (Number.isSafeInteger(code) && typeof message === 'string') {
-      return failure(message, code as number, data)
-    }
-    // Anything but a JSON-RPC error may hold secrets.
-    throw error
-  })
+  readonly fail = (error: unknown): Promise<void> => this.#settle(() => publicFailure(error), error)
 
   readonly handOff = (): Promise<void> => this.#settle(() => 'hand-off')
 
@@ -106,7 +103,8 @@ export class TaskRun implements Watcher {
   async close (): Promise<void> {
     const reason = 'The server shut down.'
     if (this.#ending === undefined) {
-      if (this.parts.questions !== undefined) this.#ending = interruption(reason)
+      const isLost = this.parts.questions !== undefined || this.#isSettled
+      if (isLost) this.#ending = interruption(reason)
       this.#controller.abort(new Error(reason))
     }
     // If this fails, other instances find that the runner is gone.
@@ -114,16 +112,27 @@ export class TaskRun implements Watcher {
     this.#stop(reason)
   }
 
-  #settle (describe: () => Ending | 'hand-off'): Promise<void> {
+  /** `describe` serializes `value`, so it waits until there is room for that. */
+  #settle (describe: () => Ending | 'hand-off', value?: unknown): Promise<void> {
+    if (this.#isSettled) return this.#over
+    this.#isSettled = true
+    this.parts.questions?.withdraw()
+    const end = (): void => this.#end(describe)
+    whenRoomFor(value, end, ({ message }) => this.#end(() => failure(message)), this)
+    return this.#over
+  }
+
+  #end (describe: () => Ending | 'hand-off'): void {
+    if (this.#isOver || this.#ending !== undefined) return
     try {
-      if (!this.#isOver) this.#ending ??= describe()
+      this.#ending = describe()
     } catch (error) {
       logError(this.parts.log, error, 'MCP task failed')
       this.#ending = failure(INTERNAL_MESSAGE)
     }
-    this.parts.questions?.withdraw()
+    const json = typeof this.#ending === 'object' ? this.#ending.json ?? '' : ''
+    this.#over.then(holdRoom(COPIES * json.length))
     this.#write()
-    return this.#over
   }
 
   #sendMessage (): void {
@@ -163,8 +172,10 @@ export class TaskRun implements Watcher {
 
   readonly #step: Step = (record) => {
     const ending = this.#ending
-    if (typeof ending === 'object') return ended(record, this.#fit(ending, record))
-    const { questions } = this.parts
+    const { questions, ledger } = this.parts
+    if (typeof ending === 'object') {
+      return ended(record, withinLimits(ending, record.state.maxSize, ledger.store))
+    }
     questions?.take(record.state.answers ?? {})
     const hasNews = ending !== undefined || this.#message !== undefined
     if (!hasNews && !this.#hasOtherQuestions(record)) return undefined
@@ -183,14 +194,6 @@ export class TaskRun implements Watcher {
     if (questions === undefined) return false
     const { inputRequests = {} } = openTaskOf(record)
     return record.state.answers !== undefined || !questions.areAllIn(inputRequests)
-  }
-
-  #fit (ending: Ending, { state: { maxSize } }: TaskRecord): Ending {
-    const bytes = Buffer.byteLength(ending.json ?? '')
-    const size = `The task has run, but its result of ${bytes} bytes`
-    if (bytes > maxSize) return failure(`${size} is over tasks.maxResultSize (${maxSize}).`)
-    if (this.parts.ledger.store.hasRoom(bytes)) return ending
-    return failure(`${size} does not fit into the server's memory.`)
   }
 
   /** A store that cannot be reached does not say when the time is up. */

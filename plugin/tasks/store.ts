@@ -30,7 +30,7 @@ export interface TaskStore {
   read (id: string, access?: SessionAccess): Found | undefined | Promise<Found | undefined>
   /** Writes `record` only if the stored one is the revision before it. */
   replace (id: string, record: TaskRecord): boolean | Promise<boolean>
-  hasRoom (bytes: number): boolean
+  hasRoom (result: string): boolean
   close? (): void
 }
 

@@ -5,6 +5,9 @@ import type { TaskOptions } from '../../types/tasks.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import type { JsonObject } from '../protocol/json.js'
+import { keptRequestQuota } from '../limits/budget.js'
+import { TASK_DEFAULTS } from '../limits/limits.js'
+import { weighCall } from '../limits/weight.js'
 import { Activity } from '../sessions/activity.js'
 import type { Call } from '../sessions/call.js'
 import type { LegSettings } from '../sessions/engine.js'
@@ -52,7 +55,8 @@ export class Tasks {
   #isClosed = false
 
   constructor ({ cluster, log, options = {}, activity = new Activity() }: TasksParts) {
-    const { ttl = 3_600_000, max = 10_000, maxResultSize = 2 ** 20 } = options
+    const { ttl = TASK_DEFAULTS.ttl, max = TASK_DEFAULTS.max } = options
+    const { maxResultSize = TASK_DEFAULTS.maxResultSize } = options
     const { maxPerOwner = Math.ceil(max / 10) } = options
     this.#limits = { ttl, max, maxPerOwner, maxResultSize }
     this.#activity = activity
@@ -77,7 +81,7 @@ export class Tasks {
     const made = { id, access, expiresAt: now + ttlMs }
     // Callers with no name all count as one, so only the overall cap holds for them.
     const caps = { max, maxPerOwner: access.owner === '' ? Infinity : maxPerOwner }
-    await this.#store({ ...made, record }, caps)
+    const forgetRequest = await this.#store({ ...made, record }, caps, call.params)
 
     this.#activity.begin()
     const run = new TaskRun(id, {
@@ -86,6 +90,7 @@ export class Tasks {
       questions: new OpenQuestions(clientCapabilities),
       onOver: () => {
         this.#runs.delete(id)
+        forgetRequest()
         this.#activity.end()
       }
     })
@@ -132,18 +137,30 @@ export class Tasks {
     this.ledger.store.close?.()
   }
 
-  async #store (task: NewTask, caps: Caps): Promise<void> {
-    const hasRoom = !this.#isClosed
-    const creation = hasRoom ? await this.ledger.store.create(task, caps) : 'full'
-    if (creation === 'owner-full') {
-      const cause = `This caller has ${caps.maxPerOwner} tasks, and each counts until it ` +
-        'expires. Try again later, or see the tasks.maxPerOwner option.'
-      throw new Refused(refusal('too-many-tasks', cause))
-    }
-    if (creation === 'full' || this.#isClosed) {
-      const cause = 'The server has no room for another task. Try again later, or see the ' +
-        'tasks.max option.'
-      throw new Refused(refusal('no-room-for-task', cause))
+  /** A running task keeps its request, which counts until the returned function is called. */
+  async #store (task: NewTask, caps: Caps, params: unknown): Promise<() => void> {
+    const forgetRequest = this.#isClosed ? undefined : keptRequestQuota.take(weighCall(params))
+    if (forgetRequest === undefined) throw noRoom('limits.keptRequestBytes')
+    try {
+      const creation = await this.ledger.store.create(task, caps)
+      if (creation === 'owner-full') throw tooMany(caps)
+      if (creation === 'full' || this.#isClosed) throw noRoom('tasks.max')
+      return forgetRequest
+    } catch (error) {
+      forgetRequest()
+      throw error
     }
   }
+}
+
+function noRoom (option: string): Refused {
+  const cause = 'The server has no room for another task. ' +
+    `Try again later, or see the ${option} option.`
+  return new Refused(refusal('no-room-for-task', cause))
+}
+
+function tooMany ({ maxPerOwner }: Caps): Refused {
+  const cause = `This caller has ${maxPerOwner} tasks, and each counts until it expires. ` +
+    'Try again later, or see the tasks.maxPerOwner option.'
+  return new Refused(refusal('too-many-tasks', cause))
 }
