@@ -21,9 +21,7 @@ const ById = Type.Object({ id: Type.Integer() })
 
 const server = typedServer({ name: 'tracker', version: '1.0.0' }, {
   sessions: { owner: ({ user }) => user.name },
-  pageSize: 50,
-  fillDefaults: true,
-  stripOutput: true
+  pageSize: 50
 })
 
 server.tool('open_issue', {

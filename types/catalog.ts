@@ -1,4 +1,4 @@
-import type { Infer } from './schema.js'
+import type { Infer, InferReturned } from './schema.js'
 import type {
   Content, Handler, Icon, InputRequired, ObjectSchema, ResourceContents, TypedContext
 } from './typed.js'
@@ -9,9 +9,9 @@ type MaybePromise<Value> = Value | Promise<Value>
 export interface CatalogOptions {
   /** Entries on one page of a list, which is then sorted by name or URI. Default: all of them. */
   pageSize?: number
-  /** Gives a missing argument of a tool or prompt the `default` of its schema. Default: `false`. */
+  /** Gives a missing argument or param the `default` of its schema. Default: `true`. */
   fillDefaults?: boolean
-  /** Leaves out of `structuredContent` what `output` does not declare. Default: `false`. */
+  /** Leaves out of `structuredContent` what `output` does not declare. Default: `true`. */
   stripOutput?: boolean
 }
 
@@ -133,7 +133,7 @@ export interface CatalogMethods {
    */
   prompt<Input extends ObjectSchema = { type: 'object' }> (
     name: string,
-    definition: PromptDefinition<Input, keyof PromptArguments<NoInfer<Input>>>,
+    definition: PromptDefinition<Input, keyof InferReturned<NoInfer<Input>, Json>>,
     handler: Handler<PromptArguments<Input>, PromptResult>
   ): this
   /** Returns whether there was one. Calls that are running finish. */

@@ -1,13 +1,15 @@
 import type { FastifyRequest } from 'fastify'
 import type { Access, CatalogMethods, CatalogOptions } from './catalog.js'
 import type { Era } from './classify.js'
-import type { Infer, TypeBox1Schema, TypeBoxSchema } from './schema.js'
+import type {
+  Infer, InferReturned, StandardSchema, TypeBox1Schema, TypeBoxSchema
+} from './schema.js'
 import type { Cluster, Server, ServerOptions, SessionOptions } from './server.js'
 
 type Json = Record<string, unknown>
 
-/** A schema of objects: TypeBox 0.34 or 1.x, or plain JSON Schema 2020-12 or draft-07. */
-export type ObjectSchema = TypeBoxSchema | TypeBox1Schema | (Json & (
+/** A schema of objects: TypeBox 0.34 or 1.x, Standard Schema, or JSON Schema. */
+export type ObjectSchema = TypeBoxSchema | TypeBox1Schema | StandardSchema | (Json & (
   | { type: 'object' }
   | { $ref: string }
   | { anyOf: readonly object[] }
@@ -135,7 +137,8 @@ export interface InputRequired {
   requestState?: string
 }
 
-type OutputValue<Output> = Infer<Output, Output extends { type: 'object' } ? Json : unknown>
+type OutputValue<Output> =
+  InferReturned<Output, Output extends { type: 'object' } ? Json : unknown>
 
 /** A tool with an output schema must return a value that fits it, unless it reports an error. */
 type StructuredResult<Output> =

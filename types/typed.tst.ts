@@ -1,6 +1,7 @@
 import { Type as Type0 } from '@sinclair/typebox'
 import { expect, test } from 'tstyche'
 import { Type } from 'typebox'
+import { z } from 'zod'
 import { type ToolResult, typedServer } from '../plugin/backends/typed/index.js'
 
 const server = typedServer({ name: 'test', version: '1' })
@@ -16,6 +17,22 @@ test('typebox 1.x is inferred', () => {
     expect(params).type.toBe<{ id: 1 }>()
   })
   expect({ structuredContent: 'a' }).type.not.toBeAssignableTo<ToolResult<typeof pair>>()
+})
+
+test('a handler gets what the schema makes of a value', () => {
+  const zod = z.object({ tags: z.string().transform((text) => [text]), size: z.number().default(1) })
+  server.tool('a', { input: zod, output: zod }, async (args, { elicit }) => {
+    expect(args).type.toBe<{ tags: string[], size: number }>()
+    expect((await elicit('Tags?', zod)).content?.tags).type.toBe<string[] | undefined>()
+    return { structuredContent: { tags: 'a' } }
+  })
+  const at = Type.Codec(Type.String()).Decode((text) => new Date(text)).Encode(String)
+  const at0 = Type0.Transform(Type0.String()).Decode((text) => new Date(text)).Encode(String)
+  server.tool('b', { input: Type.Object({ at }), output: Type0.Object({ at: at0 }) }, (args) => {
+    expect(args).type.toBe<{ at: Date }>()
+    return { structuredContent: args }
+  })
+  server.prompt('c', { input: Type0.Object({ at: at0 }) }, (args) => args.at.toISOString())
 })
 
 test('unions and recursive types are inferred', () => {

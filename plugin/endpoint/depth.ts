@@ -50,7 +50,7 @@ function hasMoreBrackets (text: string, than: number): boolean {
 }
 
 /** Finds the closing quote. A quote that follows an odd number of backslashes is escaped. */
-function endOfString (text: string, start: number): number {
+export function endOfString (text: string, start: number): number {
   for (let at = text.indexOf('"', start + 1); at !== -1; at = text.indexOf('"', at + 1)) {
     let backslashes = 0
     while (text.charCodeAt(at - 1 - backslashes) === BACKSLASH) backslashes++

@@ -5,6 +5,7 @@ import { utf8 } from '../classify/utf8.js'
 import { isObject, type JsonObject, quote } from '../protocol/json.js'
 import { idOf } from '../protocol/messages.js'
 import { nestsDeeper, parsedNestsDeeper } from './depth.js'
+import { noteRoundedIntegers } from './integers.js'
 import { Refused } from './refuse.js'
 import { Shape } from './shape.js'
 
@@ -36,6 +37,7 @@ export function parseBody (bytes: Buffer, poisoning: PoisoningOptions): JsonObje
     scanKeys(json, { protoAction, constructorAction: 'ignore' }, PROTO_KEY_FOUND)
     scanKeys(json, { protoAction: 'ignore', constructorAction }, CONSTRUCTOR_KEY_FOUND)
   }
+  if (shape.hasLargeNumber) noteRoundedIntegers(text, json)
   return json
 }
 

@@ -1,6 +1,5 @@
 /**
- * What one walk over parsed JSON finds. That costs a fraction of a scan of the text, since only
- * arrays and objects are visited.
+ * What one walk over parsed JSON finds. That costs a fraction of a scan of the text.
  */
 export class Shape {
   /** The number of arrays and objects. */
@@ -9,6 +8,8 @@ export class Shape {
   depth = 0
   /** A key that could poison a prototype, depending on its value and on the app's options. */
   hasSuspectKey = false
+  /** A number so large that parsing may have rounded it. */
+  hasLargeNumber = false
 
   constructor (json: object, private readonly maxDepth: number) {
     this.#visit(json, 1)
@@ -19,16 +20,19 @@ export class Shape {
     if (depth > this.depth) this.depth = depth
     if (depth > this.maxDepth) return
     if (Array.isArray(container)) {
-      for (let index = 0; index < container.length; index++) {
-        const item: unknown = container[index]
-        if (typeof item === 'object' && item !== null) this.#visit(item, depth + 1)
-      }
+      for (let index = 0; index < container.length; index++) this.#member(container[index], depth)
       return
     }
     for (const key in container) {
       if (key === '__proto__' || key === 'constructor') this.hasSuspectKey = true
-      const item: unknown = container[key as keyof object]
-      if (typeof item === 'object' && item !== null) this.#visit(item, depth + 1)
+      this.#member(container[key as keyof object], depth)
+    }
+  }
+
+  #member (value: unknown, depth: number): void {
+    if (typeof value === 'object' && value !== null) this.#visit(value, depth + 1)
+    else if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+      this.hasLargeNumber = true
     }
   }
 }

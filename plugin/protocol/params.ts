@@ -1,9 +1,20 @@
 import { INVALID_PARAMS } from './codes.js'
 import { JsonRpcError } from './json-rpc-error.js'
-import { clip, isObject } from './json.js'
+import { clip, isObject, type JsonObject } from './json.js'
 
 export function invalidParams (problem: string): JsonRpcError {
   return new JsonRpcError(INVALID_PARAMS, `Invalid params: ${problem}`)
+}
+
+/**
+ * Since 2025-11-25 a tool's invalid arguments are a result, so that the model sees the problem and
+ * can try again. For an earlier revision this throws.
+ * https://modelcontextprotocol.io/specification/2026-07-28/server/tools#error-handling
+ */
+export function invalidArguments (problem: string, revision: string): JsonObject {
+  const text = `Invalid arguments: ${problem}`
+  if (revision < '2025-11-25') throw new JsonRpcError(INVALID_PARAMS, text)
+  return { content: [{ type: 'text', text }], isError: true }
 }
 
 /** `path` says where in a request's params the value was. */

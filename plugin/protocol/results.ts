@@ -9,6 +9,20 @@ export const CACHEABLE = new Set([
 
 export interface CacheFields { ttlMs?: number, cacheScope?: string }
 
+/** The JSON of a tool's `structuredContent`. */
+export function toJson (value: unknown): string {
+  try {
+    const json: string | undefined = JSON.stringify(value)
+    if (json !== undefined) return json
+  } catch (cause) {
+    if (!/BigInt/.test(String(cause))) throw cause
+    const problem = 'The result has a BigInt, which a JSON number cannot carry exactly. ' +
+      'The server must send it as text, in a string.'
+    throw Object.assign(new Error(problem, { cause }), { expose: true })
+  }
+  throw new Error("A tool's structuredContent is missing, or is not JSON.")
+}
+
 /** Throws unless `result` is written as an object, which its `toJSON` may prevent. */
 export function resultJson (result: unknown): string {
   const json: string | undefined = JSON.stringify(result)

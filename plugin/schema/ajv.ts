@@ -2,7 +2,9 @@ import type { Options, SchemaValidateFunction } from 'ajv'
 import ajvFormats from 'ajv-formats'
 import { Ajv2020, type ValidateFunction } from 'ajv/dist/2020.js'
 import { isObject, type JsonObject } from '../protocol/json.js'
+import { CODE_KEYWORD } from './libraries.js'
 import { mapSubschemas, pointerStep } from './subschemas.js'
+import { allowsTypeOf } from './unions.js'
 
 /**
  * Ajv's own `uniqueItems` compares each object with every other, so a client could block the
@@ -50,23 +52,17 @@ function createAjv (options?: Options): Ajv2020 {
   return created
 }
 
+/** Checks schemas against the meta-schema, and compiles no other. */
 export const ajv = createAjv()
-let fillingAjv: Ajv2020 | undefined
-
-/** A validator that first writes the schema's defaults into the value. */
-export function fillingValidator (root: JsonObject): ValidateFunction {
-  fillingAjv ??= createAjv({ useDefaults: true })
-  return fillingAjv.removeSchema().compile(root)
-}
 
 /** Gives the validator of a normalized schema, or of any schema inside it. */
 export type Validators = (part: JsonObject) => ValidateFunction
 
+/** Runs the refinements of a marked part. Returns the message of one that fails. */
+export type Refine = (part: JsonObject, value: unknown) => string | undefined
+
 /** Each part is compiled when it is first asked for, since only an error message needs most. */
-export function validatorsOf (root: JsonObject, isShortLived = false): Validators {
-  // An Ajv keeps all that it has compiled, so a schema that is made for one call gets its own.
-  // That does without the meta-schema, which takes far longer to compile than a small schema.
-  const compiler = isShortLived ? createAjv({ meta: false, validateSchema: false }) : ajv
+export function validatorsOf (root: JsonObject, refine: Refine): Validators {
   const pointers = new Map<JsonObject, string>()
   const visit = (schema: JsonObject, pointer: string): void => {
     pointers.set(schema, pointer)
@@ -74,17 +70,32 @@ export function validatorsOf (root: JsonObject, isShortLived = false): Validator
   }
   visit(root, '#')
 
+  // An Ajv keeps all that it has compiled, so each schema has its own, which goes when it goes.
+  let compiler: Ajv2020 | undefined
   const compiled = new Map<JsonObject, ValidateFunction>()
   return (part) => {
     let validate = compiled.get(part)
     if (validate === undefined) {
-      // One Ajv serves all schemas, so it has to forget the one that had this name before.
-      compiler.removeSchema().addSchema(root, 'root')
+      compiler ??= createAjv({ meta: false, validateSchema: false })
+        .addKeyword({ keyword: CODE_KEYWORD, post: true, validate: refining(refine) })
+        .addSchema(root, 'root')
       validate = compiler.getSchema(`root${pointers.get(part)}`) as ValidateFunction
       compiled.set(part, validate)
     }
     return validate
   }
+}
+
+/** As a keyword, a refinement counts wherever it stands, also in the choice of a union's branch. */
+function refining (refine: Refine): SchemaValidateFunction {
+  const validate: SchemaValidateFunction = (_index, value: unknown, part = {}) => {
+    // Inside a union, Ajv goes on to this keyword after it has found the type to be wrong.
+    const message = allowsTypeOf(value, part) ? refine(part, value) : undefined
+    if (message === undefined) return true
+    validate.errors = [{ keyword: CODE_KEYWORD, message: `is not valid: ${message}`, params: {} }]
+    return false
+  }
+  return validate
 }
 
 /** https://www.rfc-editor.org/rfc/rfc6901#section-6 */

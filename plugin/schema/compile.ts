@@ -1,22 +1,23 @@
-import type { ErrorObject, ValidateFunction } from 'ajv'
+import { isDeepStrictEqual } from 'node:util'
+import type { ErrorObject } from 'ajv'
 import { InvalidDefinition } from '../options/errors.js'
-import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { ajv, fillingValidator, validatorsOf } from './ajv.js'
+import type { JsonObject } from '../protocol/json.js'
+import { toJson } from '../protocol/results.js'
+import { ajv } from './ajv.js'
+import { Decoder, encode, MarkedSchema } from './code.js'
+import { DefaultFiller, hasDefaults, withDefaultsOptional } from './defaults.js'
 import { Description } from './describe.js'
+import type { Direction, Parsed, SchemaCode } from './libraries.js'
 import { normalize, takesOnlyObjects } from './normalize.js'
 import { isPlain } from './plain.js'
 import type { SharedSchemas } from './references.js'
-import { Stripper } from './strip.js'
-import { mapValues } from './subschemas.js'
+import { Stripper } from './walk.js'
 
-export interface CompiledSchema {
-  /** The schema as clients get it: JSON Schema 2020-12 that stands alone. */
-  json: JsonObject
-  /** Takes parsed JSON. Returns a line that names the fields at fault, or `null` if it is valid. */
-  check (value: unknown): string | null
-  /** Takes parsed JSON. Returns a copy without the properties that the schema does not declare. */
-  strip (value: unknown): unknown
-}
+/**
+ * A library may take what its JSON Schema does not, as when it trims a string first. But it makes
+ * an issue of each wrong value, so it is asked about such input only up to this length of JSON.
+ */
+const MAX_DOUBTFUL_LENGTH = 64 * 1024
 
 /** What an entry's schemas depend on, beside its definition. */
 export interface SchemaSettings {
@@ -25,57 +26,125 @@ export interface SchemaSettings {
   stripOutput?: boolean
 }
 
-export interface CompileOptions {
+export interface CompileOptions extends SchemaSettings {
   /** Names the schema in an error at boot, as in `the input of tool "add"`. */
   what: string
-  /** Names the value in what `check` returns, as in `arguments`. */
+  /** Names the value in a problem, as in `arguments`. */
   valueName: string
-  shared: SharedSchemas
+  /** Default: `input`. */
+  direction?: Direction
   /** Refuses a schema that takes anything but objects, and has its root say `type: 'object'`. */
   mustBeObject?: boolean
-  /** For a schema that is made while a call runs. */
-  isShortLived?: boolean
-  /** Has `check` write the schema's defaults into the value. */
-  fillDefaults?: boolean
 }
 
 /** Throws `InvalidDefinition`, with the error behind it as its `cause`. */
 export function compile (schema: object, options: CompileOptions): CompiledSchema {
-  const { what, valueName, shared, mustBeObject = false, fillDefaults = false } = options
   try {
-    const json = normalize(schema, shared)
-    if (mustBeObject && !takesOnlyObjects(json)) throw new Error('its type must be "object"')
-    // TypeBox 0.34 gives an intersection of objects its type, and 1.x does not.
-    if ((mustBeObject || 'allOf' in json) && takesOnlyObjects(json)) json.type = 'object'
-    const validators = validatorsOf(json, options.isShortLived)
-    // Compiling is most of a large server's boot. So it waits for the first check, unless only the
-    // compiler would find a mistake, which must throw here.
-    let validate: ValidateFunction | undefined
-    if (fillDefaults) validate = fillingValidator(json)
-    else if (options.isShortLived || !isPlain(json)) validate = validators(json)
-    else ajv.validateSchema(json, true)
-    const check: CompiledSchema['check'] = (value) => {
-      validate ??= validators(json)
-      if (validate(value)) return null
-      const errors = validate.errors as ErrorObject[]
-      return new Description(json, validators).of(value, errors, valueName)
-    }
-    const strip = (value: unknown): unknown => new Stripper(json, validators).strip(value, [json])
-    return { json: fillDefaults ? withDefaultsOptional(json) : json, check, strip }
+    return new CompiledSchema(schema, options)
   } catch (cause) {
-    const message = `${what} is not a usable JSON Schema: ${(cause as Error).message}`
+    const message = `${options.what} is not a usable JSON Schema: ${(cause as Error).message}`
     throw Object.assign(new InvalidDefinition(message), { cause })
   }
 }
 
-/** A property that is filled in is always there for the handler, but a client may leave it out. */
-function withDefaultsOptional (schema: JsonObject): JsonObject {
-  const { properties, required } = schema
-  if (!isObject(properties)) return schema
-  const isNeeded = (name: string): boolean => objectOrEmpty(properties[name]).default === undefined
-  return {
-    ...schema,
-    properties: mapValues(properties, (it) => isObject(it) ? withDefaultsOptional(it) : it),
-    required: (required as string[] | undefined)?.filter(isNeeded)
+/** No method changes the value that it is given. What a schema's own code throws passes through. */
+export class CompiledSchema {
+  /** The schema as clients get it: JSON Schema 2020-12 that stands alone. */
+  readonly json: JsonObject
+  readonly #schema: MarkedSchema
+  readonly #name: string
+  /** The check of a Standard Schema that is the whole of this one. */
+  readonly #parse: SchemaCode['parse']
+  readonly #converts: boolean
+  readonly #fills: boolean
+  readonly #strips: boolean
+
+  constructor (source: object, options: CompileOptions) {
+    const { shared, direction = 'input', mustBeObject = false } = options
+    const code: SchemaCode[] = []
+    const root = normalize(source, shared, direction, code)
+    const json = code.length === 0 ? root : normalize(source, shared, direction)
+    if (mustBeObject && !takesOnlyObjects(json)) throw new Error('its type must be "object"')
+    // TypeBox 0.34 gives an intersection of objects its type, and 1.x does not.
+    if ((mustBeObject || 'allOf' in json) && takesOnlyObjects(json)) json.type = 'object'
+    ajv.validateSchema(json, true)
+
+    this.#schema = new MarkedSchema(root, code)
+    this.#name = options.valueName
+    this.#parse = this.#schema.codeOf(root).parse
+    this.#converts = code.some(({ parse, decode }) => parse ?? decode)
+    if (this.#converts) this.#schema.checkPlaces(direction)
+    // A Standard Schema fills its own defaults, which may be new for each call.
+    this.#fills = direction === 'input' && options.fillDefaults !== false && !this.#parse &&
+      hasDefaults(json)
+    this.#strips = options.stripOutput !== false
+    this.json = this.#fills ? withDefaultsOptional(json) : json
+    // Compiling is most of a large server's boot. So it waits for the first check, unless only the
+    // compiler would find a mistake, which must throw here.
+    if (!isPlain(json)) this.#schema.validators(root)
+  }
+
+  /** Takes parsed JSON. Returns a line that names the fields at fault, or `null` if it is valid. */
+  check (value: unknown): string | null {
+    const { root, validators } = this.#schema
+    const validate = validators(root)
+    if (validate(value)) return null
+    return new Description(root, validators).of(value, validate.errors as ErrorObject[], this.#name)
+  }
+
+  /** Takes parsed JSON. Returns a copy without the properties that the schema does not declare. */
+  strip (value: unknown): unknown {
+    const { root, validators } = this.#schema
+    return new Stripper(root, validators).strip(value, [root])
+  }
+
+  /** Makes of what a client has sent what a handler gets. */
+  read (sent: unknown): Parsed | Promise<Parsed> {
+    if (this.#parse) return this.#readStandard(sent, this.#parse)
+    const schema = this.#schema
+    return schema.withVerdicts(() => {
+      const { root, validators } = schema
+      const value = this.#fills ? new DefaultFiller(root, validators).fill(sent, [root]) : sent
+      const problem = this.check(value)
+      if (problem !== null) return { problem }
+      return this.#converts ? new Decoder(schema).decode(value, this.#name) : { value }
+    })
+  }
+
+  /** Makes of what a handler has returned the JSON value that a client gets. */
+  write (returned: unknown): Parsed | Promise<Parsed> {
+    if (this.#parse) return this.#writeStandard(returned, this.#parse)
+    const schema = this.#schema
+    return schema.withVerdicts(() =>
+      this.#asJson(this.#converts ? encode(returned, schema.root, schema) : returned))
+  }
+
+  async #readStandard (sent: unknown, parse: Parse): Promise<Parsed> {
+    const problem = this.check(sent)
+    if (problem === null) return parse(sent, this.#name)
+    if (JSON.stringify(sent).length > MAX_DOUBTFUL_LENGTH) return { problem }
+    const parsed = await parse(sent, this.#name)
+    // This problem speaks in the terms of the schema that the client was shown.
+    return parsed.problem === undefined ? parsed : { problem }
+  }
+
+  async #writeStandard (returned: unknown, parse: Parse): Promise<Parsed> {
+    let parsed = await parse(returned, this.#name)
+    if (parsed.problem !== undefined) {
+      // The schema may describe the value's JSON, as a string does a Date.
+      const json: unknown = JSON.parse(toJson(returned))
+      if (!isDeepStrictEqual(json, returned)) parsed = await parse(json, this.#name)
+    }
+    return parsed.problem === undefined ? this.#asJson(parsed.value) : parsed
+  }
+
+  /** The client checks the JSON that it gets, where a Date is a string and NaN is null. */
+  #asJson (returned: unknown): Parsed {
+    const json: unknown = JSON.parse(toJson(returned))
+    const value = this.#strips ? this.strip(json) : json
+    const problem = this.check(value)
+    return problem === null ? { value } : { problem }
   }
 }
+
+type Parse = NonNullable<SchemaCode['parse']>

@@ -1,5 +1,6 @@
 import { isObject, type JsonObject } from '../protocol/json.js'
 import { upgradeKeywords } from './dialect.js'
+import type { Direction, SchemaCode } from './libraries.js'
 import { References, type SharedSchemas } from './references.js'
 import { asSchemaObject, mapSubschemas, mapValues, targetOf } from './subschemas.js'
 
@@ -16,10 +17,13 @@ const ANNOTATIONS = new Set(['title', 'description', '$comment', 'examples', 'de
 
 /**
  * Turns TypeBox 0.34 or 1.x, draft-07 or 2020-12 into plain JSON Schema 2020-12 that stands alone.
- * Each `$ref` of the result is `#` or `#/$defs/<name>`, and it has no `$id`.
+ * Each `$ref` of the result is `#` or `#/$defs/<name>`, and it has no `$id`. With `code`, the
+ * parts that have code of their own are marked, so that result is not for clients.
  */
-export function normalize (schema: object, shared: SharedSchemas = {}): JsonObject {
-  const references = new References(shared)
+export function normalize (
+  schema: object, shared: SharedSchemas = {}, direction: Direction = 'input', code?: SchemaCode[]
+): JsonObject {
+  const references = new References(shared, direction, code)
   const pointers = new Map<JsonObject, string>()
   const definitions = new Map<string, JsonObject>()
   const anchors = new Set<unknown>([undefined])

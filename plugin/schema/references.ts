@@ -5,7 +5,7 @@
 import { isObject, type JsonObject } from '../protocol/json.js'
 import { ajv } from './ajv.js'
 import { checkDialect } from './dialect.js'
-import { convertLibrarySchemas } from './libraries.js'
+import { type Direction, type SchemaCode, toJsonSchema } from './libraries.js'
 import { asSchemaObject, mapSubschemas } from './subschemas.js'
 
 /** The schemas that a `$ref` may name besides those around it, by their `$id`. */
@@ -33,11 +33,15 @@ export class References {
   readonly #resources = new Map<string, Resource>()
   readonly #dynamicAnchors = new Map<string, JsonObject>()
 
-  constructor (private readonly shared: SharedSchemas) {}
+  constructor (
+    private readonly shared: SharedSchemas,
+    private readonly direction: Direction,
+    private readonly code: SchemaCode[] | undefined
+  ) {}
 
   /** Returns a copy of the document as plain JSON, whose references can then be resolved. */
   addDocument (document: unknown): JsonObject {
-    const copy = JSON.parse(JSON.stringify(document, convertLibrarySchemas)) as JsonObject
+    const copy = toJsonSchema(document, this.direction, this.code)
     checkDialect(copy)
     this.#index(copy, undefined)
     return copy
@@ -108,7 +112,12 @@ export class References {
 /** The schemas of 2020-12 itself, for an argument that is a schema. */
 function metaSchema (uri: string): unknown {
   const known = ajv.schemas[uri]
-  return known?.meta === true ? known.schema : undefined
+  return known?.meta === true ? withoutDefaults(known.schema as JsonObject) : undefined
+}
+
+/** Those of a meta-schema would add a dozen keywords to each part of the argument. */
+function withoutDefaults ({ default: _default, ...schema }: JsonObject): JsonObject {
+  return mapSubschemas(schema, withoutDefaults)
 }
 
 function outwardsFrom (location: Location | undefined): Location[] {

@@ -58,7 +58,7 @@ export function createHandler (
   const asksUser = authInfo !== undefined || tenant !== undefined ||
     (sessions !== undefined && (options.sessions as SessionOptions).owner !== undefined)
 
-  const screenAndServe = screened(engine, leg, withoutRefusedCalls(serve))
+  const screenAndServe = screened(engine, leg, withoutRefusedCalls(leg, serve))
 
   const runHooksAndServe: Serve = (caller) => {
     const { watcher } = caller

@@ -2,6 +2,7 @@ import type { FastifyRequest } from 'fastify'
 import { headerValue } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
 import { NOT_A_MESSAGE } from '../endpoint/gates.js'
+import { rejectIfRounded } from '../endpoint/integers.js'
 import { Refused } from '../endpoint/refuse.js'
 import { objectOrEmpty, quote } from '../protocol/json.js'
 import { kindOf, requestIds } from '../protocol/messages.js'
@@ -40,6 +41,7 @@ export function checkMessages (request: FastifyRequest, leg: LegSettings, engine
 function checkMessage (message: unknown): void {
   if (kindOf(message) === 'invalid') throw new Refused(refusal('invalid-message', NOT_A_MESSAGE))
   dropNullProgressToken(message)
+  rejectIfRounded(objectOrEmpty(message))
 }
 
 /**

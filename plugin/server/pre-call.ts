@@ -1,11 +1,14 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http'
 import { type Reason, refusal } from '../classify/refusal.js'
+import { answerIfRounded, hasRoundedInteger } from '../endpoint/integers.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { messagesOf } from '../protocol/messages.js'
+import { messagesOf, type RpcRequest } from '../protocol/messages.js'
+import { ASSUMED_REVISION } from '../protocol/revisions.js'
 import { END, type MessageFrame } from '../http/sink.js'
 import { errorFrame } from '../sessions/call.js'
+import type { LegSettings } from '../sessions/engine.js'
 import { explainError } from '../sessions/explain-error.js'
 import type { CallWatch } from './call-watch.js'
 import type { HttpCaller, Serve } from './handler.js'
@@ -42,12 +45,29 @@ export function serveAfterPreCall (
  * The other members of a batch go on without those that were refused. This comes last, since a
  * response that holds an error can no longer be a scope challenge.
  */
-export function withoutRefusedCalls (serve: Serve): Serve {
+export function withoutRefusedCalls (leg: LegSettings, serve: Serve): Serve {
   return (caller) => {
-    const refusals = caller.watcher?.refusals
+    let refusals = caller.watcher?.refusals
+    for (const message of messagesOf(caller.sent.body)) {
+      if (!hasRoundedInteger(message) || refusals?.has(message)) continue
+      (refusals ??= new Map()).set(message, roundedFrame(message as RpcRequest, caller, leg))
+    }
     if (refusals === undefined) return serve(caller)
     sendRefusals(caller, refusals)
     if (caller.sink.isOpen) return serve(caller)
+  }
+}
+
+function roundedFrame (
+  message: RpcRequest, { request }: HttpCaller, { era }: LegSettings
+): MessageFrame {
+  const { id } = message
+  try {
+    const failure = answerIfRounded(message, request.mcpVersion ?? ASSUMED_REVISION)
+    const result = era === 'modern' ? { ...failure, resultType: 'complete' } : failure
+    return { type: 'message', id, json: JSON.stringify({ jsonrpc: '2.0', id, result }) }
+  } catch (error) {
+    return errorFrame(id, error as JsonRpcError, era)
   }
 }
 

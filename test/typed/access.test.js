@@ -58,12 +58,12 @@ t.test('a hidden name answers byte for byte as an unknown one', async (t) => {
   }
 })
 
-t.test('a hidden resource gives way to the next match, whose scopes then count', async (t) => {
+t.test('a hidden resource does not give way to a template', async (t) => {
   const visible = async ({ request }) => request.mcpAuth.scopes.includes('admin')
   const ask = await serve(t, newServer().resource('a://1', { visible }, () => 'fixed').resource('a://{id}', { scopes: ['read'] }, () => 'template'), guarded())
   const read = (token) => ask(modern('resources/read', { uri: 'a://1' }, as(token)))
-  t.strictSame([(await read('mcp+admin')).last.result.contents[0].text, (await read('mcp+read')).last.result.contents[0].text], ['fixed', 'template'])
-  t.strictSame((await read('mcp')).headers['www-authenticate'], challengeFor('mcp read'))
+  t.equal((await read('mcp+admin')).last.result.contents[0].text, 'fixed')
+  for (const token of ['mcp', 'mcp+read']) t.match((await read(token)).last.error, { message: 'Resource not found' })
 })
 
 t.test('a missing scope is challenged, and runs nothing', async (t) => {
@@ -170,5 +170,5 @@ t.test('the registry says what a caller may read', async (t) => {
   registry.addMethod('resources/read', { era: 'handshake' }, ok)
   const mayRead = (era, scopes) => Promise.all(['a://open', 'a://hidden', 'a://unknown', 'b://1'].map((uri) => registry.mayRead(uri, { era, request: { mcpAuth: { scopes } } })))
   t.strictSame(await mayRead('modern', ['read']), [true, false, false, true])
-  t.strictSame(await mayRead('handshake', []), [true, true, true, false])
+  t.strictSame(await mayRead('handshake', []), [true, false, true, false])
 })

@@ -10,7 +10,7 @@ t.test('fillDefaults fills arguments, and lists them as optional', async (t) => 
   const define = (server) => server.tool('a', { input }, echo)
     .tool('loose', { input: { type: 'object', properties: { deep: { properties: { any: true } } } } }, echo)
     .prompt('a', { input: Type.Object({ tone: Type.String({ default: 'dry' }) }) }, echo)
-  const [off, on] = await Promise.all([{}, { fillDefaults: true }].map((options) => serve(t, define(newServer(options)))))
+  const [off, on] = await Promise.all([{ fillDefaults: false }, {}].map((options) => serve(t, define(newServer(options)))))
   const call = async (ask, args) => (await ask.result(modern('tools/call', { name: 'a', arguments: args }))).content[0].text
   t.match(await call(off, { id: 'a' }), "required property 'size'")
   t.strictSame(JSON.parse(await call(on, { id: 'a' })), { id: 'a', size: 10, sort: { by: 'id' } })
@@ -41,7 +41,7 @@ t.test('stripOutput leaves out what the schema does not declare', async (t) => {
     // Each level has to choose its branch, and must not do so again for each choice above it.
     [Type.Recursive((Self) => Type.Union([Type.Object({ next: Self, a: Type.Number() }), Type.Object({ next: Self, b: Type.Number() }), Type.Null()])), chain(16, { secret }), chain(16)]
   ]
-  const server = newServer({ stripOutput: true }).tool('unfit', { output: Type.Union([A, B]) }, () => ({ structuredContent: { secret } }))
+  const server = newServer().tool('unfit', { output: Type.Union([A, B]) }, () => ({ structuredContent: { secret } }))
   cases.forEach(([output, structuredContent], index) => server.tool(`t${index}`, { output }, () => ({ structuredContent })))
   const ask = await serve(t, server)
   for (const [index, [, , expected]] of cases.entries()) {
@@ -50,6 +50,6 @@ t.test('stripOutput leaves out what the schema does not declare', async (t) => {
   }
   t.strictSame(cases[0][1].secret, secret, "the handler's own value is not changed")
   t.strictSame((await ask.result(modern('tools/call', { name: 'unfit' }))).isError, true)
-  const off = await serve(t, newServer().tool('a', { output: B }, () => ({ structuredContent: { a, b } })))
+  const off = await serve(t, newServer({ stripOutput: false }).tool('a', { output: B }, () => ({ structuredContent: { a, b } })))
   t.strictSame((await off.result(modern('tools/call', { name: 'a' }))).structuredContent, { a, b })
 })

@@ -55,9 +55,12 @@ export class Prompt {
 
   get (context: HandlerContext): unknown {
     const args = stringsAt('arguments', context.params.arguments)
-    const problem = this.#input.check(args)
-    if (problem !== null) throw new JsonRpcError(INVALID_PARAMS, `Invalid arguments: ${problem}`)
-    return andThen(this.handler(args, context), toResult)
+    return andThen(this.#input.read(args), (parsed) => {
+      if (parsed.problem !== undefined) {
+        throw new JsonRpcError(INVALID_PARAMS, `Invalid arguments: ${parsed.problem}`)
+      }
+      return andThen(this.handler(parsed.value, context), toResult)
+    })
   }
 }
 

@@ -15,7 +15,6 @@ import { TASKS_EXTENSION } from '../../protocol/tasks.js'
 import { LIST_NAMES } from '../../sessions/notifier.js'
 import { andThen } from '../../protocol/attempt.js'
 import type { Boot } from './boot.js'
-import { firstVisible, holdsScopes } from './catalog/access.js'
 import { Catalog, checkEntry } from './catalog/catalog.js'
 import { callTool, completeArgument, getPrompt, readResource } from './catalog/requests.js'
 import type { HandlerContext } from './context.js'
@@ -67,9 +66,7 @@ export class Registry {
 
   /** Whether a read of `uri` would reach a handler. It never throws or rejects. */
   mayRead (uri: string, viewer: Viewer): boolean | Promise<boolean> {
-    return andThen(firstVisible(this.catalog.resources.match(uri), viewer), (found) => found
-      ? holdsScopes(found.entry, viewer.request)
-      : this.hasMethod(viewer.era, 'resources/read'))
+    return this.catalog.resources.mayRead(uri, viewer, this.hasMethod(viewer.era, 'resources/read'))
   }
 
   addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: AnyHandler): void {
@@ -83,14 +80,16 @@ export class Registry {
       )
     }
     const what = `the params of method "${name}"`
-    const schema = this.boot.withSchemas((shared) => definition.params &&
-      compile(definition.params, { what, valueName: 'params', shared, mustBeObject: true }))
+    const { fillDefaults } = this.options
+    const schema = this.boot.withSchemas((shared) => definition.params && compile(
+      definition.params, { what, valueName: 'params', shared, fillDefaults, mustBeObject: true }))
     for (const era of eras) {
       this.#methods[era].set(name, (context) => {
         const { _meta, inputResponses, requestState, ...params } = context.params
-        const problem = schema()?.check(params)
-        if (problem) throw invalidParams(problem)
-        return handler(params, context)
+        return andThen(schema()?.read(params) ?? { value: params }, (parsed) => {
+          if (parsed.problem !== undefined) throw invalidParams(parsed.problem)
+          return handler(parsed.value, context)
+        })
       })
     }
   }

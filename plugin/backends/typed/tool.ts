@@ -2,13 +2,13 @@ import type { Era } from '../../../types/classify.js'
 import type { Handler, ObjectSchema, Schema, ToolDefinition } from '../../../types/typed.js'
 import { Refused } from '../../endpoint/refuse.js'
 import { aFunction, aList, anObject, aString, checkOptions, type Rule } from '../../options/check.js'
-import { INVALID_PARAMS } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { isObject, type JsonObject } from '../../protocol/json.js'
-import { invalidParams } from '../../protocol/params.js'
+import { invalidArguments, invalidParams } from '../../protocol/params.js'
+import { toJson } from '../../protocol/results.js'
 import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../../server/param-headers.js'
 import { toolFailure } from '../../sessions/explain-error.js'
-import { attempt } from '../../protocol/attempt.js'
+import { andThen, attempt } from '../../protocol/attempt.js'
 import { ACCESS_RULES } from './catalog/access.js'
 import { confirmed, prepared, type Step } from './confirm.js'
 import type { HandlerContext } from './context.js'
@@ -48,12 +48,11 @@ export class Tool {
   readonly #output: CompiledSchema | undefined
   /** Whether the handshake era gets the output schema and its values inside `{ result }`. */
   readonly #wrapsOutput: boolean
-  readonly #stripsOutput: boolean
   readonly #paramHeaders: ParamHeader[]
 
   constructor (
     name: string, definition: AnyToolDefinition, handler: AnyHandler,
-    { shared, fillDefaults, stripOutput = false }: SchemaSettings
+    { shared, fillDefaults, stripOutput }: SchemaSettings
   ) {
     checkOptions(`tool "${name}"`, definition, DEFINITION_RULES)
     const { visible, scopes, config, confirm, prepare, task, ...listed } = definition
@@ -76,9 +75,12 @@ export class Tool {
       mustBeObject: true
     })
     this.#output = output && compile(output, {
-      what: `the output of tool "${name}"`, valueName: 'structuredContent', shared
+      what: `the output of tool "${name}"`,
+      valueName: 'structuredContent',
+      direction: 'output',
+      shared,
+      stripOutput
     })
-    this.#stripsOutput = stripOutput
     this.#paramHeaders = findParamHeaders(this.#input.json, name)
 
     const outputSchema = this.#output?.json
@@ -94,58 +96,48 @@ export class Tool {
     if (context.era === 'modern') {
       checkParamHeaders(this.#paramHeaders, args, context.request.headers)
     }
-    const problem = this.#input.check(args)
-    if (problem !== null) {
-      // Since 2025-11-25 this is a result, so that the model sees it and can try again.
-      // https://modelcontextprotocol.io/specification/2026-07-28/server/tools#error-handling
-      if (context.revision >= '2025-11-25') return toolFailure(`Invalid arguments: ${problem}`)
-      throw new JsonRpcError(INVALID_PARAMS, `Invalid arguments: ${problem}`)
-    }
+    return explained(context, () => andThen(this.#input.read(args), (parsed) => {
+      if (parsed.problem === undefined) return this.#start(parsed.value as JsonObject, context)
+      return invalidArguments(parsed.problem, context.revision)
+    }))
+  }
+
+  #start (args: JsonObject, context: HandlerContext): unknown {
     const task = this.#task
     const step = task && becomesTask(task.mode, context) ? task.start : this.#handler
     return this.#run(step, args, context)
   }
 
   #run<Input> (step: Step<Input>, input: Input, context: HandlerContext): unknown {
-    return attempt(
-      () => step(input, context),
-      (result) => this.#complete(result, context.era),
-      (error) => {
-        const isForClient = error instanceof JsonRpcError || error instanceof Refused
-        if (isForClient || context.isAsking) throw error
-        return toolFailure(context.explain(error))
-      }
-    )
+    return explained(context, () =>
+      andThen(step(input, context), (result) => this.#complete(result, context.era)))
   }
 
-  #complete (returned: unknown, era: Era): JsonObject | FixedResult {
+  #complete (returned: unknown, era: Era): unknown {
     if (returned instanceof FixedResult) return returned
     const result = typeof returned === 'string'
       ? { content: [{ type: 'text', text: returned }] }
       : afterToJson(returned)
     if (!isObject(result)) throw new Error('A tool must return an object or a string.')
     if (result.resultType === 'input_required') return result
-    const schema = result.isError === true ? undefined : this.#output
-    let { content, structuredContent } = result
-    let json: string | undefined
-    if (schema !== undefined) {
-      // The client checks the JSON that it gets, where a Date is a string and NaN is null.
-      json = toJson(structuredContent)
-      structuredContent = JSON.parse(json)
-      if (this.#stripsOutput) {
-        structuredContent = schema.strip(structuredContent)
-        json = undefined
+    if (this.#output === undefined || result.isError === true) return this.#forEra(result, era)
+    return andThen(this.#output.write(result.structuredContent), (parsed) => {
+      if (parsed.problem !== undefined) {
+        throw new Error(`A tool's result does not fit its output schema: ${parsed.problem}`)
       }
-      const problem = schema.check(structuredContent)
-      if (problem) throw new Error(`A tool's result does not fit its output schema: ${problem}`)
-    }
+      return this.#forEra({ ...result, structuredContent: parsed.value }, era)
+    })
+  }
+
+  #forEra (result: JsonObject, era: Era): JsonObject {
+    let { content, structuredContent } = result
     // Clients from before structured content read only `content`, so it repeats the value as text.
     // https://modelcontextprotocol.io/specification/2026-07-28/server/tools#structured-content
     if (!Array.isArray(content)) {
       if (structuredContent === undefined) {
         throw new Error('A tool must return content or structuredContent.')
       }
-      content = [{ type: 'text', text: json ?? toJson(structuredContent) }]
+      content = [{ type: 'text', text: toJson(structuredContent) }]
     }
     if (era === 'handshake' && structuredContent !== undefined) {
       const needsWrapper = this.#wrapsOutput || !isObject(afterToJson(structuredContent))
@@ -156,8 +148,11 @@ export class Tool {
   }
 }
 
-function toJson (structuredContent: unknown): string {
-  const json: string | undefined = JSON.stringify(structuredContent)
-  if (json === undefined) throw new Error("A tool's structuredContent is missing, or is not JSON.")
-  return json
+/** A tool's failure is a result, so that the model sees it. */
+function explained (context: HandlerContext, work: () => unknown): unknown {
+  return attempt(work, (result) => result, (error) => {
+    const isForClient = error instanceof JsonRpcError || error instanceof Refused
+    if (isForClient || context.isAsking) throw error
+    return toolFailure(context.explain(error))
+  })
 }

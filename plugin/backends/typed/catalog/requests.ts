@@ -3,15 +3,16 @@
 import { Refused } from '../../../endpoint/refuse.js'
 import { INVALID_PARAMS } from '../../../protocol/codes.js'
 import { JsonRpcError } from '../../../protocol/json-rpc-error.js'
-import { quote } from '../../../protocol/json.js'
+import { objectOrEmpty, quote } from '../../../protocol/json.js'
 import { stringAt } from '../../../protocol/params.js'
 import { insufficientScope } from '../../../server/screen.js'
 import { andThen } from '../../../protocol/attempt.js'
 import type { HandlerContext } from '../context.js'
+import { afterToJson } from '../results.js'
 import { type Entry, firstVisible, holdsScopes, isGuarded, withoutStream } from './access.js'
 import { type Catalog, only } from './catalog.js'
 import { complete, readCompletionRequest } from './completion.js'
-import { unknownResource } from './resources.js'
+import { MAX_URI_LENGTH, unknownResource } from './resources.js'
 
 /** A handler from `method()`. It gets the requests for which the caller can see no entry. */
 type Fallback = ((context: HandlerContext) => unknown) | undefined
@@ -35,16 +36,22 @@ export function getPrompt ({ prompts }: Catalog, context: HandlerContext, own: F
 
 export function readResource (catalog: Catalog, context: HandlerContext, own: Fallback): unknown {
   const { uri } = context.params
-  return use(catalog.resources.match(uri), context, ({ entry, variables }) => {
-    const pending = entry.item().read(uri as string, variables, context)
+  const found = catalog.resources.match(uri)
+  const unserved = (fallback: Fallback): unknown => {
+    const text = stringAt('uri', uri)
+    // No guard has looked at a URI that is too long.
+    if (fallback === undefined || text.length > MAX_URI_LENGTH) throw unknownResource(text)
+    return fallback(context)
+  }
+  return use(found, context, ({ entry, variables }) => {
+    const pending = variables ? entry.item().read(uri as string, variables, context) : unserved(own)
     if (!isGuarded(entry)) return pending
     // A shared cache would hand the contents to callers who may not read them.
-    return andThen(pending, (result) =>
-      result.resultType === 'input_required' ? result : { ...result, cacheScope: 'private' })
-  }, () => {
-    if (own !== undefined) return own(context)
-    throw unknownResource(stringAt('uri', uri))
-  })
+    return andThen(pending, (returned) => {
+      const result = objectOrEmpty(afterToJson(returned))
+      return result.resultType === 'input_required' ? result : { ...result, cacheScope: 'private' }
+    })
+  }, () => unserved(found.length === 0 ? own : undefined))
 }
 
 export function completeArgument (

@@ -6,7 +6,9 @@ import type { Part, Run, UriTemplate, Variables } from './uri-template.js'
 
 export interface Match<Value> { value: Value, variables: Variables }
 
-interface Ending<Value> { template: UriTemplate, value: Value, order: number }
+type Template = Pick<UriTemplate, 'forms' | 'fixedLength' | 'read'>
+
+interface Ending<Value> { template: Template, value: Value, order: number }
 
 /** A place in a tree, where templates that begin alike share their path. */
 class Node<Value> {
@@ -30,7 +32,7 @@ export class UriIndex<Value> {
   #size = 0
   #step = 0
 
-  add (template: UriTemplate, value: Value): void {
+  add (template: Template, value: Value): void {
     const ending = { template, value, order: this.#size++ }
     for (const form of template.forms) {
       const parts = form.flatMap<Part>((part) => typeof part === 'string' ? part.split('') : part)

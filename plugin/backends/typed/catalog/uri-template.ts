@@ -15,6 +15,9 @@ const PATH: Run = { stopsAt: '?#' }
 const QUERY: Run = { stopsAt: '#' }
 const ANYTHING: Run = { stopsAt: '' }
 
+/** Also with backslashes, and encoded again, since a handler may put a value into a URL. */
+const CLIMBS = /(?:^|[/\\]|%(?:25)*(?:2f|5c))(?:\.|%(?:25)*2e){2}(?:$|[/\\?#]|%(?:25)*(?:2f|5c))/i
+
 /** What each operator writes before its first value, and between two values. */
 const PUNCTUATION: Record<string, readonly [first: string, between: string]> = {
   '': ['', ','],
@@ -79,7 +82,9 @@ export class UriTemplate {
       // A percent sign that is not followed by UTF-8.
       return undefined
     }
-    return Object.fromEntries(values)
+    // A handler may make a path of any variable. A URL parser drops tabs and line breaks first.
+    const climbs = (value: string): boolean => CLIMBS.test(value.replace(/[\t\n\r]/g, ''))
+    return [...values.values()].flat().some(climbs) ? undefined : Object.fromEntries(values)
   }
 
   #declare (spec: string, operator: string): Variable {

@@ -1,0 +1,108 @@
+// Follows a value and its schema together. Ajv's `removeAdditional` and `useDefaults` cannot serve:
+// they change a value for one branch of a union while they try another, or leave unions out.
+
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { Validators } from './ajv.js'
+import { targetOf } from './subschemas.js'
+
+/** One walk over one parsed JSON value, by a normalized schema. */
+export abstract class Walk {
+  /** The branch of each union that each value takes. Nested unions would ask again and again. */
+  readonly #chosen = new Map<unknown[], Map<unknown, unknown[]>>()
+
+  constructor (protected readonly root: JsonObject, protected readonly validators: Validators) {}
+
+  /** The branch of a union that counts for a value. */
+  protected choose (branches: JsonObject[], value: unknown): JsonObject | undefined {
+    return branches.find((branch) => this.validators(branch)(value))
+  }
+
+  /** A schema, and those that it brings in for this value. */
+  protected applying (schema: unknown, value: unknown): JsonObject[] {
+    if (!isObject(schema)) return []
+    const { $ref, allOf, anyOf, oneOf, if: condition, dependentSchemas } = schema
+    // Most schemas bring in none, and this runs for each value of a long list.
+    if (!($ref ?? allOf ?? anyOf ?? oneOf ?? condition ?? dependentSchemas)) return [schema]
+    const more = [allOf, this.#branch(anyOf, value), this.#branch(oneOf, value)].flat()
+    if ($ref !== undefined) more.push(targetOf($ref, this.root))
+    if (isObject(condition)) more.push(schema[this.validators(condition)(value) ? 'then' : 'else'])
+    for (const [name, dependent] of Object.entries(objectOrEmpty(dependentSchemas))) {
+      if (Object.hasOwn(objectOrEmpty(value), name)) more.push(dependent)
+    }
+    return [schema, ...more.flatMap((part) => this.applying(part, value))]
+  }
+
+  /** If no branch fits, all of them count. The check that follows then says what is wrong. */
+  #branch (branches: unknown, value: unknown): unknown[] {
+    if (!Array.isArray(branches)) return []
+    const byValue = this.#chosen.get(branches) ?? new Map<unknown, unknown[]>()
+    this.#chosen.set(branches, byValue)
+    let chosen = byValue.get(value)
+    if (chosen === undefined) {
+      const fitting = this.choose(branches.filter(isObject), value)
+      chosen = fitting === undefined ? branches : [fitting]
+      byValue.set(value, chosen)
+    }
+    return chosen
+  }
+}
+
+/** Leaves out what a schema does not declare, as Fastify's serializer does. */
+export class Stripper extends Walk {
+  /** Returns a copy of `value` with the properties that any of `schemas` declares. */
+  strip (value: unknown, schemas: unknown[]): unknown {
+    if (typeof value !== 'object' || value === null) return value
+    const all = schemas.flatMap((schema) => this.applying(schema, value))
+    // A schema such as `Type.Unknown()` takes a value whole.
+    if (isObject(value) && !all.some(describesObject)) return value
+    return mapMembers(value, all, (member, declared) =>
+      isObject(value) && declared.length === 0 ? undefined : this.strip(member, declared))
+  }
+
+  protected override choose (branches: JsonObject[], value: unknown): JsonObject | undefined {
+    return branches.find((branch) => this.validators(branch)(this.strip(value, [branch])))
+  }
+}
+
+/**
+ * Copies an array or an object, with each member replaced by what `replace` makes of it and its
+ * schemas. A property that becomes `undefined` is left out.
+ */
+export function mapMembers (
+  value: object, schemas: JsonObject[],
+  replace: (member: unknown, schemas: unknown[], key: string | number) => unknown
+): object {
+  if (Array.isArray(value)) {
+    return value.map((item, index) =>
+      replace(item, schemas.map((schema) => schemaOfItem(schema, index)), index))
+  }
+  const entries: Array<[string, unknown]> = []
+  for (const [name, member] of Object.entries(value)) {
+    const declared: unknown[] = []
+    for (const schema of schemas) declared.push(...schemasOfProperty(schema, name))
+    const replaced = replace(member, declared, name)
+    if (replaced !== undefined) entries.push([name, replaced])
+  }
+  return Object.fromEntries(entries)
+}
+
+function describesObject (schema: JsonObject): boolean {
+  return 'properties' in schema || [schema.type].flat().includes('object')
+}
+
+function schemaOfItem (schema: JsonObject, index: number): unknown {
+  const { prefixItems, items, unevaluatedItems } = schema
+  return (prefixItems as unknown[] | undefined)?.[index] ?? items ?? unevaluatedItems
+}
+
+function schemasOfProperty (schema: JsonObject, name: string): unknown[] {
+  const { required, patternProperties, additionalProperties, unevaluatedProperties } = schema
+  const properties = objectOrEmpty(schema.properties)
+  const found = Object.hasOwn(properties, name) ? [properties[name]] : []
+  for (const pattern in objectOrEmpty(patternProperties)) {
+    if (new RegExp(pattern, 'u').test(name)) found.push(objectOrEmpty(patternProperties)[pattern])
+  }
+  if (found.length > 0) return found
+  const other = (additionalProperties ?? unevaluatedProperties) || [required].flat().includes(name)
+  return other === false ? [] : [other]
+}

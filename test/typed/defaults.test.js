@@ -1,0 +1,43 @@
+import { Type } from '@sinclair/typebox'
+import t from 'tap'
+import { newServer, serve } from '../support/catalog.js'
+import { modern } from '../support/messages.js'
+
+const Size = Type.Integer({ default: 10 })
+const object = (properties, rest) => ({ type: 'object', properties, ...rest })
+const echo = (args) => ({ structuredContent: args })
+
+t.test('defaults are filled at every depth', async (t) => {
+  const Shape = Type.Union([Type.Object({ kind: Type.Literal('a'), size: Size }), Type.Object({ kind: Type.Literal('b'), name: Type.String({ default: 'x' }) })])
+  const cases = [
+    [Type.Object({ rows: Type.Array(Type.Object({ size: Size })) }), { rows: [{}, { size: 1 }] }, { rows: [{ size: 10 }, { size: 1 }] }],
+    [Type.Object({ shapes: Type.Array(Shape) }), { shapes: [{ kind: 'b' }, { kind: 'a' }] }, { shapes: [{ kind: 'b', name: 'x' }, { kind: 'a', size: 10 }] }],
+    [Type.Union([Type.Object({ size: Size }), Type.Object({ id: Type.String() })]), { id: 'a' }, { id: 'a' }],
+    [Type.Record(Type.String(), Type.Object({ size: Size })), { a: {} }, { a: { size: 10 } }],
+    [object({ size: { $ref: '#/$defs/Size' } }, { required: ['size'], $defs: { Size } }), { other: [{}] }, { other: [{}], size: 10 }],
+    [object({ a: {} }, { dependentSchemas: { a: object({ size: Size }), b: object({ never: Size }) } }), { a: 1 }, { a: 1, size: 10 }],
+    [object({ name: { type: 'string', default: null }, size: Size }), {}, { size: 10 }],
+    [object({ next: { $ref: '#', default: {} } }), {}, { next: {} }]
+  ]
+  const server = newServer().tool('shape', { input: Shape }, echo)
+  cases.forEach(([input], index) => server.tool(`t${index}`, { input }, echo))
+  const ask = await serve(t, server)
+  for (const [index, [, args, expected]] of cases.entries()) {
+    t.strictSame((await ask.result(modern('tools/call', { name: `t${index}`, arguments: args }))).structuredContent, expected)
+  }
+  t.match((await ask.result(modern('tools/call', { name: 'shape', arguments: { kind: 'c' } }))).content[0].text, 'kind must be one of')
+  const [shape, rows, , , , referred] = (await ask.result(modern('tools/list'))).tools.map(({ inputSchema }) => inputSchema)
+  t.strictSame([shape.anyOf[0].required, rows.properties.rows.items.required, referred.required], [['kind'], [], []])
+})
+
+t.test('each call gets its own copy of a default, in a method too', async (t) => {
+  const params = Type.Object({ list: Type.Unknown({ default: [[]] }) })
+  const ask = await serve(t, newServer().method('own', { params }, ({ list }) => ({ length: list[0].push(1) })))
+  t.strictSame([(await ask.result(modern('own'))).length, (await ask.result(modern('own'))).length], [1, 1])
+})
+
+t.test('a condition is listed as it was written', async (t) => {
+  const test = object({ size: { default: 1 } }, { required: ['size'] })
+  const ask = await serve(t, newServer().tool('a', { input: object({}, { not: test }) }, echo))
+  t.strictSame((await ask.result(modern('tools/list'))).tools[0].inputSchema.not, test)
+})
