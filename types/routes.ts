@@ -14,7 +14,7 @@ export interface RouteToolsOptions {
 
 /** Each field replaces what follows from the route, but `annotations` are merged. */
 export interface RouteToolDefinition
-  extends Omit<ToolDefinition<{ type: 'object' }, undefined>, 'input' | 'output'> {
+  extends Omit<ToolDefinition<{ type: 'object' }, undefined>, 'input' | 'output' | 'stripOutput'> {
   /** Default: `schema.operationId`, or else the method and the path, as in `get_issues_id`. */
   name?: string
   /** JSON Schema, TypeBox or Zod. Only the arguments that it names reach the route. */

@@ -158,6 +158,9 @@ export interface ToolDefinition<Input, Output, Prepared = unknown> extends Acces
   input?: Input
   /** If it is not of type `object`, the handshake era gets it and its value in `{ result }`. */
   output?: Output
+  /** Each takes the place of the server's option for this tool. */
+  fillDefaults?: boolean
+  stripOutput?: boolean
   annotations?: {
     title?: string
     readOnlyHint?: boolean

@@ -20,7 +20,8 @@ test('typebox 1.x is inferred', () => {
 })
 
 test('a handler gets what the schema makes of a value', () => {
-  const zod = z.object({ tags: z.string().transform((text) => [text]), size: z.number().default(1) })
+  const tags = z.string().transform((text) => [text])
+  const zod = z.object({ tags, size: z.number().default(1) })
   server.tool('a', { input: zod, output: zod }, async (args, { elicit }) => {
     expect(args).type.toBe<{ tags: string[], size: number }>()
     expect((await elicit('Tags?', zod)).content?.tags).type.toBe<string[] | undefined>()

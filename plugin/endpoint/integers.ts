@@ -49,7 +49,9 @@ export function answerIfRounded (request: object, revision: string): JsonObject 
 export function rejectIfRounded (message: JsonObject): void {
   const problem = problems.get(message)
   if (problem === undefined || ('method' in message && 'id' in message)) return
-  if ('method' in message) throw new Refused(refusal('invalid-params', `Invalid params: ${problem}`))
+  if ('method' in message) {
+    throw new Refused(refusal('invalid-params', `Invalid params: ${problem}`))
+  }
   delete message.result
   message.error = { code: INVALID_PARAMS, message: problem }
   problems.delete(message)

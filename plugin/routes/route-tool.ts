@@ -45,7 +45,10 @@ export function addRouteTool (route: MarkedRoute, server: TypedServer, settings:
     ...own,
     annotations: { ...HINTS[method], ...own.annotations },
     input: target.input.schema as ObjectSchema,
-    output: output?.json as undefined
+    output: output?.json as undefined,
+    // The route fills the defaults of its own schemas, and its serializer has had its say.
+    fillDefaults: input === undefined ? false : own.fillDefaults,
+    stripOutput: false
   }
   if (!own.task) {
     server.tool(name, definition, (args, context) =>

@@ -36,6 +36,12 @@ t.test('each call gets its own copy of a default, in a method too', async (t) =>
   t.strictSame([(await ask.result(modern('own'))).length, (await ask.result(modern('own'))).length], [1, 1])
 })
 
+t.test('a tool can do without defaults and stripping', async (t) => {
+  const schema = object({ size: Size })
+  const ask = await serve(t, newServer().tool('a', { input: schema, output: schema, fillDefaults: false, stripOutput: false }, echo))
+  t.strictSame((await ask.result(modern('tools/call', { name: 'a', arguments: { other: 1 } }))).structuredContent, { other: 1 })
+})
+
 t.test('a condition is listed as it was written', async (t) => {
   const test = object({ size: { default: 1 } }, { required: ['size'] })
   const ask = await serve(t, newServer().tool('a', { input: object({}, { not: test }) }, echo))

@@ -1,12 +1,16 @@
 import type { Era } from '../../../types/classify.js'
 import type { Handler, ObjectSchema, Schema, ToolDefinition } from '../../../types/typed.js'
 import { Refused } from '../../endpoint/refuse.js'
-import { aFunction, aList, anObject, aString, checkOptions, type Rule } from '../../options/check.js'
+import {
+  aBoolean, aFunction, aList, anObject, aString, checkOptions, type Rule
+} from '../../options/check.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { isObject, type JsonObject } from '../../protocol/json.js'
 import { invalidArguments, invalidParams } from '../../protocol/params.js'
 import { toJson } from '../../protocol/results.js'
-import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../../server/param-headers.js'
+import {
+  checkParamHeaders, findParamHeaders, type ParamHeader
+} from '../../server/param-headers.js'
 import { toolFailure } from '../../sessions/explain-error.js'
 import { andThen, attempt } from '../../protocol/attempt.js'
 import { ACCESS_RULES } from './catalog/access.js'
@@ -26,6 +30,8 @@ const DEFINITION_RULES: Record<string, Rule> = {
   description: aString,
   input: anObject,
   output: anObject,
+  fillDefaults: aBoolean,
+  stripOutput: aBoolean,
   annotations: anObject,
   icons: aList,
   _meta: anObject,
@@ -51,8 +57,7 @@ export class Tool {
   readonly #paramHeaders: ParamHeader[]
 
   constructor (
-    name: string, definition: AnyToolDefinition, handler: AnyHandler,
-    { shared, fillDefaults, stripOutput }: SchemaSettings
+    name: string, definition: AnyToolDefinition, handler: AnyHandler, settings: SchemaSettings
   ) {
     checkOptions(`tool "${name}"`, definition, DEFINITION_RULES)
     const { visible, scopes, config, confirm, prepare, task, ...listed } = definition
@@ -66,7 +71,11 @@ export class Tool {
         startTask(context, (inTask) => this.#run(handler, given, inTask))
       this.#task = { mode: task, start: afterQuestions(start) }
     }
-    const { input = { type: 'object', properties: {} }, output, ...rest } = listed
+    const { shared } = settings
+    const {
+      input = { type: 'object', properties: {} }, fillDefaults = settings.fillDefaults,
+      output, stripOutput = settings.stripOutput, ...rest
+    } = listed
     this.#input = compile(input, {
       what: `the input of tool "${name}"`,
       valueName: 'arguments',
