@@ -1,12 +1,9 @@
-import type { Shape } from './shape.js'
-
 const QUOTE = 0x22
 const BACKSLASH = 0x5c
 const OPEN_ARRAY = 0x5b
 const CLOSE_ARRAY = 0x5d
 const OPEN_OBJECT = 0x7b
 const CLOSE_OBJECT = 0x7d
-const OPENING_BRACKETS = ['{', '[']
 
 /**
  * Whether JSON text nests deeper than `limit`, without parsing it. `JSON.parse` blocks the event
@@ -23,27 +20,6 @@ export function nestsDeeper (text: string, limit: number): boolean {
     } else if (character === OPEN_ARRAY || character === OPEN_OBJECT) {
       depth++
       if (depth > limit) return true
-    }
-  }
-  return false
-}
-
-/**
- * Gives the same answer as `nestsDeeper`, and mostly without its scan. The text can be deeper than
- * the value, where a repeated key has replaced a part, but only by the brackets of that part.
- */
-export function parsedNestsDeeper (text: string, shape: Shape, limit: number): boolean {
-  // A value that is too deep itself leaves fewer than none, so its text is always scanned.
-  const spareLevels = limit - shape.depth
-  return hasMoreBrackets(text, shape.containers + spareLevels) && nestsDeeper(text, limit)
-}
-
-/** Counts the opening ones, those in strings too. */
-function hasMoreBrackets (text: string, than: number): boolean {
-  let count = 0
-  for (const bracket of OPENING_BRACKETS) {
-    for (let at = text.indexOf(bracket); at !== -1; at = text.indexOf(bracket, at + 1)) {
-      if (++count > than) return true
     }
   }
   return false

@@ -4,14 +4,14 @@ import { refusal } from '../classify/refusal.js'
 import { utf8 } from '../classify/utf8.js'
 import { isObject, type JsonObject, quote } from '../protocol/json.js'
 import { idOf } from '../protocol/messages.js'
-import { nestsDeeper, parsedNestsDeeper } from './depth.js'
+import { nestsDeeper } from './depth.js'
 import { noteRoundedIntegers } from './integers.js'
 import { Refused } from './refuse.js'
 import { Shape } from './shape.js'
 
 const MAX_DEPTH = 128
 const MAX_BATCH = 100
-/** A body below this length parses quickly however deep it is. A longer one is scanned first. */
+/** A body below this length parses quickly however deep it is. So its refusal can have an id. */
 const CHEAP_TO_PARSE_LENGTH = 256 * 1024
 
 const PROTO_KEY_FOUND = 'The body has a "__proto__" key. See Fastify\'s onProtoPoisoning option.'
@@ -24,13 +24,11 @@ type PoisoningOptions =
 /** Turns a POST's bytes into one message or a batch within the limits, or throws `Refused`. */
 export function parseBody (bytes: Buffer, poisoning: PoisoningOptions): JsonObject | unknown[] {
   const text = decode(bytes)
-  const isLong = text.length >= CHEAP_TO_PARSE_LENGTH
-  if (isLong && nestsDeeper(text, MAX_DEPTH)) throw tooDeep(undefined)
-
-  const json = parseJson(text)
-  assertMessageOrBatch(json)
-  const shape = new Shape(json, MAX_DEPTH)
-  if (!isLong && parsedNestsDeeper(text, shape, MAX_DEPTH)) throw tooDeep(json)
+  if (nestsDeeper(text, MAX_DEPTH)) {
+    throw tooDeep(text.length < CHEAP_TO_PARSE_LENGTH ? parseMessages(text) : undefined)
+  }
+  const json = parseMessages(text)
+  const shape = new Shape(json)
   if (shape.hasSuspectKey) {
     // One scan for each key, because secure-json-parse does not say which of them it found.
     const { onProtoPoisoning: protoAction, onConstructorPoisoning: constructorAction } = poisoning
@@ -38,6 +36,12 @@ export function parseBody (bytes: Buffer, poisoning: PoisoningOptions): JsonObje
     scanKeys(json, { protoAction: 'ignore', constructorAction }, CONSTRUCTOR_KEY_FOUND)
   }
   if (shape.hasLargeNumber) noteRoundedIntegers(text, json)
+  return json
+}
+
+function parseMessages (text: string): JsonObject | unknown[] {
+  const json = parseJson(text)
+  assertMessageOrBatch(json)
   return json
 }
 

@@ -64,6 +64,9 @@ export class MarkedSchema {
   }
 }
 
+/** Where a value stands in the copy, and what the client sent there. */
+interface Place { parent: () => object, key: string | number, path: string, sent: unknown }
+
 /** Makes of a valid JSON value what its codecs, transforms and Standard Schemas give. */
 export class Decoder extends Walk {
   /** Inner values come first. They run after the walk, which needs the value as it was sent. */
@@ -73,9 +76,11 @@ export class Decoder extends Walk {
     super(schema.root, schema.validators)
   }
 
-  async decode (value: unknown, name: string): Promise<Parsed> {
+  /** `value` is `sent` with its defaults. */
+  async decode (value: unknown, sent: unknown, name: string): Promise<Parsed> {
     const result: JsonObject = {}
-    result.value = this.#copy(value, [this.root], name, () => result, 'value')
+    const place = { parent: () => result, key: 'value', path: name, sent }
+    result.value = this.#copy(value, [this.root], place)
     for (const step of this.#steps) {
       const problem = await step()
       if (problem !== undefined) return { problem }
@@ -83,20 +88,24 @@ export class Decoder extends Walk {
     return { value: result.value }
   }
 
-  #copy (
-    value: unknown, schemas: unknown[], path: string, parent: () => object, key: string | number
-  ): unknown {
-    const all = schemas.flatMap((schema) => this.applying(schema, value))
+  #copy (value: unknown, schemas: unknown[], { parent, key, path, sent }: Place): unknown {
+    const all = this.applying(schemas, value)
     const code = [...new Set(all.map((part) => this.schema.codeOf(part)))].reverse()
     const isOpen = typeof value === 'object' && value !== null && !code.some(({ parse }) => parse)
     const copy: unknown = isOpen && all.length > 0
-      ? mapMembers(value, all, (member, declared, name) => this.#copy(
-        member, declared, `${path}/${pointerStep(String(name))}`, () => copy as object, name))
+      ? mapMembers(value, all, (member, declared, name) => this.#copy(member, declared, {
+        parent: () => copy as object,
+        key: name,
+        path: `${path}/${pointerStep(String(name))}`,
+        sent: Reflect.get(sent ?? value, name)
+      }))
       : value
     for (const { parse, decode } of code.filter((it) => it.parse ?? it.decode)) {
       this.#steps.push(async () => {
-        const given: unknown = Reflect.get(parent(), key)
-        const parsed = parse ? await parse(given, path) : { value: await decode?.(given) }
+        // A Standard Schema fills its own defaults, which may be new for each call.
+        const parsed = parse
+          ? await parse(sent, path)
+          : { value: await decode?.(Reflect.get(parent(), key)) }
         if (parsed.problem === undefined) Reflect.set(parent(), key, parsed.value)
         return parsed.problem
       })

@@ -107,7 +107,7 @@ export class CompiledSchema {
       const value = this.#fills ? new DefaultFiller(root, validators).fill(sent, [root]) : sent
       const problem = this.check(value)
       if (problem !== null) return { problem }
-      return this.#converts ? new Decoder(schema).decode(value, this.#name) : { value }
+      return this.#converts ? new Decoder(schema).decode(value, sent, this.#name) : { value }
     })
   }
 

@@ -13,7 +13,7 @@ export class DefaultFiller extends Walk {
   /** Returns a copy of `value`. */
   fill (value: unknown, schemas: unknown[]): unknown {
     if (typeof value !== 'object' || value === null || !schemas.some(isObject)) return value
-    const all = schemas.flatMap((schema) => this.applying(schema, value))
+    const all = this.applying(schemas, value)
     const filled = mapMembers(value, all, (member, declared) => this.fill(member, declared))
     if (!isObject(filled)) return filled
     for (const { properties } of all) {

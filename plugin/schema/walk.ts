@@ -5,6 +5,8 @@ import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { Validators } from './ajv.js'
 import { targetOf } from './subschemas.js'
 
+const ORDINARY = { enumerable: true, writable: true, configurable: true }
+
 /** One walk over one parsed JSON value, by a normalized schema. */
 export abstract class Walk {
   /** The branch of each union that each value takes. Nested unions would ask again and again. */
@@ -17,19 +19,26 @@ export abstract class Walk {
     return branches.find((branch) => this.validators(branch)(value))
   }
 
-  /** A schema, and those that it brings in for this value. */
-  protected applying (schema: unknown, value: unknown): JsonObject[] {
-    if (!isObject(schema)) return []
+  /** These schemas, and those that they bring in for this value. */
+  protected applying (schemas: unknown[], value: unknown): JsonObject[] {
+    const all: JsonObject[] = []
+    for (const schema of schemas) {
+      if (isObject(schema)) all.push(schema, ...this.#broughtIn(schema, value))
+    }
+    return all
+  }
+
+  #broughtIn (schema: JsonObject, value: unknown): JsonObject[] {
     const { $ref, allOf, anyOf, oneOf, if: condition, dependentSchemas } = schema
     // Most schemas bring in none, and this runs for each value of a long list.
-    if (!($ref ?? allOf ?? anyOf ?? oneOf ?? condition ?? dependentSchemas)) return [schema]
+    if (!($ref ?? allOf ?? anyOf ?? oneOf ?? condition ?? dependentSchemas)) return []
     const more = [allOf, this.#branch(anyOf, value), this.#branch(oneOf, value)].flat()
     if ($ref !== undefined) more.push(targetOf($ref, this.root))
     if (isObject(condition)) more.push(schema[this.validators(condition)(value) ? 'then' : 'else'])
     for (const [name, dependent] of Object.entries(objectOrEmpty(dependentSchemas))) {
       if (Object.hasOwn(objectOrEmpty(value), name)) more.push(dependent)
     }
-    return [schema, ...more.flatMap((part) => this.applying(part, value))]
+    return this.applying(more, value)
   }
 
   /** If no branch fits, all of them count. The check that follows then says what is wrong. */
@@ -52,7 +61,7 @@ export class Stripper extends Walk {
   /** Returns a copy of `value` with the properties that any of `schemas` declares. */
   strip (value: unknown, schemas: unknown[]): unknown {
     if (typeof value !== 'object' || value === null) return value
-    const all = schemas.flatMap((schema) => this.applying(schema, value))
+    const all = this.applying(schemas, value)
     // A schema such as `Type.Unknown()` takes a value whole.
     if (isObject(value) && !all.some(describesObject)) return value
     return mapMembers(value, all, (member, declared) =>
@@ -76,14 +85,17 @@ export function mapMembers (
     return value.map((item, index) =>
       replace(item, schemas.map((schema) => schemaOfItem(schema, index)), index))
   }
-  const entries: Array<[string, unknown]> = []
-  for (const [name, member] of Object.entries(value)) {
+  const copy: JsonObject = {}
+  for (const name of Object.keys(value)) {
     const declared: unknown[] = []
-    for (const schema of schemas) declared.push(...schemasOfProperty(schema, name))
-    const replaced = replace(member, declared, name)
-    if (replaced !== undefined) entries.push([name, replaced])
+    for (const schema of schemas) addSchemasOfProperty(declared, schema, name)
+    const member = replace(value[name as keyof object], declared, name)
+    if (member === undefined) continue
+    // Assigning to this name would set the copy's prototype.
+    if (name === '__proto__') Object.defineProperty(copy, name, { ...ORDINARY, value: member })
+    else copy[name] = member
   }
-  return Object.fromEntries(entries)
+  return copy
 }
 
 function describesObject (schema: JsonObject): boolean {
@@ -95,14 +107,15 @@ function schemaOfItem (schema: JsonObject, index: number): unknown {
   return (prefixItems as unknown[] | undefined)?.[index] ?? items ?? unevaluatedItems
 }
 
-function schemasOfProperty (schema: JsonObject, name: string): unknown[] {
+function addSchemasOfProperty (found: unknown[], schema: JsonObject, name: string): void {
   const { required, patternProperties, additionalProperties, unevaluatedProperties } = schema
   const properties = objectOrEmpty(schema.properties)
-  const found = Object.hasOwn(properties, name) ? [properties[name]] : []
+  const before = found.length
+  if (Object.hasOwn(properties, name)) found.push(properties[name])
   for (const pattern in objectOrEmpty(patternProperties)) {
     if (new RegExp(pattern, 'u').test(name)) found.push(objectOrEmpty(patternProperties)[pattern])
   }
-  if (found.length > 0) return found
+  if (found.length > before) return
   const other = (additionalProperties ?? unevaluatedProperties) || [required].flat().includes(name)
-  return other === false ? [] : [other]
+  if (other !== false) found.push(other)
 }

@@ -50,6 +50,14 @@ t.test('a Zod input decides, each rule runs once, and the handler gets its outpu
   }
 })
 
+t.test('a Zod schema inside another makes its own defaults', async (t) => {
+  let serial = 0
+  const next = z.number().default(() => ++serial)
+  const call = await withInput(t, object({ a: next, in: z.object({ b: next }), outer: { ...object({ c: next }), default: { c: 0 } } }))
+  serial = 100
+  t.strictSame(JSON.parse(await call({ in: {} })), { in: { b: 101 }, a: 102, outer: { c: 0 } })
+})
+
 t.test('a library is not asked about a large input that does not fit the listed schema', async (t) => {
   let seen = 0
   const call = await withInput(t, z.object({ rows: z.array(z.preprocess((row) => ++seen && row, z.string())) }))

@@ -37,6 +37,7 @@ t.test('stripOutput leaves out what the schema does not declare', async (t) => {
     [Type.Record(Type.Integer(), B), { 1: { b, secret }, secret }, { 1: { b } }],
     [Type.Object({ any: Type.Unknown() }, { additionalProperties: B }), { any: { a }, more: { a, b } }, { any: { a }, more: { b } }],
     [{ type: 'object', additionalProperties: true }, { a: [{ b }] }, { a: [{ b }] }],
+    [{ type: 'object', additionalProperties: B }, { ['__proto__']: { a, b } }, { ['__proto__']: { b } }],
     [Type.Array(conditional), [{ on: true, a, b }, { on: false, a, b }], [{ on: true, a }, { on: false, b }]],
     // Each level has to choose its branch, and must not do so again for each choice above it.
     [Type.Recursive((Self) => Type.Union([Type.Object({ next: Self, a: Type.Number() }), Type.Object({ next: Self, b: Type.Number() }), Type.Null()])), chain(16, { secret }), chain(16)]
