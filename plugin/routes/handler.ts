@@ -7,6 +7,7 @@ import type { CompiledSchema } from '../schema/compile.js'
 import { passCookies } from './cookies.js'
 import { decodedBody } from './encoding.js'
 import type { Addresses } from './local-socket.js'
+import type { ReadArguments } from './own-input.js'
 import { CallRefused } from './refusal.js'
 import { buildRequest, type Target } from './request.js'
 import { toResult } from './result.js'
@@ -15,18 +16,20 @@ import { RouteCall } from './route-call.js'
 export interface CalledRoute extends Target {
   output: CompiledSchema | undefined
   confirm: RouteToolDefinition['confirm']
+  readArguments: ReadArguments | undefined
   maxResponseBytes: number
 }
 
 export async function callRoute (
-  route: CalledRoute, args: JsonObject, context: TypedContext, addresses: Addresses
+  route: CalledRoute, sent: JsonObject, context: TypedContext, addresses: Addresses
 ): Promise<ToolResult> {
-  const { confirm: question, maxResponseBytes } = route
-  let answer: Promise<string | undefined> | undefined
-  const confirm = question === undefined
-    ? undefined
-    : () => (answer ??= askToConfirm(question, args, context))
+  const { confirm: question, readArguments, maxResponseBytes } = route
   try {
+    const args = readArguments ? await readArguments(sent) : sent
+    let answer: Promise<string | undefined> | undefined
+    const confirm = question === undefined
+      ? undefined
+      : () => (answer ??= askToConfirm(question, args, context))
     for (;;) {
       const request = { ...buildRequest(route, args, context, addresses), confirm }
       const call = new RouteCall(request, context, maxResponseBytes)

@@ -10,6 +10,7 @@ import { describeInput } from './input.js'
 import { type Addresses, addressesOf } from './local-socket.js'
 import type { MarkedRoute } from './marked-routes.js'
 import { describeOutput, describeResponses } from './output.js'
+import { readerOf } from './own-input.js'
 import { parsePath } from './path.js'
 import type { Target } from './request.js'
 import { conjuncts, contentOf, JSON_TYPE, readIfPossible, readSchema } from './schemas.js'
@@ -38,7 +39,8 @@ export function addRouteTool (route: MarkedRoute, server: TypedServer, settings:
   const name = ownName ?? schema.operationId ?? defaultName(target)
   if (typeof name !== 'string') throw new Error('its name must be a string.')
 
-  const called = { ...target, ...settings, output, confirm }
+  const readArguments = input && readerOf(input, schema, shared)
+  const called = { ...target, ...settings, output, confirm, readArguments }
   const definition = {
     title: schema.summary as string | undefined,
     description: (schema.description ?? schema.summary ?? `${method} ${options.url}`) as string,
@@ -46,8 +48,9 @@ export function addRouteTool (route: MarkedRoute, server: TypedServer, settings:
     annotations: { ...HINTS[method], ...own.annotations },
     input: target.input.schema as ObjectSchema,
     output: output?.json as undefined,
-    // The route fills the defaults of its own schemas, and its serializer has had its say.
-    fillDefaults: input === undefined ? false : own.fillDefaults,
+    // The route and a library's schema fill their own defaults, which may be new for each call.
+    fillDefaults: input === undefined || '~standard' in input ? false : own.fillDefaults,
+    // The route's serializer has had its say.
     stripOutput: false
   }
   if (!own.task) {

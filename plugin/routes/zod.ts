@@ -1,4 +1,4 @@
-// Two things that JSON Schema does not say of a Zod schema: the names in one from before 4.2, and
+// What JSON Schema does not say of a Zod schema, such as the names in one from before 4.2, or
 // whether a field of a URL takes a value or its text. Zod 3, Zod 4 and zod/mini are read alike.
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
@@ -18,6 +18,12 @@ export function fieldsTakingValues (schema: unknown): string[] {
     /^(Zod)?(boolean|number)$/i.test(String(typeName ?? type))
   const fields = [...zodFields(schema) ?? []]
   return fields.filter(([, field]) => innermost(field).some(isValue)).map(([name]) => name)
+}
+
+/** Whether a Zod 4 schema is more than a plain object of its fields. */
+export function hasOwnChecks (schema: unknown): boolean {
+  const { type, checks = [] } = objectOrEmpty(objectOrEmpty(schema).def)
+  return type !== 'object' || (checks as unknown[]).length > 0
 }
 
 /** The definitions that first see the input, inside optionals, refinements, lists and unions. */

@@ -61,3 +61,42 @@ t.test('with a schema that gives no JSON Schema, an argument of the query arrive
   const { app } = await withZod(t, (app) => app.post('/a', tool('a', { querystring }, { input }), echo))
   await t.rejects(app.ready(), /the names in its querystring schema cannot be read/)
 })
+
+t.test('a route\'s own rules decide, and each transform and default applies once', async (t) => {
+  const z = zod4
+  let serial = 0
+  let checks = 0
+  const body = z.object({
+    name: z.string().refine(() => ++checks).transform((it) => `${it}!`),
+    serial: z.number().default(() => ++serial)
+  })
+  const inputs = {
+    derived: undefined,
+    same: body,
+    picked: body.pick({ name: true }),
+    refined: body.pick({ name: true }).refine(({ name }) => name !== 'root!', 'Not that one'),
+    extended: body.extend({ note: z.string().optional() })
+  }
+  const { data, text } = await withZod(t, (app) => {
+    for (const [name, input] of Object.entries(inputs)) app.post(`/${name}`, tool(name, { body }, { input }), (request) => request.body)
+  })
+  for (const name of Object.keys(inputs)) {
+    checks = 0
+    const before = serial
+    const result = await data(name, { name: 'a' })
+    t.strictSame([result.name, result.serial > before], ['a!', true], name)
+    if (['derived', 'same', 'picked'].includes(name)) t.equal(checks, 1, name)
+  }
+  t.equal(await text('refined', { name: 'root' }), 'Invalid arguments: arguments: Not that one')
+})
+
+t.test('the rules and defaults of config.mcp.input apply before the route', async (t) => {
+  const z = zod4
+  const input = z.object({ q: z.string().trim().refine((it) => it !== '*', 'Too wide'), at: z.coerce.date().optional(), page: z.number().default(1) })
+  const { data, text } = await routesApp(t, (app) => app
+    .get('/zod', tool('zod', {}, { input }), ({ query }) => query)
+    .get('/json', tool('json', {}, { input: object({ page: { ...INTEGER, default: 2 } }) }), ({ query }) => query))
+  t.strictSame(await data('zod', { q: ' a ', at: 0 }), { q: 'a', at: '1970-01-01T00:00:00.000Z', page: '1' })
+  t.equal(await text('zod', { q: '*' }), 'Invalid arguments: arguments/q: Too wide')
+  t.strictSame(await data('json'), { page: '2' })
+})
