@@ -1,22 +1,11 @@
-import type { JSONRPCResponse, Transport } from '@modelcontextprotocol/server'
+import type { Transport } from '@modelcontextprotocol/server'
 import type { SdkFactory, SdkFactoryContext } from '../../../types/sdk.js'
 import { objectOrEmpty } from '../../protocol/json.js'
-import type { Call } from '../../sessions/call.js'
 import type { Caller, LocalCaller } from '../../sessions/caller.js'
 import type { Connection, LegSettings } from '../../sessions/engine.js'
-import { ForeignGuard } from './foreign-guard.js'
+import { checkMessage } from './check-message.js'
+import { Guard } from './guard.js'
 import { authInfoOf, toWebRequest } from './web-request.js'
-
-/** Stands between a server and its calls, so that nothing a handler does harms another caller. */
-export interface Guard {
-  /** Throws a refusal for a message that the server would never answer. */
-  check (message: unknown): void
-  /** `deliver` hands the call's message to the server. */
-  dispatch (call: Call, deliver: () => void): void
-  /** Ends a call with the server's response. */
-  respond (call: Call, response: JSONRPCResponse): void
-  onError (error: unknown): void
-}
 
 export interface BuiltServer {
   /** What the factory returned. */
@@ -78,5 +67,5 @@ export async function build (
   used.add(server)
   const settings = { exposeErrors: leg.exposeErrors, log }
   return (await loadV2())?.adopt(product, server, settings) ??
-    { product, server, guard: new ForeignGuard(server, settings) }
+    { product, server, guard: new Guard(product, server, settings, checkMessage) }
 }

@@ -4,7 +4,7 @@ import { isObject, type JsonObject, objectOrEmpty } from '../../../protocol/json
 import { CAPABILITIES_KEY, CLAIM_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY } from '../../../protocol/meta.js'
 import { asClient } from '../../../server/watched-call.js'
 import type { Caller } from '../../../sessions/caller.js'
-import { RELATED_TASK_KEY } from '../foreign-guard.js'
+import { RELATED_TASK_KEY } from '../check-message.js'
 
 export interface Client { capabilities: JsonObject, clientInfo: unknown, logLevel: unknown }
 

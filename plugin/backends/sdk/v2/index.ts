@@ -4,9 +4,15 @@
 import { createRequire } from 'node:module'
 import * as imported from '@modelcontextprotocol/server'
 import type { McpServer, Server } from '@modelcontextprotocol/server'
+import { refusal } from '../../../classify/refusal.js'
+import { NOT_A_MESSAGE } from '../../../endpoint/gates.js'
+import { Refused } from '../../../endpoint/refuse.js'
+import { objectOrEmpty } from '../../../protocol/json.js'
+import { isRequest } from '../../../protocol/messages.js'
 import type { LegSettings } from '../../../sessions/engine.js'
 import type { BuiltServer } from '../build.js'
-import { CallGuard } from './guard.js'
+import { incompleteInitialize } from '../check-message.js'
+import { Guard } from '../guard.js'
 import { ModernConnection } from './modern.js'
 import { SharedConnection } from './shared.js'
 
@@ -17,7 +23,7 @@ export interface V2Server {
   server: Server
   /** The build of the SDK that it came from. */
   sdk: Sdk
-  guard: CallGuard
+  guard: Guard
 }
 
 /** Takes a server that the SDK can put into the modern era, and leaves any other. */
@@ -33,13 +39,34 @@ export function adopt (
     server.registerCapabilities({ resources: { subscribe: true } })
   }
   const own = product as V2Server['product']
-  const built = { product: own, server, sdk, guard: new CallGuard(own, server, settings) }
+  const guard = new Guard(own, server, settings, checkStrictly)
+  const { onerror } = server
+  server.onerror = (error) => {
+    guard.onError(error)
+    onerror?.(error)
+  }
+  const built = { product: own, server, sdk, guard }
   return {
     ...built,
     acceptSubscriptions: () => acceptSubscriptions(server),
     openModern: (leg, request) => request === undefined
       ? SharedConnection.open(built, leg)
       : new ModernConnection(built, request)
+  }
+}
+
+/** The SDK is stricter than JSON-RPC, and never answers a message that it cannot parse. */
+function checkStrictly (message: unknown): void {
+  const { method } = objectOrEmpty(message)
+  // A cancellation does not reach the SDK as it is, so a `reason` of `null` does no harm.
+  if (method === 'notifications/cancelled' && !isRequest(message)) return
+  try {
+    imported.parseJSONRPCMessage(message)
+  } catch {
+    throw new Refused(refusal('invalid-message', `${NOT_A_MESSAGE} It has no other keys.`))
+  }
+  if (method === 'initialize' && isRequest(message) && !imported.isInitializeRequest(message)) {
+    throw incompleteInitialize()
   }
 }
 

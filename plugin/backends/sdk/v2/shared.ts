@@ -16,7 +16,7 @@ import { Announcements } from '../announcements.js'
 import { askQuietly } from '../ask.js'
 import { HeaderIndex } from '../header-index.js'
 import { CallTransport } from '../transport.js'
-import type { CallGuard } from './guard.js'
+import type { Guard } from '../guard.js'
 import type { V2Server } from './index.js'
 
 /** One server of SDK 2.x for many modern calls. */
@@ -26,7 +26,7 @@ export class SharedConnection implements Connection {
   readonly #headers = new HeaderIndex()
   readonly #announcements = new Announcements(this.#headers)
 
-  private constructor (private readonly guard: CallGuard, private readonly leg: LegSettings) {
+  private constructor (private readonly guard: Guard, private readonly leg: LegSettings) {
     this.#transport = new CallTransport(guard, {
       send: (json) => { this.#announcements.take(JSON.parse(json)) },
       end: () => {

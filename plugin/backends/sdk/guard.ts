@@ -1,0 +1,118 @@
+import type { JSONRPCResponse, ServerContext } from '@modelcontextprotocol/server'
+import { INTERNAL_ERROR } from '../../protocol/codes.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
+import { objectOrEmpty } from '../../protocol/json.js'
+import { resultJson } from '../../protocol/results.js'
+import type { Call } from '../../sessions/call.js'
+import type { LegSettings } from '../../sessions/engine.js'
+import { explainError, toolFailure } from '../../sessions/explain-error.js'
+import { findArgumentProblem } from './large-arguments.js'
+import {
+  type Handler, isProtocolError, looksDeliberate, maskToolErrors, shorten, wrapHandlers
+} from './mask-errors.js'
+import { neverRejecting } from './never-rejecting.js'
+import { realRequest } from './web-request.js'
+
+const kCall = Symbol('mcp.call')
+
+/** Stands between a server of any SDK and its calls, so that nothing a handler does leaks. */
+export class Guard {
+  /** The call that the server is being handed right now. */
+  #dispatching: Call | undefined
+  /** Calls whose error has been looked at, and may go to the client. */
+  readonly #vetted = new WeakSet<Call>()
+  readonly #maskTool: (name: unknown) => void
+
+  constructor (
+    product: object,
+    private readonly server: { notification?: unknown, transport?: unknown },
+    private readonly settings: Pick<LegSettings, 'exposeErrors' | 'log'>,
+    /** Throws a refusal for a message that the server would never answer. */
+    readonly check: (message: unknown) => void
+  ) {
+    if (typeof server.notification === 'function') {
+      server.notification = neverRejecting(server.notification.bind(server), server, settings.log)
+    }
+    this.#maskTool = maskToolErrors(product, settings.exposeErrors, (error, context) =>
+      this.#vet(error, Reflect.get(objectOrEmpty(context), kCall)))
+    wrapHandlers(server, (handler, find) => {
+      const call = this.#dispatching
+      return call === undefined ? handler : this.#guardHandler(handler, call, find)
+    })
+  }
+
+  /** `deliver` hands the call's message to the server, which picks its handler at once. */
+  dispatch (call: Call, deliver: () => void): void {
+    this.#dispatching = call
+    try {
+      deliver()
+    } finally {
+      this.#dispatching = undefined
+    }
+  }
+
+  /** Ends a call with the server's response. */
+  respond (call: Call, response: JSONRPCResponse): void {
+    try {
+      if ('result' in response) return call.succeed(resultJson(response.result), response.result)
+      const { code, message, data } = objectOrEmpty(response.error)
+      if (typeof code !== 'number' || typeof message !== 'string') {
+        throw new Error('The server\'s response has neither a result nor a valid error.')
+      }
+      const isPublic = this.#vetted.has(call) || looksDeliberate(code, message) ||
+        (this.settings.exposeErrors && code !== INTERNAL_ERROR)
+      if (!isPublic) throw new Error(message)
+      // An error that comes before any handler has run is the SDK's own refusal of the request.
+      call.fail(new JsonRpcError(code, message, data), this.#dispatching === call ? 400 : undefined)
+    } catch (error) {
+      call.fail(error)
+    }
+  }
+
+  /** Most of what an SDK reports is a client's doing, such as a late response. */
+  onError (error: unknown): void {
+    this.settings.log.info({ err: error }, 'MCP SDK reported an error')
+  }
+
+  #guardHandler (
+    handler: Handler, call: Call, find: (method: string) => Handler | undefined
+  ): Handler {
+    return async (request, context) => {
+      const isTool = request.method === 'tools/call'
+      try {
+        const listTools = (): unknown =>
+          find('tools/list')?.({ method: 'tools/list', params: {} }, context)
+        const problem = await findArgumentProblem(request, listTools)
+        if (problem !== undefined && isTool) return toolFailure(problem.message)
+        if (problem !== undefined) throw problem
+        if (isTool) this.#maskTool(objectOrEmpty(request.params).name)
+        return await handler(request, this.#guardContext(context, call))
+      } catch (error) {
+        const shown = this.#vet(error, call)
+        call.error ??= error
+        this.#vetted.add(call)
+        throw shown
+      }
+    }
+  }
+
+  #guardContext (context: object, call: Call): object {
+    const { mcpReq, http } = context as Partial<ServerContext>
+    // Only SDK 2.x has `mcpReq`.
+    if (mcpReq === undefined) return { ...context, [kCall]: call }
+    const notify = neverRejecting(mcpReq.notify, this.server, this.settings.log)
+    const log = neverRejecting(mcpReq.log, this.server, this.settings.log)
+    return {
+      ...context,
+      mcpReq: { ...mcpReq, notify, log },
+      http: { ...http, get req () { return realRequest(http?.req) } },
+      [kCall]: call
+    }
+  }
+
+  /** Gives what the client may see of an error. With no `code`, the SDK sends it as -32603. */
+  #vet (error: unknown, call: Call | undefined): Error {
+    if (error instanceof JsonRpcError || isProtocolError(error)) return shorten(error)
+    return new Error(call === undefined ? explainError(error, this.settings) : call.explain(error))
+  }
+}

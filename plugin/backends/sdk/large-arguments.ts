@@ -1,0 +1,84 @@
+// Schema libraries collect every problem that they find, at hundreds of bytes each. A cap on values
+// is not enough: each `{}` of three bytes is ten problems if ten fields are required. So the
+// problems of large arguments are counted first, against the JSON Schema that the tool lists.
+// None of the user's refinements or transforms runs for that.
+
+import { INVALID_PARAMS } from '../../protocol/codes.js'
+import { JsonRpcError } from '../../protocol/json-rpc-error.js'
+import { clip, isObject, objectOrEmpty } from '../../protocol/json.js'
+
+const MAX_VALUES = 250_000
+/** Arguments with fewer values cannot have enough problems to matter. */
+const FEW_VALUES = 1000
+/** Not 0, because a tool may take more than it lists, such as "1" for `z.coerce.number()`. */
+const MAX_PROBLEMS = 50_000
+const PROMPT_ARGUMENTS = { type: 'object', additionalProperties: { type: 'string' } }
+
+/** A short error, if a call's arguments are not safe to hand to a schema library. */
+export async function findArgumentProblem (
+  { method, params }: { method: string, params?: unknown }, listTools: () => unknown
+): Promise<JsonRpcError | undefined> {
+  const { name, arguments: args } = objectOrEmpty(params)
+  const values = countValues(args)
+  if (values <= FEW_VALUES) return undefined
+  let problem: string | undefined
+  if (values > MAX_VALUES) problem = `they hold more than ${MAX_VALUES} values`
+  else if (method === 'prompts/get') problem = await firstOfMany(PROMPT_ARGUMENTS, args, 0)
+  else if (method === 'tools/call') {
+    // A tool whose schema cannot be listed or compiled is still served.
+    problem = await listedSchema(name, listTools)
+      .then((schema) => firstOfMany(schema, args, MAX_PROBLEMS))
+      .catch(() => undefined)
+  }
+  if (problem === undefined) return undefined
+  return new JsonRpcError(INVALID_PARAMS, `Invalid arguments for ${clip(String(name))}: ${problem}.`)
+}
+
+function countValues (value: unknown): number {
+  if (typeof value !== 'object' || value === null) return 1
+  let count = 1
+  for (const child of Array.isArray(value) ? value : Object.values(value)) {
+    count += countValues(child)
+    if (count > MAX_VALUES) break
+  }
+  return count
+}
+
+async function listedSchema (name: unknown, listTools: () => unknown): Promise<object> {
+  const { tools } = await listTools() as { tools: Array<{ name: string, inputSchema: object }> }
+  return tools.find((tool) => tool.name === name)?.inputSchema ?? {}
+}
+
+/** Describes the first problem, if there are more than `limit`. */
+async function firstOfMany (
+  listed: object, args: unknown, limit: number
+): Promise<string | undefined> {
+  const { Ajv, _, Name } = await import('ajv')
+  const schema = JSON.parse(JSON.stringify(listed), markRows)
+  // Instances of their own, because Ajv keeps all that it has compiled.
+  const options = { strict: false, meta: false, validateSchema: false, logger: false } as const
+  const findFirst = new Ajv(options).compile(schema)
+  if (findFirst(args)) return undefined
+
+  const findAll = new Ajv({ ...options, allErrors: true, messages: false }).addKeyword({
+    keyword: 'isRow',
+    // `errors` is the running count in the code that Ajv generates.
+    code: ({ gen }) => gen.if(_`${new Name('errors')} > ${limit}`, () => gen.throw(_`null`))
+  }).compile(schema)
+  try {
+    if (findAll(args) || Number(findAll.errors?.length) <= limit) return undefined
+  } catch {
+    // The count has passed the limit.
+  }
+  const { instancePath, message } = objectOrEmpty(findFirst.errors?.[0])
+  return clip(`arguments${instancePath} ${message}, among many other problems`, 300)
+}
+
+/** Marks the schemas of what can repeat, so that the count is checked at each repetition. */
+function markRows (key: string, value: unknown): unknown {
+  if (key !== 'items' && key !== 'additionalProperties') return value
+  // Zod 3 lists `false` for objects whose unknown fields it drops, and a tuple of JSON Schema
+  // 2020-12 has it for `items`.
+  if (value === false) return undefined
+  return isObject(value) ? { ...value, isRow: true } : value
+}

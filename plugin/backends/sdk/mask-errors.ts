@@ -1,0 +1,116 @@
+// Every SDK sends the message of whatever a handler throws, and no public hook sees the error
+// first. So this file wraps private members. If an error finds a way around them it is masked all
+// the same, because only text that was seen here may pass.
+
+import { INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY } from '../../protocol/codes.js'
+import { clip, objectOrEmpty } from '../../protocol/json.js'
+
+export type Handler = (request: { method: string, params?: unknown }, context: object) => unknown
+type Method = (...args: unknown[]) => unknown
+
+/** A model needs the first few problems with its arguments, and pays for the rest. */
+const MAX_ARGUMENT_ERROR = 2000
+const URL_ELICITATION_REQUIRED = -32042
+/** How SDK 2.x knows its errors, whichever copy of it made them. */
+const BRANDS = Symbol.for('mcp.sdk.errorBrands')
+/** How SDK 1.x begins the message of an `McpError`, whose class differs from copy to copy. */
+const MCP_ERROR = /^MCP error -?\d+: /
+
+/** Whether this is a `ProtocolError` or an `McpError`, which are meant for the client. */
+export function isProtocolError (error: unknown): error is Error {
+  if (!(error instanceof Error)) return false
+  const brands: unknown = Reflect.get(error, BRANDS)
+  if (brands instanceof Set) return brands.has('mcp.ProtocolError')
+  return 'code' in error && MCP_ERROR.test(error.message)
+}
+
+/**
+ * For an error response whose cause was not seen. An SDK copies any number in a thrown error's
+ * `code`, such as a database's, so only the range that JSON-RPC reserves shows an intent.
+ */
+export function looksDeliberate (code: number, message: string): boolean {
+  return MCP_ERROR.test(message) || (code >= -32768 && code <= -32000 && code !== INTERNAL_ERROR)
+}
+
+/** Clips the SDK's list of all that is wrong with a call's arguments. */
+export function shorten (error: Error): Error {
+  if (objectOrEmpty(error).code === INVALID_PARAMS) {
+    Reflect.set(error, 'message', clip(error.message, MAX_ARGUMENT_ERROR))
+  }
+  return error
+}
+
+/** Passes each handler that the server looks up through `around`. `find` gives bare handlers. */
+export function wrapHandlers (
+  server: object, around: (handler: Handler, find: (method: string) => Handler | undefined) => Handler
+): void {
+  const wrapLookup = (target: object, name: string): boolean => wrap(target, name, (lookUp) => {
+    const find = (method: unknown): Handler | undefined =>
+      lookUp(method) as Handler | undefined ?? Reflect.get(server, 'fallbackRequestHandler')
+    return (method) => {
+      const handler = find(method)
+      return handler && around(handler, find)
+    }
+  })
+  // That of SDK 2.x includes the user's middleware. SDK 1.x has none, and reads its map directly.
+  if (wrapLookup(server, '_resolveRequestHandler')) return
+  wrapLookup(objectOrEmpty(Reflect.get(server, '_requestHandlers')), 'get')
+}
+
+/**
+ * `McpServer` turns what a tool or its schema throws into a result that holds the message, so it
+ * is given what `vet` returns instead. Call the returned function before a tool runs.
+ */
+export function maskToolErrors (
+  product: object, exposeErrors: boolean, vet: (error: unknown, context: unknown) => Error
+): (name: unknown) => void {
+  const approved: string[] = []
+  const masked = (step: Method): Method => async (...args) => {
+    try {
+      return await step(...args)
+    } catch (error) {
+      const context = args.at(-1)
+      const shown = vet(error, context)
+      if (makesResults && becomesResult(shown, context)) approved.push(shown.message)
+      throw shown
+    }
+  }
+  const makesResults = wrap(product, 'createToolError', (create) => (text) => {
+    const message = String(text)
+    const index = approved.indexOf(message)
+    if (index !== -1) return create(...approved.splice(index, 1))
+    if (exposeErrors || MCP_ERROR.test(message)) return create(clip(message, MAX_ARGUMENT_ERROR))
+    // Such as the TypeError that the SDK runs into when a tool returns `undefined`.
+    throw new Error(`A tool did not give a usable result: ${message}`)
+  })
+  wrap(product, 'validateToolInput', masked)
+  wrap(product, 'validateToolOutput', masked)
+  if (wrap(product, 'executeToolHandler', masked)) return () => {}
+
+  // Older releases of 1.x call a tool's `callback` directly. It may be replaced at any time.
+  const wrapped = new WeakSet<object>()
+  return (name) => {
+    const tools = objectOrEmpty(Reflect.get(product, '_registeredTools'))
+    if (!Object.hasOwn(tools, String(name))) return
+    const tool = objectOrEmpty(tools[String(name)])
+    if (wrapped.has(tool.callback as Method)) return
+    if (wrap(tool, 'callback', masked)) wrapped.add(tool.callback as Method)
+    else if (!exposeErrors) {
+      throw new Error('What tools throw cannot be kept from clients with this version of the ' +
+        'SDK. Use a version that this package supports, or set exposeErrors to true.')
+    }
+  }
+}
+
+/** The SDK sends the others as JSON-RPC errors, so they would never be taken off the list. */
+function becomesResult (error: Error, context: unknown): boolean {
+  const { code } = objectOrEmpty(error)
+  const isModern = objectOrEmpty(objectOrEmpty(context).mcpReq).envelope !== undefined
+  return code !== URL_ELICITATION_REQUIRED && !(code === MISSING_CAPABILITY && isModern)
+}
+
+/** Returns whether there was such a method. */
+function wrap (target: object, name: string, around: (original: Method) => Method): boolean {
+  const original: unknown = Reflect.get(target, name)
+  return typeof original === 'function' && Reflect.set(target, name, around(original.bind(target)))
+}
