@@ -11,7 +11,7 @@ const MIB = 2 ** 20
 const COUNTS: CountLimits = {
   listenStreams: 10_000,
   callsPerSession: 1000,
-  argumentValues: share(2 * KIB, 1_000_000)
+  argumentValues: share(1.5 * KIB, 1_000_000)
 }
 
 const BYTES: ByteLimits = {

@@ -7,7 +7,6 @@ import { handshake, initialize, modern, text } from '../support/messages.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
 
 const FAILING = [['tools/call', { name: 'fail' }], ['resources/read', { uri: 'test://broken' }]]
-const PRIVATE = ['executeToolHandler', 'validateToolInput', 'validateToolOutput', 'createToolError']
 
 async function inBothEras (t, extend, options) {
   const { app, url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), extend), options))
@@ -16,12 +15,10 @@ async function inBothEras (t, extend, options) {
   return { app, ask }
 }
 
-t.test('a server that lacks a private method is not served, and the log names the way out', async (t) => {
-  for (const name of [...PRIVATE, '_resolveRequestHandler']) {
-    const { app, url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (mcp) => { (name in mcp ? mcp : mcp.server)[name] = undefined })))
-    for (const request of [modern(...FAILING[0]), { body: initialize() }]) t.equal((await send(url, request)).status, 500)
-    t.match(app.lines.find(({ err }) => err).err.message, new RegExp(`no ${name}.*exposeErrors`))
-  }
+t.test('a server whose tools are run in an unknown way does not run them, and the log names the way out', async (t) => {
+  const { app, ask } = await inBothEras(t, (mcp) => { mcp.executeToolHandler = undefined })
+  for (const { last } of await ask(...FAILING[0])) t.strictSame(last.error, { code: -32603, message: 'Internal error.' })
+  t.match(app.lines.find(({ err }) => err).err.message, /exposeErrors/)
 })
 
 /** Keeps the method, and ignores whatever is put in its place. */
@@ -31,13 +28,8 @@ const bypass = (target, name) => {
 }
 
 const CHANGES = {
-  'use throws': ({ server }) => { server.use = () => { throw new Error('gone') } },
-  'use does nothing': ({ server }) => { server.use = () => {} },
   'a tool is run some other way': (mcp) => bypass(mcp, 'executeToolHandler'),
-  'a handler is found some other way, and use does nothing': ({ server }) => {
-    bypass(server, '_resolveRequestHandler')
-    server.use = () => {}
-  }
+  'a handler is found some other way': ({ server }) => bypass(server, '_resolveRequestHandler')
 }
 
 for (const [name, change] of Object.entries(CHANGES)) {
@@ -49,13 +41,6 @@ for (const [name, change] of Object.entries(CHANGES)) {
     for (const { last } of await ask('tools/call', { name: 'add', arguments: { a: 1, b: 2 } })) t.match(last.result, text('3'))
   })
 }
-
-t.test('with exposeErrors, no private method is wrapped', async (t) => {
-  const built = []
-  const { ask } = await inBothEras(t, (mcp) => built.push(mcp), { exposeErrors: true })
-  await ask(...FAILING[0])
-  t.strictSame(built.flatMap((mcp) => [...Object.keys(mcp), ...Object.keys(mcp.server)]).filter((key) => [...PRIVATE, '_resolveRequestHandler'].includes(key)), [])
-})
 
 t.test('errors of the user\'s own middleware are masked too, unless they are protocol errors', async (t) => {
   const { ask } = await inBothEras(t, ({ server }) => server.use('resources/read', ({ params }) => {

@@ -80,12 +80,12 @@ for (const shared of [false, true]) {
       for (const [error, expected, method = 'resources/read'] of [
         [new Error('secret'), masked],
         [Object.assign(new Error('secret'), { code: 14, data: 'secret' }), masked],
-        [{ code: -32002, message: 'No.' }, { code: -32602, message: 'No.', data: { uri: 'a://b' } }],
-        [{ code: -32602, message: 'No.', data: 1 }, { code: -32602, message: 'No.', data: 1 }],
-        [{ code: -32002, message: 'No.' }, { code: -32602, message: 'No.' }, 'own/method'],
-        [{ code: 4001, message: 'No.', data: [1] }, { code: 4001, message: 'No.', data: [1] }],
-        [{ code: -32042, message: 'No.' }, { code: -32602, message: 'No.' }],
-        [{ code: -32042, message: 'No.', data: { elicitations: [{ mode: 'url' }] } }, { code: -32602, message: 'No.' }, 'own/method']
+        [new McpError(-32002, 'No.'), { code: -32602, message: 'MCP error -32002: No.', data: { uri: 'a://b' } }],
+        [new McpError(-32602, 'No.', 1), { code: -32602, message: 'MCP error -32602: No.', data: 1 }],
+        [new McpError(-32002, 'No.'), { code: -32602, message: 'MCP error -32002: No.' }, 'own/method'],
+        [new McpError(4001, 'No.', [1]), { code: 4001, message: 'MCP error 4001: No.', data: [1] }],
+        [new McpError(-32042, 'No.'), { code: -32602, message: 'MCP error -32042: No.' }],
+        [new McpError(-32042, 'No.', { elicitations: [{ mode: 'url' }] }), { code: -32602, message: 'MCP error -32042: No.' }, 'own/method']
       ]) {
         thrown = error
         t.strictSame((await ask(method, { uri: 'a://b' }, { capabilities: CAN_ASK })).last.error, expected)

@@ -1,5 +1,6 @@
 import type { Transport } from '@modelcontextprotocol/server'
 import type { SdkFactory, SdkFactoryContext } from '../../../types/sdk.js'
+import { limitsOf } from '../../limits/limits.js'
 import { objectOrEmpty } from '../../protocol/json.js'
 import type { Caller, LocalCaller } from '../../sessions/caller.js'
 import type { Connection, LegSettings } from '../../sessions/engine.js'
@@ -19,6 +20,7 @@ export interface BuiltServer {
   openModern? (leg: LegSettings, request: Request | undefined): Connection | Promise<Connection>
 }
 
+const { argumentValues } = limitsOf()
 const used = new WeakSet<object>()
 let loading: Promise<typeof import('./v2/index.js') | undefined> | undefined
 
@@ -65,7 +67,7 @@ export async function build (
       'caller\'s data to the next.')
   }
   used.add(server)
-  const settings = { exposeErrors: leg.exposeErrors, log }
+  const settings = { exposeErrors: leg.exposeErrors, log, argumentValues }
   return (await loadV2())?.adopt(product, server, settings) ??
     { product, server, guard: new Guard(product, server, settings, checkMessage) }
 }

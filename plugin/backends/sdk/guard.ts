@@ -13,6 +13,11 @@ import {
 import { neverRejecting } from './never-rejecting.js'
 import { realRequest } from './web-request.js'
 
+export interface GuardSettings extends Pick<LegSettings, 'exposeErrors' | 'log'> {
+  /** The most values that one call's arguments may hold. */
+  argumentValues: number
+}
+
 const kCall = Symbol('mcp.call')
 
 /** Stands between a server of any SDK and its calls, so that nothing a handler does leaks. */
@@ -26,7 +31,7 @@ export class Guard {
   constructor (
     product: object,
     private readonly server: { notification?: unknown, transport?: unknown },
-    private readonly settings: Pick<LegSettings, 'exposeErrors' | 'log'>,
+    private readonly settings: GuardSettings,
     /** Throws a refusal for a message that the server would never answer. */
     readonly check: (message: unknown) => void
   ) {
@@ -35,10 +40,7 @@ export class Guard {
     }
     this.#maskTool = maskToolErrors(product, settings.exposeErrors, (error, context) =>
       this.#vet(error, Reflect.get(objectOrEmpty(context), kCall)))
-    wrapHandlers(server, (handler, find) => {
-      const call = this.#dispatching
-      return call === undefined ? handler : this.#guardHandler(handler, call, find)
-    })
+    wrapHandlers(server, (handler, find) => this.#guardHandler(handler, this.#dispatching, find))
   }
 
   /** `deliver` hands the call's message to the server, which picks its handler at once. */
@@ -74,21 +76,23 @@ export class Guard {
     this.settings.log.info({ err: error }, 'MCP SDK reported an error')
   }
 
+  /** There is no `call` for a request that the server hands to itself. */
   #guardHandler (
-    handler: Handler, call: Call, find: (method: string) => Handler | undefined
+    handler: Handler, call: Call | undefined, find: (method: string) => Handler | undefined
   ): Handler {
     return async (request, context) => {
       const isTool = request.method === 'tools/call'
       try {
         const listTools = (): unknown =>
           find('tools/list')?.({ method: 'tools/list', params: {} }, context)
-        const problem = await findArgumentProblem(request, listTools)
+        const problem = await findArgumentProblem(request, this.settings.argumentValues, listTools)
         if (problem !== undefined && isTool) return toolFailure(problem.message)
         if (problem !== undefined) throw problem
         if (isTool) this.#maskTool(objectOrEmpty(request.params).name)
         return await handler(request, this.#guardContext(context, call))
       } catch (error) {
         const shown = this.#vet(error, call)
+        if (call === undefined) throw shown
         call.error ??= error
         this.#vetted.add(call)
         throw shown
@@ -96,7 +100,7 @@ export class Guard {
     }
   }
 
-  #guardContext (context: object, call: Call): object {
+  #guardContext (context: object, call: Call | undefined): object {
     const { mcpReq, http } = context as Partial<ServerContext>
     // Only SDK 2.x has `mcpReq`.
     if (mcpReq === undefined) return { ...context, [kCall]: call }

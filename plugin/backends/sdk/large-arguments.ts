@@ -7,7 +7,6 @@ import { INVALID_PARAMS } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { clip, isObject, objectOrEmpty } from '../../protocol/json.js'
 
-const MAX_VALUES = 250_000
 /** Arguments with fewer values cannot have enough problems to matter. */
 const FEW_VALUES = 1000
 /** Not 0, because a tool may take more than it lists, such as "1" for `z.coerce.number()`. */
@@ -16,13 +15,15 @@ const PROMPT_ARGUMENTS = { type: 'object', additionalProperties: { type: 'string
 
 /** A short error, if a call's arguments are not safe to hand to a schema library. */
 export async function findArgumentProblem (
-  { method, params }: { method: string, params?: unknown }, listTools: () => unknown
+  { method, params }: { method: string, params?: unknown },
+  maxValues: number,
+  listTools: () => unknown
 ): Promise<JsonRpcError | undefined> {
   const { name, arguments: args } = objectOrEmpty(params)
   const values = countValues(args)
-  if (values <= FEW_VALUES) return undefined
+  if (values <= Math.min(FEW_VALUES, maxValues)) return undefined
   let problem: string | undefined
-  if (values > MAX_VALUES) problem = `they hold more than ${MAX_VALUES} values`
+  if (values > maxValues) problem = `they hold more than ${maxValues} values`
   else if (method === 'prompts/get') problem = await firstOfMany(PROMPT_ARGUMENTS, args, 0)
   else if (method === 'tools/call') {
     // A tool whose schema cannot be listed or compiled is still served.
@@ -31,7 +32,8 @@ export async function findArgumentProblem (
       .catch(() => undefined)
   }
   if (problem === undefined) return undefined
-  return new JsonRpcError(INVALID_PARAMS, `Invalid arguments for ${clip(String(name))}: ${problem}.`)
+  const message = `Invalid arguments for ${clip(String(name))}: ${problem}.`
+  return new JsonRpcError(INVALID_PARAMS, message)
 }
 
 function countValues (value: unknown): number {
@@ -39,7 +41,6 @@ function countValues (value: unknown): number {
   let count = 1
   for (const child of Array.isArray(value) ? value : Object.values(value)) {
     count += countValues(child)
-    if (count > MAX_VALUES) break
   }
   return count
 }
@@ -76,9 +77,12 @@ async function firstOfMany (
 
 /** Marks the schemas of what can repeat, so that the count is checked at each repetition. */
 function markRows (key: string, value: unknown): unknown {
+  // Ajv reads draft 7, which has other words for a tuple.
+  if (isObject(value) && Array.isArray(value.prefixItems)) {
+    value = { ...value, items: value.prefixItems, additionalItems: value.items }
+  }
   if (key !== 'items' && key !== 'additionalProperties') return value
-  // Zod 3 lists `false` for objects whose unknown fields it drops, and a tuple of JSON Schema
-  // 2020-12 has it for `items`.
+  // Zod 3 lists `false` also for an object whose unknown fields it drops.
   if (value === false) return undefined
   return isObject(value) ? { ...value, isRow: true } : value
 }

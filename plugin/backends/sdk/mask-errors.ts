@@ -42,7 +42,8 @@ export function shorten (error: Error): Error {
 
 /** Passes each handler that the server looks up through `around`. `find` gives bare handlers. */
 export function wrapHandlers (
-  server: object, around: (handler: Handler, find: (method: string) => Handler | undefined) => Handler
+  server: object,
+  around: (handler: Handler, find: (method: string) => Handler | undefined) => Handler
 ): void {
   const wrapLookup = (target: object, name: string): boolean => wrap(target, name, (lookUp) => {
     const find = (method: unknown): Handler | undefined =>

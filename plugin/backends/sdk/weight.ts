@@ -5,19 +5,22 @@ import { getHeapStatistics } from 'node:v8'
 import { objectOrEmpty } from '../../protocol/json.js'
 
 // In bytes, as measured with both SDK lines and with Zod 3 and 4.
-const SERVER = 8000
-const ENTRY = 800
-const SCHEMA = 2500
+const SERVER = 16_000
+const ENTRY = 1200
+const SCHEMA = 1500
 
 const REGISTRIES = ['Tools', 'Prompts', 'Resources', 'ResourceTemplates']
+
+type Weigh = <Product>(factory: () => Product) =>
+Promise<{ product: Awaited<Product>, bytes: number }>
 
 /** A schema that servers share is charged to the first of them alone. */
 const counted = new WeakSet<object>()
 
 /** Returns a function that runs a factory and weighs its server. Keep one for each factory. */
-export function createScale () {
+export function createScale (): Weigh {
   const recent = [0, 0, 0]
-  return async <Product>(factory: () => Product) => {
+  return async (factory) => {
     // What a handler's closure holds cannot be reached, but it was allocated in the factory. No
     // other code runs until that returns or first awaits, so the difference is its own.
     const before = allocatedBytes()

@@ -9,10 +9,9 @@ import { NOT_A_MESSAGE } from '../../../endpoint/gates.js'
 import { Refused } from '../../../endpoint/refuse.js'
 import { objectOrEmpty } from '../../../protocol/json.js'
 import { isRequest } from '../../../protocol/messages.js'
-import type { LegSettings } from '../../../sessions/engine.js'
 import type { BuiltServer } from '../build.js'
 import { incompleteInitialize } from '../check-message.js'
-import { Guard } from '../guard.js'
+import { Guard, type GuardSettings } from '../guard.js'
 import { ModernConnection } from './modern.js'
 import { SharedConnection } from './shared.js'
 
@@ -28,7 +27,7 @@ export interface V2Server {
 
 /** Takes a server that the SDK can put into the modern era, and leaves any other. */
 export function adopt (
-  product: object, inner: object, settings: Pick<LegSettings, 'exposeErrors' | 'log'>
+  product: object, inner: object, settings: GuardSettings
 ): BuiltServer | undefined {
   const sdk = sdkOf(inner)
   if (sdk === undefined) return undefined
