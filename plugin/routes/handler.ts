@@ -31,8 +31,8 @@ export async function callRoute (
       ? undefined
       : () => (answer ??= askToConfirm(question, args, context))
     for (;;) {
-      const request = { ...buildRequest(route, args, context, addresses), confirm }
-      const call = new RouteCall(request, context, maxResponseBytes)
+      const request = buildRequest(route, args, context.request, addresses)
+      const call = new RouteCall(request, context, maxResponseBytes, confirm)
       const response = await call.run(route.instance).finally(() => {
         if (route.forwardHeaders?.includes('cookie')) passCookies(call.cookies, context.request)
       })

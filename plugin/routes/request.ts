@@ -1,6 +1,5 @@
 // Turns a call's arguments into a request that reaches one route and no other.
-import type { FastifyInstance, RouteOptions } from 'fastify'
-import type { TypedContext } from '../../types/typed.js'
+import type { FastifyInstance, FastifyRequest, RouteOptions } from 'fastify'
 import { type JsonObject, quote } from '../protocol/json.js'
 import { headersFrom } from './headers.js'
 import type { Input } from './input.js'
@@ -26,8 +25,8 @@ const DOT_SEGMENT = /\/\.\.?(\/|$)/
 const LONE_SURROGATE = /\p{Surrogate}/u
 
 export function buildRequest (
-  target: Target, args: JsonObject, { request: caller }: TypedContext, addresses: Addresses
-): Omit<RouteRequest, 'confirm'> {
+  target: Target, args: JsonObject, caller: FastifyRequest, addresses: Addresses
+): RouteRequest {
   const { destinations, hasBodyFields, isOpen } = target.input
   const params: Record<string, string> = {}
   const query: string[] = []

@@ -36,8 +36,8 @@ export function toResult (
   const shown = hasBody ? text : statusLine
   const content = [shown === undefined ? binary(body, type, url) : { type: 'text', text: shown }]
   for (const name of SHOWN_HEADERS) {
-    const lines = [headers[name.toLowerCase()] ?? []].flat()
-    if (lines.length > 0) content.push({ type: 'text', text: `${name}: ${lines.join(', ')}` })
+    const lines = headers[name.toLowerCase()]
+    if (lines) content.push({ type: 'text', text: `${name}: ${[lines].flat().join(', ')}` })
   }
   if (output === undefined) {
     const isStructured = typeof value === 'object' && value !== null

@@ -13,8 +13,6 @@ export interface RouteRequest extends RequestData {
   route: RouteOptions
   /** Members of `request.params` and `request.query` that the text of a URL cannot express. */
   exact: Record<'params' | 'query', JsonObject>
-  /** Gives the text of a refusal, or `undefined` if the user lets the handler run. */
-  confirm: (() => Promise<string | undefined>) | undefined
 }
 
 export interface RouteResponse {
@@ -86,7 +84,9 @@ export class RouteCall implements ResponseReader {
   constructor (
     private readonly request: RouteRequest,
     readonly context: TypedContext,
-    private readonly maxBytes: number
+    private readonly maxBytes: number,
+    /** Gives the text of a refusal, or `undefined` if the user lets the handler run. */
+    private readonly ask: (() => Promise<string | undefined>) | undefined
   ) {
     this.#raw = Object.assign(new LocalRequest(request), { [kCall]: this })
     this.#response = new LocalResponse(this.#raw, this)
@@ -139,9 +139,9 @@ export class RouteCall implements ResponseReader {
 
   /** Whether the handler may run, or `undefined` if nobody needs asking. */
   confirm (reply: FastifyReply): Promise<boolean> | undefined {
-    if (this.request.confirm === undefined) return undefined
+    if (this.ask === undefined) return undefined
     this.#isAsking = true
-    return this.request.confirm().then((refusal) => {
+    return this.ask().then((refusal) => {
       if (refusal !== undefined) throw new CallRefused(refusal)
       this.#isAsking = false
       return !reply.sent && !this.#response.destroyed

@@ -4,6 +4,7 @@ import fastifyExpress from '@fastify/express'
 import session from '@fastify/session'
 import expressSession from 'express-session'
 import t from 'tap'
+import { accept, answering, CAN_ASK } from '../support/asking.js'
 import { listen, open, send, until } from '../support/http.js'
 import { handshake, initialize, modern } from '../support/messages.js'
 import { routesApp, tool } from '../support/routes.js'
@@ -118,4 +119,19 @@ t.test('a route\'s cookies go on the MCP response, after those of its own hooks'
   await open(url, request('late'))
   app.hasBegun = true
   t.match(await until(() => app.lines.find(({ level }) => level === 40)), { cookies: ['session'], msg: 'can no longer take the cookies' })
+})
+
+t.test('after a question, the cookies and the session go with the request that gets the result', async (t) => {
+  const { app } = await routesApp(t, async (app) => {
+    await app.register(cookie).register(session, { secret: 's'.repeat(32), cookie: { secure: false } })
+    declare(app)
+    app.post('/rename', tool('rename', {}, { confirm: 'Sure?' }), (request, reply) => reply.setCookie('theme', 'dark').send(request.session.user = 'writer'))
+  }, { forwardHeaders: ['cookie'] })
+  const url = await listen(t, app)
+  const [{ name, value }] = (await app.inject({ method: 'POST', url: '/login' })).cookies
+  const headers = { cookie: `${name}=${encodeURIComponent(value)}` }
+  const call = (more) => send(url, modern('tools/call', { name: 'rename', ...more }, { headers, capabilities: CAN_ASK }))
+  const retry = await call(answering((await call()).last, accept({})))
+  t.match(String(retry.headers['set-cookie']), 'theme=dark')
+  t.equal((await app.inject({ url: '/me', headers })).body, 'writer')
 })
