@@ -4,6 +4,10 @@ export class Limiter {
 
   constructor (private free: number) {}
 
+  get waiting (): number {
+    return this.#waiting.length
+  }
+
   async run<Result> (task: () => Promise<Result>): Promise<Result> {
     if (this.free > 0) this.free--
     else await new Promise<void>((resolve) => this.#waiting.push(resolve))

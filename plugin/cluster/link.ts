@@ -2,6 +2,7 @@ import type { FastifyBaseLogger } from 'fastify'
 import type { Redis } from 'ioredis'
 import { withDeadline } from './deadline.js'
 import { DISCONNECTED, FaultLog } from './fault-log.js'
+import { Limiter } from './limiter.js'
 import { type Script, SCRIPTS } from './scripts.js'
 import { TASK_SCRIPTS, type TaskScript } from './task-scripts.js'
 
@@ -12,6 +13,9 @@ export type ScriptedRedis =
 /** How a primary answers once a failover has made it a replica. */
 const NOT_PRIMARY = /\b(READONLY|MASTERDOWN)\b/
 
+/** A connection answers in order, so every other command waits behind this many large ones. */
+const LARGE_TRANSFERS_AT_ONCE = 2
+
 const linksByClient = new WeakMap<Redis, Set<RedisLink>>()
 
 /** The two connections to Redis that all endpoints on one client share. */
@@ -19,6 +23,9 @@ export class RedisLink {
   readonly commands: ScriptedRedis
   readonly subscriber: ScriptedRedis
   readonly faults: FaultLog
+  /** A read may wait in its turn for room that a write will give back, so the two are apart. */
+  readonly largeReads = new Limiter(LARGE_TRANSFERS_AT_ONCE)
+  readonly largeWrites = new Limiter(LARGE_TRANSFERS_AT_ONCE)
   /** What takes the messages of each channel. */
   readonly receivers = new Map<string, (text: string) => void>()
   /** The endpoints by their prefix, each with what it does when a connection closes. */
@@ -69,10 +76,13 @@ export class RedisLink {
     await this.#firstAttempt
   }
 
-  /** Waits for the reply to a command that was just sent on `connection`. */
+  /**
+   * Waits for the reply to a command that was just sent on `connection`. While earlier replies
+   * still arrive, Redis is working through our own backlog, which is no outage.
+   */
   async reply<Result> (connection: Redis, command: Promise<Result>): Promise<Result> {
     try {
-      return await withDeadline(command, this.timeout)
+      return await withDeadline(command, this.timeout, () => connection.stream?.bytesRead)
     } catch (error) {
       // ioredis then blames its own options, and has reported the real cause as an event.
       if (!isOpen(connection)) throw DISCONNECTED

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises'
-import type { Backlog } from '../limits/unsent.js'
+import { type Backlog, holdRoom } from '../limits/unsent.js'
 import { type Piece, PIECE_SIZE, split } from './pieces.js'
 
 // By default Redis drops a subscriber that is 32 MB behind, which fails every relay to that
@@ -56,8 +56,8 @@ export class Outbox {
     }
     this.flushed = delivered
     this.#send()
-    // This comes last, because going over the budget takes messages back.
-    backlog?.change(json.length)
+    if (backlog === undefined) delivered.then(holdRoom(json.length))
+    else backlog.change(json.length)
     return delivered
   }
 

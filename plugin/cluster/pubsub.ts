@@ -1,4 +1,4 @@
-import type { Backlog } from '../limits/unsent.js'
+import { type Backlog, holdRoom } from '../limits/unsent.js'
 import type { RedisConnections } from './connections.js'
 import type { PeerWatch } from './heartbeat.js'
 import { type Broadcast, type ClusterMessage, FORMAT, type MessageOf, type Peer } from './messages.js'
@@ -129,12 +129,15 @@ export class PubSub {
   }
 
   async #publish (channel: string, payload: string): Promise<boolean> {
+    const release = holdRoom(payload.length)
     try {
       return await this.redis.command((commands) => commands.publish(channel, payload)) > 0
     } catch (error) {
       this.onFailure(error)
       // Redis may have run the command although its reply never came.
       return true
+    } finally {
+      release()
     }
   }
 }
