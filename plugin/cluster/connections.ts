@@ -2,6 +2,8 @@ import type { FastifyBaseLogger } from 'fastify'
 import type { Redis } from 'ioredis'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
+import { digest } from '../protocol/digest.js'
+import type { NameOfServer } from '../sessions/cluster.js'
 import { KeyPair } from './key-pair.js'
 import { RedisLink, type ScriptArguments, type ScriptedRedis } from './link.js'
 import type { Script } from './scripts.js'
@@ -26,7 +28,8 @@ export class RedisConnections {
     client: Redis,
     readonly prefix: string,
     readonly timeout: number,
-    readonly log: FastifyBaseLogger
+    readonly log: FastifyBaseLogger,
+    private readonly serverName?: NameOfServer
   ) {
     this.link = RedisLink.for(client, prefix, timeout, log)
     // Redis shares channels between its databases, and ioredis applies `keyPrefix` only to keys.
@@ -35,6 +38,22 @@ export class RedisConnections {
     this.peerChannel = `${channels}peers`
     this.#inboxPrefix = `${channels}inbox:`
     this.#channels = [this.inboxOf(this.id), this.peerChannel]
+  }
+
+  /** The digest of the server's name, for records. It is empty if the server has none. */
+  get server (): string {
+    const name = this.serverName?.value
+    return name === undefined ? '' : digest(name)
+  }
+
+  /** The same for what belongs to no request, and so may concern a server of any caller. */
+  get fixedServer (): string {
+    return this.serverName?.isFixed === true ? this.server : ''
+  }
+
+  /** Whether a broadcast concerns this server. One with no name concerns all. */
+  isOurs ({ server }: { server?: string }): boolean {
+    return !server || this.fixedServer === '' || server === this.fixedServer
   }
 
   get leaseKey (): string {
@@ -71,12 +90,11 @@ export class RedisConnections {
     return this.link.reply(commands, send(commands))
   }
 
-  /** Runs a script, with the keys and the first two arguments that all of them take. */
+  /** Runs a script, with the keys and the first three arguments that all of them take. */
   run<Result> (script: Script, sessionId: string, ...args: ScriptArguments): Promise<Result> {
     const keys = [`${this.prefix}lease:`, `${this.prefix}session:${sessionId}`]
-    return this.command((commands) => {
-      return commands[script](...keys, this.id, this.#inboxPrefix, ...args) as Promise<Result>
-    })
+    const all = [...keys, this.id, this.#inboxPrefix, this.server, ...args]
+    return this.command((commands) => commands[script](...all) as Promise<Result>)
   }
 
   /** Logs why a request's work in Redis failed, and throws the refusal that its client gets. */

@@ -5,7 +5,7 @@ import type { Cluster } from '../../types/server.js'
 import { aDuration, anObject, aString, checkOptions } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
-import type { JoinableCluster } from '../sessions/cluster.js'
+import type { JoinableCluster, NameOfServer } from '../sessions/cluster.js'
 import { RedisConnections } from './connections.js'
 import { RedisMember } from './member.js'
 import { NO_LOG, taskWorker } from './task-worker.js'
@@ -24,7 +24,8 @@ export function redisCluster (client: Redis, options: RedisClusterOptions = {}):
   const settings = { ...options }
   const cluster: JoinableCluster = {
     [Symbol.toStringTag]: 'McpCluster',
-    join: (path, log, listener) => new RedisMember(connect(client, settings, path, log), listener)
+    join: (path, log, listener) =>
+      new RedisMember(connect(client, settings, path, log, listener.serverName), listener)
   }
   return cluster
 }
@@ -52,11 +53,12 @@ function checkClient (taker: string, client: Redis): void {
 }
 
 function connect (
-  client: Redis, options: RedisClusterOptions, path: string, log: FastifyBaseLogger
+  client: Redis, options: RedisClusterOptions, path: string, log: FastifyBaseLogger,
+  serverName?: NameOfServer
 ): RedisConnections {
   const { prefix = 'mcp:', timeout = 1000 } = options
   // With the path in the prefix, the endpoints of one app share no sessions or notifications.
-  return new RedisConnections(client, `${prefix}${path}:`, timeout, log)
+  return new RedisConnections(client, `${prefix}${path}:`, timeout, log, serverName)
 }
 
 export type { RedisClusterOptions, RedisTasks, RedisTasksOptions } from '../../types/redis.js'

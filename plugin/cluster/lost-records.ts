@@ -43,12 +43,14 @@ export class LostRecords {
       })
     })
     const { epoch } = this.heartbeat
-    this.pubSub.broadcast({ type: 'search', search, epoch, session })
+    const server = this.redis.fixedServer
+    this.pubSub.broadcast({ type: 'search', search, epoch, session, server })
     return withDeadline(outcome, timeout).finally(() => this.#searches.delete(search))
   }
 
-  async #answer (id: string, { search, epoch, session }: MessageOf<'search'>): Promise<void> {
-    const isRestored = await this.records.restore(session)
+  async #answer (id: string, message: MessageOf<'search'>): Promise<void> {
+    const { search, epoch, session } = message
+    const isRestored = this.redis.isOurs(message) && await this.records.restore(session)
     this.pubSub.send({ id, epoch }, { type: 'searched', search, isRestored })
   }
 }

@@ -53,8 +53,12 @@ export class RedisMember implements ClusterMember, TaskCluster {
       onRecovery: (mayHaveLostData) => this.#recover(mayHaveLostData),
       watch: () => [this.#relays.watch(), this.#pubSub.watch()]
     })
-    this.#pubSub.on('event', (_from, { event }) => listener.onEvent(event))
-    this.#pubSub.on('end-sessions', (_from, { whose }) => listener.onEndSessions(whose))
+    this.#pubSub.on('event', (_from, message) => {
+      if (redis.isOurs(message)) listener.onEvent(message.event)
+    })
+    this.#pubSub.on('end-sessions', (_from, message) => {
+      if (redis.isOurs(message)) listener.onEndSessions(message.whose)
+    })
     // Peers wait for every instance to answer, even one with no sessions. `host` replaces this.
     this.#pubSub.on('search', (id, { search, epoch }) => {
       this.#pubSub.send({ id, epoch }, { type: 'searched', search, isRestored: false })
@@ -126,12 +130,12 @@ export class RedisMember implements ClusterMember, TaskCluster {
   }
 
   publish (event: ServerEvent): void {
-    this.#pubSub.broadcast({ type: 'event', event })
+    this.#pubSub.broadcast({ type: 'event', event, server: this.redis.fixedServer })
   }
 
   async endSessions (whose: OwnerFilter): Promise<void> {
     this.#epochOrRefuse()
-    await this.#pubSub.broadcast({ type: 'end-sessions', whose })
+    await this.#pubSub.broadcast({ type: 'end-sessions', whose, server: this.redis.fixedServer })
     // A broadcast that fails does not reject. It counts as the start of an outage.
     this.#epochOrRefuse()
     await this.#records?.removeAllOf(whose)

@@ -22,7 +22,7 @@ export type ClusterMessage =
   | { type: 'part', relay: number, part: ResponseFrame }
   /** The session is not there, and nothing was run. */
   | { type: 'moved', relay: number }
-  | { type: 'event', event: ServerEvent }
+  | { type: 'event', event: ServerEvent, server?: string }
   /** A slice of the JSON of a large message. Its slices share the number in `message`. */
   | { type: 'piece', message: number, index: number, count: number, text: string }
   /** A `mark` is answered with an `ack`, which shows that all before it has left Redis. */
@@ -33,9 +33,9 @@ export type ClusterMessage =
   | { type: 'drained', relay: number }
   /** One note on the line of a relay, or `null` to close that line. */
   | { type: 'note', relay: number, toHome: boolean, note: JsonObject | null }
-  | { type: 'end-sessions', whose: OwnerFilter }
+  | { type: 'end-sessions', whose: OwnerFilter, server?: string }
   /** Asks the home of a session to write its record again. Every instance answers. */
-  | { type: 'search', search: number, epoch: string, session: string }
+  | { type: 'search', search: number, epoch: string, session: string, server: string }
   | { type: 'searched', search: number, isRestored: boolean }
   /** The record of the task with this id has changed. */
   | { type: 'task', task: string }

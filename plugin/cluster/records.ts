@@ -42,7 +42,7 @@ export class Records {
     id: string, access: SessionAccess, hasRoom: boolean, arePeersBack: boolean
   ): Promise<Located> {
     const flags = [Number(hasRoom), Number(arePeersBack)]
-    return this.#run('locate', id, digest(access.owner), this.#ttl, ...flags, ...placeOf(access))
+    return this.#run('locate', id, digest(access.owner), this.#ttl, ...flags, ...scopeOf(access))
   }
 
   async create (session: StoredSession): Promise<boolean> {
@@ -92,7 +92,7 @@ export class Records {
 
   /** Records have no index by owner, so this looks at every key, a few hundred at a time. */
   async removeAllOf ({ owner, tenant }: OwnerFilter): Promise<void> {
-    const whose = [digest(owner), tenant === undefined ? '' : digest(tenant)]
+    const whose = [digest(owner), digestOrEmpty(tenant), this.redis.fixedServer]
     let cursor = '0'
     do cursor = await this.#run<string>('purge', '', cursor, ...whose)
     while (cursor !== '0')
@@ -121,8 +121,8 @@ export class Records {
 
   #write (session: StoredSession, creation: Creation): Promise<Saved> {
     const { id, owner, storedState } = session
-    const place = placeOf(session)
-    return this.#run('save', id, digest(owner), this.#ttl, storedState, creation, ...place)
+    const scope = scopeOf(session)
+    return this.#run('save', id, digest(owner), this.#ttl, storedState, creation, ...scope)
   }
 
   #run<Result> (script: Script, id: string, ...args: ScriptArguments): Promise<Result> {
@@ -131,6 +131,10 @@ export class Records {
 }
 
 /** The `params` and `tenant` fields. An endpoint that has no use for one does not store it. */
-export function placeOf ({ pathParams, tenant }: SessionAccess): string[] {
-  return [pathParams, tenant].map((text) => text ? digest(text) : '')
+export function scopeOf ({ pathParams, tenant }: SessionAccess): string[] {
+  return [pathParams, tenant].map(digestOrEmpty)
+}
+
+function digestOrEmpty (text: string | undefined): string {
+  return text ? digest(text) : ''
 }

@@ -1,11 +1,12 @@
-// Every script gets the same two keys and the same first two arguments:
+// Every script gets the same two keys and the same first three arguments:
 //   KEYS[1]  the start of every lease's key, passed as a key so that ioredis adds its keyPrefix
 //   KEYS[2]  the session's record, whose format is in docs/cluster.md
 //   ARGV[1]  this instance's id
 //   ARGV[2]  the start of every inbox channel's name
+//   ARGV[3]  the digest of the server's name, or nothing
 
 const PRELUDE = `
-local me = ARGV[1]
+local me, server, record = ARGV[1], ARGV[3], KEYS[2]
 -- A killed process loses its subscription at once. A frozen or cut-off one loses its lease later.
 local function isAlive(instance)
   local isSubscribed = redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. instance)[2] > 0
@@ -19,12 +20,21 @@ local function epochOf(instance)
   local isReadable = isAlive(instance) and redis.call('TYPE', lease).ok == 'hash'
   return isReadable and redis.call('HMGET', lease, EPOCH)[1]
 end
-local function setPlace(pathParams, tenant)
-  if pathParams ~= '' then redis.call('HSET', KEYS[2], 'params', pathParams) end
-  if tenant ~= '' then redis.call('HSET', KEYS[2], 'tenant', tenant) end
-end
 local function fields(...)
-  return redis.call('TYPE', KEYS[2]).ok == 'hash' and redis.call('HMGET', KEYS[2], ...) or {}
+  return redis.call('TYPE', record).ok == 'hash' and redis.call('HMGET', record, ...) or {}
+end
+local function setScope(pathParams, tenant)
+  for name, value in pairs({ params = pathParams, tenant = tenant, server = server }) do
+    if value ~= '' then redis.call('HSET', record, name, value) end
+  end
+end
+-- Where another server has a record with this id, this one has a key of its own. Both can need
+-- one, since the id of an owner's server is the same for all.
+if server ~= '' then
+  local ownKey = record .. ':' .. server
+  if (fields('server')[1] or server) ~= server or redis.call('EXISTS', ownKey) == 1 then
+    record = ownKey
+  end
 end
 `
 
@@ -36,14 +46,14 @@ const SOURCES = {
    */
   beat: `
 -- A full Redis refuses HSET, except in a script that has already written something.
-local hadLease = redis.call('PEXPIRE', KEYS[1] .. me, ARGV[4])
+local hadLease = redis.call('PEXPIRE', KEYS[1] .. me, ARGV[5])
 -- An instance that has lost its lease gets none until it knows that its sessions may have moved.
-if hadLease == 1 or ARGV[5] == '0' then
-  redis.call('HSET', KEYS[1] .. me, EPOCH, ARGV[3])
-  redis.call('PEXPIRE', KEYS[1] .. me, ARGV[4])
+if hadLease == 1 or ARGV[6] == '0' then
+  redis.call('HSET', KEYS[1] .. me, EPOCH, ARGV[4])
+  redis.call('PEXPIRE', KEYS[1] .. me, ARGV[5])
 end
 local reply = { hadLease, redis.call('PUBSUB', 'NUMSUB', ARGV[2] .. me)[2] }
-for i = 6, #ARGV do reply[#reply + 1] = epochOf(ARGV[i]) end
+for i = 7, #ARGV do reply[#reply + 1] = epochOf(ARGV[i]) end
 return reply`,
 
   /**
@@ -51,9 +61,9 @@ return reply`,
    * record's lifetime, whether there is room here, whether peers are back, the params and tenant.
    */
   locate: `
-local owner, ttl, hasRoom = ARGV[3], ARGV[4], ARGV[5] == '1'
+local owner, ttl, hasRoom = ARGV[4], ARGV[5], ARGV[6] == '1'
 -- Just after an outage, a missing record or home may be about to come back.
-local function isSure() return ARGV[6] == '1' and redis.call('EXISTS', KEYS[1] .. me) == 1 end
+local function isSure() return ARGV[7] == '1' and redis.call('EXISTS', KEYS[1] .. me) == 1 end
 local version, recordOwner, home, state, pathParams, tenant =
   unpack(fields('v', 'owner', 'home', 'state', 'params', 'tenant'))
 if not version then return { isSure() and 'missing' or 'unsure' } end
@@ -61,9 +71,9 @@ if not version then return { isSure() and 'missing' or 'unsure' } end
 if (tonumber(version) or 0) > 1 then return { 'unsure' } end
 if version ~= '1' or recordOwner ~= owner or not home or not state then return { 'nowhere' } end
 -- An older record may lack these fields. It gets them when it is adopted.
-if pathParams and pathParams ~= ARGV[7] then return { 'nowhere' } end
-if tenant and tenant ~= ARGV[8] then return { 'nowhere' } end
-redis.call('PEXPIRE', KEYS[2], ttl)
+if pathParams and pathParams ~= ARGV[8] then return { 'nowhere' } end
+if tenant and tenant ~= ARGV[9] then return { 'nowhere' } end
+redis.call('PEXPIRE', record, ttl)
 if home == me then return { 'here', state } end
 if home ~= '' then
   local epoch = epochOf(home)
@@ -71,8 +81,8 @@ if home ~= '' then
   if isAlive(home) or not isSure() then return { 'unsure' } end
 end
 if not hasRoom then return { 'homeless' } end
-redis.call('HSET', KEYS[2], 'home', me)
-setPlace(ARGV[7], ARGV[8])
+redis.call('HSET', record, 'home', me)
+setScope(ARGV[8], ARGV[9])
 return { 'adopted', state }`,
 
   /**
@@ -80,18 +90,18 @@ return { 'adopted', state }`,
    * state, when it may create the record, the params and the tenant.
    */
   save: `
-if redis.call('EXISTS', KEYS[2]) == 1 then
+if redis.call('EXISTS', record) == 1 then
   if fields('home')[1] ~= me then return 'moved' end
   -- As in the heartbeat, this first write lets a session go on while Redis is full.
-  redis.call('PEXPIRE', KEYS[2], ARGV[4])
-elseif ARGV[6] == 'never' then
+  redis.call('PEXPIRE', record, ARGV[5])
+elseif ARGV[7] == 'never' then
   return 'missing'
-elseif ARGV[6] == 'if-leased' and redis.call('EXISTS', KEYS[1] .. me) == 0 then
+elseif ARGV[7] == 'if-leased' and redis.call('EXISTS', KEYS[1] .. me) == 0 then
   return 'unsure'
 end
-redis.call('HSET', KEYS[2], 'v', '1', 'owner', ARGV[3], 'home', me, 'state', ARGV[5])
-setPlace(ARGV[7], ARGV[8])
-redis.call('PEXPIRE', KEYS[2], ARGV[4])
+redis.call('HSET', record, 'v', '1', 'owner', ARGV[4], 'home', me, 'state', ARGV[6])
+setScope(ARGV[8], ARGV[9])
+redis.call('PEXPIRE', record, ARGV[5])
 return 'saved'`,
 
   /**
@@ -101,23 +111,27 @@ return 'saved'`,
   release: `
 local home = fields('home')[1]
 if home and home ~= me then return 0 end
-if ARGV[3] == 'end' then
-  redis.call('DEL', KEYS[2])
+if ARGV[4] == 'end' then
+  redis.call('DEL', record)
 elseif home then
-  redis.call('HSET', KEYS[2], 'home', '')
+  redis.call('HSET', record, 'home', '')
 end
 return 1`,
 
   /**
    * Deletes the records of an owner in one step of a scan. KEYS[2] is the start of every record's
-   * key. Takes the cursor, the owner, and the tenant or nothing. Returns the next cursor.
+   * key. Takes the cursor, the owner, and the tenant and server, which may be empty. Returns the
+   * next cursor.
    */
   purge: `
 local pattern = KEYS[2]:gsub('%p', '\\\\%0') .. '*'
-local step = redis.call('SCAN', ARGV[3], 'MATCH', pattern, 'COUNT', 500, 'TYPE', 'hash')
+local step = redis.call('SCAN', ARGV[4], 'MATCH', pattern, 'COUNT', 500, 'TYPE', 'hash')
 for _, key in ipairs(step[2]) do
-  local owner, tenant = unpack(redis.call('HMGET', key, 'owner', 'tenant'))
-  if owner == ARGV[4] and (ARGV[5] == '' or tenant == ARGV[5]) then redis.call('DEL', key) end
+  local owner, tenant, name = unpack(redis.call('HMGET', key, 'owner', 'tenant', 'server'))
+  local isOurs = ARGV[7] == '' or not name or name == ARGV[7]
+  if isOurs and owner == ARGV[5] and (ARGV[6] == '' or tenant == ARGV[6]) then
+    redis.call('DEL', key)
+  end
 end
 return step[1]`
 }

@@ -30,23 +30,34 @@ return 'created'`
   },
 
   /**
-   * Takes the owner, params and tenant that the record must have, or none of them. Returns whether
-   * this instance has its lease, and for such a record its version, whether its runner has a
-   * lease, its revision, view and state.
+   * Takes the most bytes that the view may have, and the owner, params, tenant and server that the
+   * record must have, or none of them. Returns whether this instance has its lease, and for such a
+   * record its version, whether its runner has a lease, and the view's size. If that fits, the
+   * revision, view and state follow.
    */
   readTask: {
     numberOfKeys: 2,
     lua: `
 local hasLease = redis.call('EXISTS', KEYS[1] .. ARGV[1])
 if redis.call('TYPE', KEYS[2]).ok ~= 'hash' then return { hasLease } end
-local version, owner, pathParams, tenant, runner, revision, view, state = unpack(redis.call(
-  'HMGET', KEYS[2], 'v', 'owner', 'params', 'tenant', 'runner', 'revision', 'task', 'state'))
+local version, owner, pathParams, tenant, server, runner, size = unpack(redis.call(
+  'HMGET', KEYS[2], 'v', 'owner', 'params', 'tenant', 'server', 'runner', 'size'))
 if version ~= '1' then return { hasLease, version } end
-if ARGV[2] and (owner ~= ARGV[2] or pathParams ~= ARGV[3] or tenant ~= ARGV[4]) then
-  return { hasLease }
+if ARGV[3] then
+  local isOurs = not server or ARGV[6] == '' or server == ARGV[6]
+  if not isOurs or owner ~= ARGV[3] or pathParams ~= ARGV[4] or tenant ~= ARGV[5] then
+    return { hasLease }
+  end
 end
 local runnerHasLease = redis.call('EXISTS', KEYS[1] .. tostring(runner))
-return { hasLease, version, runnerHasLease, revision, view, state }`
+local maxSize = tonumber(ARGV[2])
+-- The stored size spares Redis the copying of a view that is not sent.
+size = tonumber(size) or 0
+if size > maxSize then return { hasLease, version, runnerHasLease, size } end
+local revision, view, state = unpack(redis.call('HMGET', KEYS[2], 'revision', 'task', 'state'))
+size = #(view or '')
+if size > maxSize then return { hasLease, version, runnerHasLease, size } end
+return { hasLease, version, runnerHasLease, size, revision, view, state }`
   },
 
   /**

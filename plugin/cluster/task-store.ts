@@ -1,5 +1,7 @@
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
+import { SMALL_MESSAGE } from '../limits/limits.js'
+import { takeRoom } from '../limits/unsent.js'
 import { digest } from '../protocol/digest.js'
 import type { SessionAccess } from '../sessions/cluster.js'
 import { isFinal, openTaskOf, type TaskRecord, type TaskState } from '../tasks/record.js'
@@ -8,10 +10,11 @@ import type { RedisConnections } from './connections.js'
 import type { Heartbeat } from './heartbeat.js'
 import type { ScriptArguments } from './link.js'
 import { type Broadcast, FORMAT } from './messages.js'
-import { placeOf } from './records.js'
+import { scopeOf } from './records.js'
 import type { TaskScript } from './task-scripts.js'
 
 const RESTORES_AT_ONCE = 200
+const MAX_WAITING_READS = 1000
 /**
  * How many timeouts a runner may need to return after an outage. It gives up a connection that
  * hangs after five. Sessions wait less, but a client can begin a session again.
@@ -20,12 +23,17 @@ const TIMEOUTS_TO_RETURN = 8
 const NO_CAPS: Caps = { max: Infinity, maxPerOwner: Infinity }
 
 type ReadReply = [
-  hasLease: number, version?: string, runnerHasLease?: number,
+  hasLease: number, version?: string, runnerHasLease?: number, size?: number,
   revision?: string, view?: string, state?: string
 ]
 
 function unavailable (): Refused {
   const cause = 'The task store cannot be reached, or is still recovering. Try again.'
+  return new Refused(refusal('cluster-unavailable', cause))
+}
+
+function busy (): Refused {
+  const cause = 'The server has no room to read this task now. Try again.'
   return new Refused(refusal('cluster-unavailable', cause))
 }
 
@@ -47,11 +55,9 @@ export class RedisTaskStore implements TaskStore {
   }
 
   async read (id: string, access?: SessionAccess): Promise<Found | undefined> {
-    this.#refuseIfDown()
     const { heartbeat } = this
-    const whose = access === undefined ? [] : [digest(access.owner), ...placeOf(access)]
-    const [hasLease, version, runnerHasLease, ...fields] =
-      await this.#run<ReadReply>('readTask', id, [], whose)
+    const whose = access ? [digest(access.owner), ...scopeOf(access), this.redis.server] : []
+    const [hasLease, version, runnerHasLease, , ...fields] = await this.#fetch(id, whose)
     const record = toRecord(...fields)
     const isUp = hasLease === 1 && heartbeat.isUp
     const upFor = performance.now() - heartbeat.upSince
@@ -67,11 +73,14 @@ export class RedisTaskStore implements TaskStore {
   }
 
   async replace (id: string, record: TaskRecord): Promise<boolean> {
-    this.#refuseIfDown()
     const { id: from, peerChannel } = this.redis
     const news: Broadcast = { v: FORMAT, from, letters: [{ type: 'task', task: id }] }
-    const args = [record.revision - 1, peerChannel, JSON.stringify(news), ...fieldsOf(record)]
-    return await this.#run('replaceTask', id, [], args) === 1
+    const write = async (): Promise<number> => {
+      this.#refuseIfDown()
+      const args = [record.revision - 1, peerChannel, JSON.stringify(news), ...fieldsOf(record)]
+      return this.#run('replaceTask', id, [], args)
+    }
+    return await (isLarge(record) ? this.redis.link.largeWrites.run(write) : write()) === 1
   }
 
   hasRoom (): boolean {
@@ -88,14 +97,37 @@ export class RedisTaskStore implements TaskStore {
   }
 
   #create ({ id, access, record, expiresAt }: NewTask, caps: Caps): Promise<Creation> {
-    const [pathParams, tenant] = placeOf(access) as [string, string]
-    const counts = ['tasks', `tasks:${digest(JSON.stringify([access.tenant, access.owner]))}`]
+    const [pathParams, tenant] = scopeOf(access) as [string, string]
+    const { server, fixedServer } = this.redis
+    const all = fixedServer === '' ? 'tasks' : `tasks@${fixedServer}`
+    const counts = [all, `${all}:${digest(JSON.stringify([access.tenant, access.owner]))}`]
     const now = Date.now()
     return this.#run('createTask', id, counts, [
       id, now, Math.max(expiresAt - now, 1),
       ...[caps.max, caps.maxPerOwner].map((cap) => cap === Infinity ? -1 : cap),
-      'owner', digest(access.owner), 'params', pathParams, 'tenant', tenant, ...fieldsOf(record)
+      'owner', digest(access.owner), 'params', pathParams, 'tenant', tenant,
+      ...server === '' ? [] : ['server', server], ...fieldsOf(record)
     ])
+  }
+
+  /** A small record takes one command. A large one is asked for again, once there is room. */
+  async #fetch (id: string, whose: string[], maxSize = SMALL_MESSAGE): Promise<ReadReply> {
+    const read = async (): Promise<ReadReply> => {
+      this.#refuseIfDown()
+      return this.#run('readTask', id, [], [maxSize, ...whose])
+    }
+    const reply = await (maxSize > SMALL_MESSAGE ? this.#inRoom(maxSize, read) : read())
+    const [, , , size = 0] = reply
+    return size > maxSize ? this.#fetch(id, whose, size) : reply
+  }
+
+  async #inRoom (bytes: number, read: () => Promise<ReadReply>): Promise<ReadReply> {
+    const { largeReads } = this.redis.link
+    if (largeReads.waiting >= MAX_WAITING_READS) throw busy()
+    return largeReads.run(async () => {
+      const release = await takeRoom(bytes).catch(() => { throw busy() })
+      return read().finally(release)
+    })
   }
 
   #refuseIfDown (): void {
@@ -117,8 +149,14 @@ export class RedisTaskStore implements TaskStore {
   }
 }
 
-function fieldsOf ({ revision, view, state }: TaskRecord): ScriptArguments {
-  return ['revision', revision, 'task', view, 'state', JSON.stringify(state)]
+function isLarge ({ view }: TaskRecord): boolean {
+  return view.length > SMALL_MESSAGE
+}
+
+function fieldsOf (record: TaskRecord): ScriptArguments {
+  const { revision, view, state } = record
+  const size = isLarge(record) ? ['size', Buffer.byteLength(view)] : []
+  return ['revision', revision, 'task', view, 'state', JSON.stringify(state), ...size]
 }
 
 /** A corrupt record counts as none. The view of a finished task may be large, and is not parsed. */

@@ -4,7 +4,10 @@ import type { ServerStats, SessionInfo } from '../../types/server.js'
 import { InvalidOption } from '../options/errors.js'
 import { limitsOf } from '../limits/limits.js'
 import { Activity } from '../sessions/activity.js'
-import type { ClusterMember, JoinableCluster, OwnerFilter } from '../sessions/cluster.js'
+import { type Caller, type LocalCaller, SESSION_HEADER } from '../sessions/caller.js'
+import type {
+  ClusterMember, JoinableCluster, OwnerFilter, SessionAccess
+} from '../sessions/cluster.js'
 import type { Engine, LegSettings } from '../sessions/engine.js'
 import { Notifier } from '../sessions/notifier.js'
 import { Residents } from '../sessions/residents.js'
@@ -21,6 +24,7 @@ import { ModernServers } from './modern-servers.js'
 import { OpenResponses } from './open-responses.js'
 import type { LayerOptions } from './options.js'
 import { afterOtherReads } from './read-first.js'
+import { ServerName } from './server-name.js'
 import { onShutdown, resolveGrace } from './shutdown.js'
 import { asClient } from './watched-call.js'
 import { serveWithSession } from './with-session.js'
@@ -35,6 +39,7 @@ export class Mount {
   readonly #listenStreams = new ListenStreams(
     this.notifier, () => this.#ledger(), () => limitsOf(this.options.limits).listenStreams)
   readonly #cluster: ClusterMember | undefined
+  readonly #name = new ServerName<LocalCaller>((caller) => this.engine.nameFor(caller))
   readonly #running = { calls: 0 }
   readonly #log: FastifyBaseLogger
   #sessions: Sessions | undefined
@@ -60,6 +65,7 @@ export class Mount {
     const member = this.#cluster = this.#join(leg.prefix)
     this.notifier.forward = (event) => member?.publish(event)
     leg.addHook('onReady', async () => {
+      if (member !== undefined) await this.#name.learnAtBoot()
       await member?.start()
       this.#isServing = true
     })
@@ -83,12 +89,14 @@ export class Mount {
       log: context.log,
       running: this.#running,
       hooks,
-      accessOf: (caller) => modernAccessOf(caller, options),
+      accessOf: (caller) => this.#accessOf(caller),
       hold: async (call, caller) => this.#residents.hold(call, await leg.accessOf(caller))
     }
     tasksByLeg.set(leg, this)
     const sessions = era === 'handshake' ? this.#createSessions(leg) : undefined
-    const serve = sessions ? serveWithSession(sessions) : this.#serveWithoutSession(leg, context)
+    const serve = sessions
+      ? this.#afterLearningName(serveWithSession(sessions))
+      : this.#serveWithoutSession(leg, context)
     const parts = { engine, options, hooks, sessions, responses: this.#responses }
     const handler = createHandler(leg, parts, serve)
     context.post('/', { preHandler: afterOtherReads }, handler)
@@ -111,8 +119,26 @@ export class Mount {
 
   #join (name: string): ClusterMember | undefined {
     return (this.options.cluster as JoinableCluster | undefined)?.join(name, this.#log, {
+      serverName: this.#name,
       onEvent: (event) => this.notifier.receive(event),
       onEndSessions: (whose) => this.#endSessionsHere(whose)
+    })
+  }
+
+  #afterLearningName (serve: Serve): Serve {
+    if (this.#cluster === undefined) return serve
+    return (caller) => {
+      const id = String(caller.request.headers[SESSION_HEADER] ?? '').slice(0, 36)
+      return this.#name.learnFrom(caller, id)?.then(() => serve(caller)) ?? serve(caller)
+    }
+  }
+
+  #accessOf (caller: Caller): SessionAccess | Promise<SessionAccess> {
+    const access = modernAccessOf(caller, this.options)
+    if (this.#cluster === undefined || this.#name.isFixed || !caller.request) return access
+    return Promise.resolve(access).then(async (named) => {
+      await this.#name.learnFrom(caller as LocalCaller, named.owner && JSON.stringify(named))
+      return named
     })
   }
 

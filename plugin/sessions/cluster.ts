@@ -107,8 +107,16 @@ export interface ClusterMember {
   leave (): Promise<void>
 }
 
+/** Keeps the servers on one store apart. One with no `value` is apart from none. */
+export interface NameOfServer {
+  readonly value: string | undefined
+  /** False if it is only the name that every caller's server has had so far. */
+  readonly isFixed: boolean
+}
+
 /** What other instances can ask of this one. */
 export interface ClusterListener {
+  readonly serverName?: NameOfServer
   onEvent (event: ServerEvent): void
   onEndSessions (whose: OwnerFilter): void
 }

@@ -91,6 +91,8 @@ export interface Engine {
   readonly screen?: (
     messages: unknown[], caller: { request: FastifyRequest, era: Era }
   ) => Promise<readonly string[] | undefined> | undefined
+  /** The name of the server that this caller would get. With no caller, it may reject. */
+  nameFor (caller?: LocalCaller): Promise<string | undefined>
   /** What hooks see as `call.config`. */
   configOf? (request: RpcRequest): JsonObject | undefined
   /** Opens a connection for a session, or with no `session`, for the caller's request alone. */

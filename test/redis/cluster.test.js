@@ -31,7 +31,7 @@ t.test('a record has its documented format, expires, and holds no token', redisN
   t.has(await about(a.url, headers), { hasRequest: true })
   const key = `app:shop:/mcp:session:${headers['mcp-session-id']}`
   const record = await redis.client.hgetall(key)
-  t.strictSame(Object.keys(record).sort(), ['home', 'owner', 'state', 'v'])
+  t.strictSame(Object.keys(record).sort(), ['home', 'owner', 'server', 'state', 'v'])
   t.strictSame([record.v, JSON.parse(record.state)], ['1', { initialize: initialize(undefined, { roots: {} }).params, subscriptions: ['test://a'], logLevel: 'error' }])
   t.notMatch(JSON.stringify(record), 'secret')
   const keys = await redis.client.keys('*')

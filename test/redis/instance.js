@@ -40,6 +40,8 @@ export function createInstance (port, { timeout, client, prefix, redis, sessions
     tenant
   })
   const app = loggingApp().register(mcpEra, { ...server.legs, path })
+  // The server that is made at boot, for its name, does not count.
+  app.addHook('onListen', async () => { Object.assign(probe, { built: 0, closed: 0 }) })
   app.get('/probe', () => ({ ...probe, name }))
   app.post('/release', () => probe.release() ?? 'ok')
   app.post('/notify', ({ body }) => server.notify[body.kind](body.uri) ?? 'ok')

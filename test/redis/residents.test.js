@@ -19,6 +19,8 @@ async function startInstance (t, { port }, shared, options) {
   const cluster = redisCluster(new Redis({ host: '127.0.0.1', port, lazyConnect: true }))
   const server = sdkServer(oldFactory(probe), { shared, cluster, sessions: { owner: ({ headers }) => headers['x-user'] }, ...options })
   const { url, app } = await serveLegs(t, server)
+  // The server that was made at boot, for its name, does not count.
+  Object.assign(probe, { servers: [], closed: 0 })
   const request = (method, params, user = 'one') => modern(method, params, { capabilities: CAN_ASK, headers: { 'x-user': user } })
   const call = async (name, params, user) => (await send(url, request('tools/call', { name, ...params }, user))).last
   return { url, app, server, probe, request, call, count: async (user) => (await call('count', {}, user)).result.content[0].text }

@@ -29,12 +29,13 @@ t.test('the record is as the docs say, and a read is one command', redisNeeded, 
   const peers = await subscribe(t, redis, 'mcp:/mcp:db0:peers')
   const { id, run } = await a.begin(taskClient(a.url, { headers: { authorization: 'Bearer secret' } }), { query: 'secret' })
   const { task, state, runner, ...fields } = await redis.client.hgetall(keyOf(id))
-  t.strictSame(fields, { v: '1', owner: digest('ann'), params: '', tenant: digest('acme'), revision: '1' })
+  t.strictSame(fields, { v: '1', owner: digest('ann'), params: '', tenant: digest('acme'), server: digest('tasks'), revision: '1' })
   t.strictSame([JSON.parse(task).taskId, JSON.parse(state)], [id, { maxSize: 2 ** 20, status: 'working' }])
   t.notMatch(task, /secret/)
   t.equal(await redis.client.exists(`mcp:/mcp:lease:${runner}`), 1)
   const keys = await redis.client.keys('*task*')
-  t.strictSame(keys.sort(), [keyOf(id), 'mcp:/mcp:tasks', `mcp:/mcp:tasks:${digest('["acme","ann"]')}`])
+  const all = `mcp:/mcp:tasks@${digest('tasks')}`
+  t.strictSame(keys.sort(), [keyOf(id), all, `${all}:${digest('["acme","ann"]')}`])
   for (const key of keys) t.ok(await redis.client.pttl(key) > 0)
 
   await b.get(id)

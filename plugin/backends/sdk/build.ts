@@ -34,7 +34,7 @@ export function loadV2 (): NonNullable<typeof loading> {
 
 /** The factory's argument. A server for all callers must not be made from the first of them. */
 export function factoryContext (
-  { era }: LegSettings, caller: LocalCaller, isForAll: boolean
+  { era }: Pick<LegSettings, 'era'>, caller: LocalCaller, isForAll: boolean
 ): SdkFactoryContext {
   if (isForAll) {
     return {

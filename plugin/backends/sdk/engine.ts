@@ -3,6 +3,7 @@ import type { Engine } from '../../sessions/engine.js'
 import { build, factoryContext, loadV2 } from './build.js'
 import { HandshakeConnection } from './handshake.js'
 import { HeaderIndex, PlainTools } from './header-index.js'
+import { nameFor } from './name.js'
 import { OldServer } from './translate/old-server.js'
 import { Translator } from './translate/translator.js'
 
@@ -17,6 +18,7 @@ export function sdkEngine (factory: SdkFactory, shared: SdkServerOptions['shared
     methodBeforeListen: 'server/discover',
     shared,
     attach: (leg) => leg.addHook('onReady', async () => { await loadV2() }),
+    nameFor: (caller) => nameFor(factory, caller),
     async open (leg, caller, session) {
       const isShared = leg.era === 'modern' && Boolean(shared)
       const context = factoryContext(leg, caller, isShared && shared === true)

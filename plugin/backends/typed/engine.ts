@@ -8,7 +8,9 @@ import type { Registry } from './registry.js'
 import type { ResultEncoder } from './results.js'
 
 /** Answers calls from a registry. It keeps nothing between them, so one connection serves all. */
-export function typedEngine (registry: Registry, results: ResultEncoder, boot: Boot): Engine {
+export function typedEngine (
+  registry: Registry, results: ResultEncoder, boot: Boot, name: string
+): Engine {
   function answer (call: Call): void {
     const context = new HandlerContext(call)
     try {
@@ -57,6 +59,7 @@ export function typedEngine (registry: Registry, results: ResultEncoder, boot: B
     },
     attach: (leg) => boot.attach(leg),
     configOf: (request) => catalog.configOf(request),
+    nameFor: async () => name,
     open: () => connection
   }
 }

@@ -40,7 +40,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
   checkOptions('typedServer', options, OPTIONS)
   const boot = new Boot()
   const registry = new Registry(info, options, boot)
-  const engine = typedEngine(registry, new ResultEncoder(info, options), boot)
+  const engine = typedEngine(registry, new ResultEncoder(info, options), boot, info.name)
   const definers: Pick<TypedServer, 'tool' | 'method'> = {
     tool (name, definition, handler) {
       registry.catalog.addTool(name, definition as AnyToolDefinition, handler as AnyHandler)

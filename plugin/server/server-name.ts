@@ -1,0 +1,43 @@
+import { setTimeout as sleep } from 'node:timers/promises'
+
+/** A factory may wait for something that comes only once the app is ready. */
+const BOOT_PATIENCE_MS = 2000
+const MAX_REMEMBERED = 10_000
+
+/**
+ * The name by which a cluster tells this server from others on the same Redis. All instances must
+ * agree on it, so it is the name that the server has with no request. A factory that needs one may
+ * name each caller's server differently. So it is asked for each, and if it does, there is no name.
+ */
+export class ServerName<Caller> {
+  value: string | undefined
+  isFixed = false
+  #varies = false
+  readonly #asked = new Set<string>()
+
+  constructor (private readonly ask: (caller?: Caller) => Promise<string | undefined>) {}
+
+  async learnAtBoot (): Promise<void> {
+    const patience = new AbortController()
+    const giveUp = sleep(BOOT_PATIENCE_MS, undefined, patience)
+    this.value = await Promise.race([this.ask(), giveUp]).catch(() => undefined)
+    this.isFixed = this.value !== undefined
+    patience.abort()
+  }
+
+  /**
+   * Comes before the cluster is used for a caller, and makes a promise only if it must. Requests
+   * with the same `key`, unless that is empty, are taken to get servers of the same name.
+   */
+  learnFrom (caller: Caller, key: string): Promise<void> | undefined {
+    if (this.isFixed || this.#varies || this.#asked.has(key)) return undefined
+    return this.ask(caller).then((name) => this.#note(name, key))
+  }
+
+  #note (name: string | undefined, key: string): void {
+    this.#varies ||= name === undefined || name !== (this.value ?? name)
+    this.value = this.#varies ? undefined : name
+    if (this.#asked.size >= MAX_REMEMBERED) this.#asked.clear()
+    if (key !== '') this.#asked.add(key)
+  }
+}
