@@ -38,6 +38,7 @@ export class Mount {
   readonly #responses: OpenResponses
   readonly #listenStreams = new ListenStreams(
     this.notifier, () => this.#ledger(), () => limitsOf(this.options.limits).listenStreams)
+
   readonly #cluster: ClusterMember | undefined
   readonly #name = new ServerName<LocalCaller>((caller) => this.engine.nameFor(caller))
   readonly #running = { calls: 0 }
