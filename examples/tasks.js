@@ -10,7 +10,11 @@ import { listen } from './listen.js'
 
 const { REDIS_URL } = process.env
 const cluster = REDIS_URL && redisCluster(new Redis(REDIS_URL, { lazyConnect: true }))
-const server = typedServer({ name: 'reports', version: '1.0.0' }, { cluster })
+const server = typedServer({ name: 'reports', version: '1.0.0' }, {
+  cluster,
+  tasks: { maxResultSize: 4 * 2 ** 20 },
+  limits: { taskResultBytes: 64 * 2 ** 20 }
+})
 const input = Type.Object({ pages: Type.Integer({ minimum: 1, maximum: 1000 }) })
 
 server.tool('report', { input, task: true }, async ({ pages }, { signal, progress }) => {

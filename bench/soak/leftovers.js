@@ -76,8 +76,8 @@ export async function deafReaders (server) {
     samples.push(await server.ask())
   }
   const peak = samples.reduce((most, sample) => sample.heap > most.heap ? sample : most)
-  // Each reader may be 16 MiB behind, and the session's log holds as much again.
-  check(peak.heap - before.heap < 3 * 20, `200 MB sent to each of 2 readers that never read: the heap grew by ${mib(peak.heap - before.heap)}`)
+  // Until they count as stopped, they may fill `unsentBytes`. The session's log holds 16 MiB more.
+  check(peak.heap - before.heap < 128 + 2 * 16, `200 MB sent to each of 2 readers that never read: the heap grew by ${mib(peak.heap - before.heap)}`)
   const { sockets } = await snapshot(server)
   check(sockets === before.sockets, `${before.sockets + 2 - sockets} of them were cut off`)
   // The session keeps its last events, in case its client resumes the stream.

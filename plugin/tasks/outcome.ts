@@ -23,7 +23,8 @@ export function publicFailure (error: unknown): Ending {
 
 /** A number as its `code` proves nothing: the errors of MongoDB and gRPC have one too. */
 function isMeantForClient (error: object): boolean {
-  if (error instanceof Error) return error instanceof JsonRpcError || SDK_ERRORS.includes(error.name)
+  if (error instanceof JsonRpcError) return true
+  if (error instanceof Error) return SDK_ERRORS.includes(error.name)
   const isLiteral = Object.getPrototypeOf(error) === Object.prototype
   return isLiteral && Object.keys(error).every((field) => ERROR_FIELDS.includes(field))
 }

@@ -93,10 +93,10 @@ checkEveryLeg(t, {
     t.match(body.slice(-300), 'flooded')
   },
 
-  async 'a reader that falls too far behind is cut off' (t, start) {
+  async 'a reader that stops far behind is cut off' (t, start) {
     const { app, url, call } = await start()
     const { response } = startRequest(url, call('flood', { count: 400, awaited: false }, { progress: true }))
-    await until(() => app.lines.some(({ msg }) => /reader is 16 MiB behind/.test(msg)))
+    await until(() => app.lines.some(({ msg }) => /reader is \d+ MiB behind/.test(msg)))
     await t.rejects(async () => (await response).toArray())
   }
 })

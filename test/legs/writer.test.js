@@ -3,7 +3,6 @@ import Fastify from 'fastify'
 import t from 'tap'
 import mcpEra from 'fastify-mcp-era'
 import { typedServer } from 'fastify-mcp-era/typed'
-import { unreadBudget } from '../../dist/plugin/limits/memory.js'
 import { ResponseWriter } from '../../dist/plugin/http/writer.js'
 import { inject, loggingApp } from '../support/endpoint.js'
 import { messagesIn } from '../support/http.js'
@@ -31,13 +30,11 @@ t.test('a whole response ends a stream that is already open', async (t) => {
 t.test('a large answer to app.inject, which never sets `closed`, is not kept as unread', async (t) => {
   const app = loggingApp()
   t.teardown(() => app.close())
-  const server = typedServer({ name: 'a', version: '1' })
+  const server = typedServer({ name: 'a', version: '1' }, { limits: { unsentBytes: 1 } })
   server.tool('large', {}, () => 'x'.repeat(100_000))
   await app.register(mcpEra, server.legs)
   t.equal((await inject(app, modern('tools/call', { name: 'large' }))).json().result.content[0].text.length, 100_000)
   await nextTurn()
-  const hog = { rank: Infinity, release () {} }
-  unreadBudget.set(hog, 2 ** 40)
-  unreadBudget.set(hog, 0)
+  t.ok((await inject(app, modern('tools/call', { name: 'large' }))).json().result, 'its room is free again')
   t.strictSame(app.lines.filter(({ level }) => level >= 40), [])
 })

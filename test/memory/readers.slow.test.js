@@ -37,7 +37,7 @@ t.test('stalled listen streams are cut, and one that reads gets everything', asy
     await until(() => events > lot * uris.length || reader.destroyed)
   }
   t.strictSame([events - 1, reader.destroyed], [1400, false])
-  t.ok(await countCut(server) >= 20, 'most of the stalled ones are cut')
+  t.ok(await until(async () => await countCut(server) >= 20), 'most of the stalled ones are cut')
   t.ok(await server.isServing())
 })
 

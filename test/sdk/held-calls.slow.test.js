@@ -1,7 +1,8 @@
 import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { sdkServer } from 'fastify-mcp-era/sdk'
-import { LASTING_LIMIT, waitingBudget } from '../../dist/plugin/limits/memory.js'
+import { waitingBudget } from '../../dist/plugin/limits/budget.js'
+import { byteLimits } from '../../dist/plugin/limits/limits.js'
 import { accept, answering, CAN_ASK, connectAnswering } from '../support/asking.js'
 import { callText, CLIENTS } from '../support/clients.js'
 import { record, tenant } from '../support/hooks.js'
@@ -93,7 +94,7 @@ t.test('a call for which there is no memory is told so, and is not held', async 
   const { call, probe } = await start(t)
   const others = { rank: 0, release () {} }
   // The next byte is one too many.
-  waitingBudget.set(others, LASTING_LIMIT / 6)
+  waitingBudget.set(others, byteLimits.waitingCallBytes)
   t.match((await call('ask')).error, { code: -32603, message: 'Too many calls are waiting' })
   waitingBudget.set(others, 0)
   t.equal(probe.closed, 1)

@@ -1,16 +1,14 @@
 // Moments at which a session or a response is between two states.
-import { syncBuiltinESMExports } from 'node:module'
-import v8 from 'node:v8'
 import { SubscribeRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import t from 'tap'
 import { z } from 'zod'
 import { sdkServer } from 'fastify-mcp-era/sdk'
-import { eventLogBudget, unreadBudget } from '../../dist/plugin/limits/memory.js'
+import { eventLogBudget } from '../../dist/plugin/limits/budget.js'
 import { RedisLine } from '../../dist/plugin/cluster/line.js'
 import { Activity } from '../../dist/plugin/sessions/activity.js'
 import { Sessions } from '../../dist/plugin/sessions/sessions.js'
 import { loggingApp, refused } from '../support/endpoint.js'
-import { open, send, start, until } from '../support/http.js'
+import { open, send, until } from '../support/http.js'
 import { modern, rpc, text } from '../support/messages.js'
 import { oldFactory } from '../support/old-server.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
@@ -30,19 +28,6 @@ function exhaust (budget) {
 }
 
 const firstId = ({ text }) => /^id: (.+)$/m.exec(text)[1]
-
-t.test('when the budget runs out, unread streams and JSON are cut', async (t) => {
-  const { app, url, probe, headers } = await serve(t)
-  probe.run = () => text('x'.repeat(15e6))
-  const body = rpc('tools/call', { name: 'run' })
-  const unread = await Promise.all(['text/event-stream', 'application/json'].map((accept) => start(url, { headers: { ...headers, accept }, body }).response))
-  for (const response of unread) response.on('error', () => {})
-  await until(() => {
-    exhaust(unreadBudget)
-    return app.lines.filter(({ msg }) => /^Cut off/.test(msg)).length === 2
-  })
-  for (const response of unread) await t.rejects(response.toArray())
-})
 
 t.test('when the budget of logs runs out, a call whose result is gone gets an error', async (t) => {
   const { url, headers } = await serve(t)
@@ -92,24 +77,6 @@ t.test('large wrong arguments get a short result on a session too', async (t) =>
   const { url, headers } = await serve(t, (server) => server.registerTool('rows', { inputSchema }, () => t.fail('ran')))
   const { last } = await send(url, { headers, body: rpc('tools/call', { name: 'rows', arguments: { rows: Array(30_000).fill({}) } }) })
   t.match(last.result, { isError: true, content: [{ text: /^Invalid arguments for tool rows: rows\.\*\.name.{1,100}$/ }] })
-})
-
-t.test('a full heap refuses a large listen request, and not a small one', async (t) => {
-  const { url, server } = await serve(t)
-  const listen = (uri) => open(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: [uri] } }))
-  const large = 'x'.repeat(20_000)
-  const streams = [await listen(large)]
-  const { restore } = t.capture(v8, 'getHeapSpaceStatistics', () => [{ space_name: 'old_space', space_used_size: 2 ** 40 }])
-  syncBuiltinESMExports()
-  streams.push(await listen('small'))
-  const last = await listen(large)
-  await last.ended
-  restore()
-  syncBuiltinESMExports()
-  refused(t, last, 200, -32603, 'Subscription limit reached')
-  t.equal(server.stats().streams, 2)
-  for (const { drop } of streams) drop()
-  t.ok(await until(() => server.stats().streams === 0))
 })
 
 t.test('a session that is taken away in the last step of its rebuilding serves nothing', async (t) => {

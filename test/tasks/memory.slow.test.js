@@ -1,5 +1,4 @@
 import t from 'tap'
-import { MemoryStore } from '../../dist/plugin/tasks/memory-store.js'
 import { refused } from '../support/endpoint.js'
 import { start, until } from '../support/http.js'
 import { modern, text } from '../support/messages.js'
@@ -13,10 +12,9 @@ import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'
 import { typedServer } from 'fastify-mcp-era/typed'
 import { listen } from './examples/listen.js'
-const held = []
 const server = typedServer({ name: 'a', version: '1' })
   .tool('large', { task: true }, ({ size }) => 'x'.repeat(size))
-  .tool('heavy', { task: true }, () => new Promise((resolve) => held.push(resolve, Array(300_000).fill(0.5))))
+  .tool('heavy', { task: true }, (args, { signal }) => new Promise((resolve) => signal.addEventListener('abort', () => resolve(args.pad))))
 await listen(Fastify().register(mcpEra, server.legs), () => process.exit())`
 
 t.test('in a small heap, results and running tasks are refused before it is full', async (t) => {
@@ -31,19 +29,11 @@ t.test('in a small heap, results and running tasks are refused before it is full
   t.match(error.message, /does not fit into the server's memory/)
   t.equal((await large(10)).status, 'completed')
   const refusal = await until(async () => {
-    const answer = await client.call('heavy')
+    const answer = await client.call('heavy', { pad: 'x'.repeat(MIB) })
     return answer.status !== 200 && answer
   })
   refused(t, refusal, 503, -32603, /no room for another task/)
   t.equal(await server.stop('SIGTERM'), 0)
-})
-
-t.test('a result for which the store has no room fails its task', async (t) => {
-  t.capture(MemoryStore.prototype, 'hasRoom', () => false)
-  const server = await serveTasks(t, 'typed')
-  const { id, run } = await server.begin()
-  run.complete(text('done'))
-  t.match((await server.reaches(id, 'failed')).statusMessage, /does not fit/)
 })
 
 t.test('a listen stream that is not read holds the results back, and gets them all later', async (t) => {

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url'
 import t from 'tap'
 import { typedServer } from 'fastify-mcp-era/typed'
-import { waitingBudget } from '../../dist/plugin/limits/memory.js'
+import { waitingBudget } from '../../dist/plugin/limits/budget.js'
 import { accept, CAN_ASK } from '../support/asking.js'
 import { record } from '../support/hooks.js'
 import { open, send, until } from '../support/http.js'

@@ -56,7 +56,9 @@ export class Guard {
   /** Ends a call with the server's response. */
   respond (call: Call, response: JSONRPCResponse): void {
     try {
-      if ('result' in response) return call.succeed(resultJson(response.result), response.result)
+      if ('result' in response) {
+        return call.succeedWith(response.result, () => resultJson(response.result))
+      }
       const { code, message, data } = objectOrEmpty(response.error)
       if (typeof code !== 'number' || typeof message !== 'string') {
         throw new Error('The server\'s response has neither a result nor a valid error.')

@@ -85,7 +85,7 @@ export class OldServer {
 
   succeed (call: Call, result: JsonObject): void {
     const modern = toModernResult(result, call.message.method, this.description.serverInfo)
-    call.succeed(JSON.stringify(modern), modern)
+    call.succeedWith(modern, () => JSON.stringify(modern))
   }
 
   /** Answers a request of the server that no client will see. */
