@@ -23,11 +23,8 @@ export type ClusterMessage =
   /** The session is not there, and nothing was run. */
   | { type: 'moved', relay: number }
   | { type: 'event', event: ServerEvent, server?: string }
-  /** A slice of the JSON of a large message. Its slices share the number in `message`. */
-  | { type: 'piece', message: number, index: number, count: number, text: string }
-  /** A `mark` is answered with an `ack`, which shows that all before it has left Redis. */
-  | { type: 'mark', mark: number }
-  | { type: 'ack', mark: number }
+  /** All up to the chunk with this number has left Redis. */
+  | { type: 'ack', chunk: number }
   /** A `drain` is answered with `drained` once the client has read what came before. */
   | { type: 'drain', relay: number }
   | { type: 'drained', relay: number }
@@ -42,11 +39,20 @@ export type ClusterMessage =
 
 export type MessageOf<Type extends ClusterMessage['type']> = Extract<ClusterMessage, { type: Type }>
 
-/** The JSON of a PUBLISH to all. Other releases read it too, and skip a type that is new to them. */
-export interface Broadcast {
+/** The JSON of a broadcast or an `ack`. Other releases read broadcasts, and skip unknown types. */
+export interface PlainPayload {
   v: number
   from: string
   letters: ClusterMessage[]
+}
+
+/** What one PUBLISH to a single peer carries: a part of the lines of JSON that are its messages. */
+export interface Chunk {
+  number: number
+  /** The chunk with the part before it, if it begins in the middle of a message. */
+  continues?: number | undefined
+  wantsAck?: boolean
+  text: string
 }
 
 /** Another instance, with the epoch in which it was last seen. */

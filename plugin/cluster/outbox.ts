@@ -1,130 +1,134 @@
 import { setImmediate } from 'node:timers/promises'
 import { type Backlog, holdRoom } from '../limits/unsent.js'
-import { type Piece, PIECE_SIZE, split } from './pieces.js'
+import type { Chunk } from './messages.js'
 
+/** In characters. Redis drops a subscriber for a single PUBLISH that is over its buffer's limit. */
+const CHUNK_SIZE = 128 * 1024
 // By default Redis drops a subscriber that is 32 MB behind, which fails every relay to that
 // instance. So a sender stays only this many bytes ahead of what its peer has acknowledged.
 const WINDOW = 2 ** 20
 /** Small calls share one acknowledgement for this many bytes, so they hardly pay for it. */
-const MARK_EVERY = WINDOW / 4
+const ACK_EVERY = WINDOW / 4
 
-/** Takes the JSON of messages, joined by commas. Resolves to false if nobody got them. */
-export type Publish = (messages: string) => Promise<boolean>
-
-interface Entry {
-  /** A piece is serialized only when it goes out, so that no second copy of it has to wait. */
-  content: string | Piece
-  size: number
+interface Message {
+  /** What has not gone out yet. */
+  rest: string
   backlog: Backlog | undefined
-}
-
-/** Messages that go out in one PUBLISH. */
-class Batch {
-  entries: Entry[] = []
-  size = 0
-  settle!: (isDelivered: boolean) => void
-  readonly delivered = new Promise<boolean>((resolve) => { this.settle = resolve })
+  /** The chunk in which its last part went out, if it needs more than one. */
+  lastChunk?: number
+  delivered: Promise<boolean>
+  settle (isDelivered: boolean): void
 }
 
 /** Shared by all outboxes, so that a late `ack` cannot be taken for one of a newer outbox. */
-let markCount = 0
+let chunkCount = 0
 
-/** The messages that wait for one peer. They go out in order, and small ones in batches. */
+/** The messages that wait for one peer. They go out in order, as lines that are cut into chunks. */
 export class Outbox {
-  /** Settles when all that was added so far has gone out. */
-  flushed: Promise<unknown> | undefined
-  readonly #queue: Batch[] = []
-  /** The marks that the peer has not answered yet, each with the bytes that it stands for. */
-  #marks: Array<{ mark: number, bytes: number }> = []
-  #unmarkedBytes = 0
+  readonly #queue = new Set<Message>()
+  /** The chunks whose `ack` has not come yet, each with the bytes that it stands for. */
+  #awaited: Array<{ chunk: number, bytes: number }> = []
+  #bytesSinceAsking = 0
   #isSending = false
+  #lastPublish: Promise<boolean> | undefined
 
-  constructor (private readonly publish: Publish) {}
+  /** `publish` resolves to false if nobody got the chunk. */
+  constructor (private readonly publish: (chunk: Chunk) => Promise<boolean>) {}
 
   get isIdle (): boolean {
-    return !this.#isSending && this.#queue.length === 0 && this.#marks.length === 0
+    return !this.#isSending && this.#queue.size === 0 && this.#awaited.length === 0
   }
 
   /** Resolves to false only if it is certain that nobody got the whole message. */
   add (json: string, backlog?: Backlog): Promise<boolean> {
-    let delivered: Promise<boolean>
-    if (json.length > PIECE_SIZE) {
-      const pieces = split(json).map((piece) => this.#append(piece, piece.text.length, backlog))
-      delivered = Promise.all(pieces).then((results) => results.every(Boolean))
-    } else {
-      delivered = this.#append(json, json.length, backlog)
-    }
-    this.flushed = delivered
+    const rest = `${json}\n`
+    let settle!: Message['settle']
+    const delivered = new Promise<boolean>((resolve) => { settle = resolve })
+    this.#queue.add({ rest, backlog, delivered, settle })
+    if (backlog === undefined) delivered.then(holdRoom(rest.length))
+    else backlog.change(rest.length)
     this.#send()
-    if (backlog === undefined) delivered.then(holdRoom(json.length))
-    else backlog.change(json.length)
     return delivered
+  }
+
+  /** Resolves when all that was added so far has gone out, or was dropped. */
+  async flushed (): Promise<void> {
+    await Promise.all([this.#lastPublish, ...Array.from(this.#queue, ({ delivered }) => delivered)])
   }
 
   takeBack (backlog: Backlog): void {
     if (backlog.size === 0) return
-    for (const batch of this.#queue) {
-      batch.entries = batch.entries.filter((entry) => entry.backlog !== backlog)
-    }
-    backlog.change(-backlog.size)
+    for (const message of this.#queue) if (message.backlog === backlog) this.#drop(message)
   }
 
-  /** Without a mark, stops waiting for any, as their answers may have been lost. */
+  /** Without a chunk, stops waiting for any `ack`, as some may have been lost. */
   acknowledge (upTo = Infinity): void {
-    this.#marks = this.#marks.filter(({ mark }) => mark > upTo)
+    this.#awaited = this.#awaited.filter(({ chunk }) => chunk > upTo)
+    // A message that only waits for its turn does not have a reader who has stopped.
+    for (const { backlog } of this.#queue) backlog?.noteProgress()
     this.#send()
   }
 
   /** For a peer that is gone. */
   discard (): void {
-    for (const batch of this.#queue.splice(0)) {
-      takeMessages(batch)
-      batch.settle(false)
-    }
-    this.#marks = []
+    for (const message of this.#queue) this.#drop(message)
+    this.#awaited = []
   }
 
-  #append (content: Entry['content'], size: number, backlog?: Backlog): Promise<boolean> {
-    let batch = this.#queue.at(-1)
-    if (batch === undefined || batch.size >= PIECE_SIZE) this.#queue.push(batch = new Batch())
-    batch.entries.push({ content, size, backlog })
-    batch.size += size
-    return batch.delivered
+  #drop (message: Message): void {
+    this.#queue.delete(message)
+    message.backlog?.change(-message.rest.length)
+    message.settle(false)
   }
 
   async #send (): Promise<void> {
     if (this.#isSending) return
     this.#isSending = true
-    // What is added in the same turn of the event loop shares a batch.
+    // What is added in the same turn of the event loop shares a chunk.
     await setImmediate()
-    while (this.#queue.length > 0 && this.#unacknowledgedBytes() < WINDOW) {
-      const batch = this.#queue.shift() as Batch
-      const messages = takeMessages(batch).map(serialize).join(',')
-      batch.settle(messages !== '' && await this.publish(this.#withMark(messages)))
-    }
+    while (this.#queue.size > 0 && this.#unacknowledgedBytes() < WINDOW) await this.#sendChunk()
     this.#isSending = false
   }
 
+  async #sendChunk (): Promise<void> {
+    const [first] = this.#queue
+    const chunk: Chunk = { number: ++chunkCount, continues: first?.lastChunk, text: '' }
+    const finished: Message[] = []
+    for (const message of this.#queue) {
+      const part = firstPart(message.rest, CHUNK_SIZE - chunk.text.length)
+      if (part === '') break
+      chunk.text += part
+      message.rest = message.rest.slice(part.length)
+      message.lastChunk = chunk.number
+      message.backlog?.change(-part.length)
+      if (message.rest !== '') break
+      this.#queue.delete(message)
+      finished.push(message)
+    }
+    this.#askForAckIfDue(chunk)
+    const isDelivered = await (this.#lastPublish = this.publish(chunk))
+    for (const { settle } of finished) settle(isDelivered)
+    // The rest of a message is of no use to one who has missed a part.
+    const [next] = this.#queue
+    if (!isDelivered && next?.lastChunk === chunk.number) this.#drop(next)
+  }
+
+  #askForAckIfDue (chunk: Chunk): void {
+    this.#bytesSinceAsking += Buffer.byteLength(chunk.text)
+    if (this.#bytesSinceAsking < ACK_EVERY) return
+    chunk.wantsAck = true
+    this.#awaited.push({ chunk: chunk.number, bytes: this.#bytesSinceAsking })
+    this.#bytesSinceAsking = 0
+  }
+
   #unacknowledgedBytes (): number {
-    return this.#marks.reduce((sum, { bytes }) => sum + bytes, 0)
-  }
-
-  #withMark (messages: string): string {
-    this.#unmarkedBytes += Buffer.byteLength(messages)
-    if (this.#unmarkedBytes < MARK_EVERY) return messages
-    const mark = ++markCount
-    this.#marks.push({ mark, bytes: this.#unmarkedBytes })
-    this.#unmarkedBytes = 0
-    return `${messages},{"type":"mark","mark":${mark}}`
+    return this.#awaited.reduce((sum, { bytes }) => sum + bytes, 0)
   }
 }
 
-function takeMessages (batch: Batch): Entry[] {
-  const entries = batch.entries.splice(0)
-  for (const { backlog, size } of entries) backlog?.change(-size)
-  return entries
-}
-
-function serialize ({ content }: Entry): string {
-  return typeof content === 'string' ? content : JSON.stringify(content)
+/** Takes one more character where the cut would part a surrogate pair, which UTF-8 cannot carry. */
+function firstPart (text: string, room: number): string {
+  if (room <= 0) return ''
+  const endsInPair = (text.codePointAt(room - 1) ?? 0) > 0xffff
+  return text.slice(0, endsInPair ? room + 1 : room)
 }

@@ -1,12 +1,14 @@
 import { type Backlog, holdRoom } from '../limits/unsent.js'
 import type { RedisConnections } from './connections.js'
 import type { PeerWatch } from './heartbeat.js'
-import { type Broadcast, type ClusterMessage, FORMAT, type MessageOf, type Peer } from './messages.js'
+import { Inbox } from './inbox.js'
+import {
+  type PlainPayload, type Chunk, type ClusterMessage, FORMAT, type MessageOf, type Peer
+} from './messages.js'
 import { Outbox } from './outbox.js'
-import { Assembler } from './pieces.js'
 
-/** The JSON of one PUBLISH. Only a broadcast has its messages in the clear. */
-type Payload = Partial<Broadcast> & { from: string, encrypted: string }
+interface Header { v: number, from: string }
+type EncryptedChunk = Header & Omit<Chunk, 'text'> & { encrypted: string }
 type Handler<Message> = (from: string, message: Message) => void
 
 interface PeerOutbox {
@@ -19,21 +21,14 @@ interface PeerOutbox {
 export class PubSub {
   readonly #handlers = new Map<string, Handler<ClusterMessage>>()
   readonly #toPeers = new Map<string, PeerOutbox>()
-  readonly #assembler = new Assembler()
+  readonly #inbox: Inbox
   #lastBroadcast: Promise<unknown> | undefined
 
   constructor (
     private readonly redis: RedisConnections, private readonly onFailure: (error: unknown) => void
   ) {
-    this.on('piece', (from, piece) => {
-      const json = this.#assembler.add(from, piece)
-      if (json !== undefined) this.#dispatch(from, JSON.parse(json) as ClusterMessage)
-    })
-    // An `ack` passes the outbox by. Two instances with full windows would wait for each other.
-    this.on('mark', (from, { mark }) => {
-      this.#publishTo(from, JSON.stringify({ type: 'ack', mark }))
-    })
-    this.on('ack', (from, { mark }) => this.#toPeers.get(from)?.outbox.acknowledge(mark))
+    this.#inbox = new Inbox(10 * redis.timeout)
+    this.on('ack', (from, { chunk }) => this.#toPeers.get(from)?.outbox.acknowledge(chunk))
   }
 
   /** A type has one handler. A message with none may be of a later release, and is skipped. */
@@ -44,12 +39,13 @@ export class PubSub {
   /** Takes the text of one PUBLISH. */
   receive (text: string): void {
     try {
-      const { v: format, from, letters, encrypted } = JSON.parse(text) as Payload
+      const payload = JSON.parse(text) as PlainPayload | EncryptedChunk
+      const { v: format, from } = payload
       if (format !== FORMAT) throw new Error(`Unknown format ${format}`)
       // Redis also sends an instance its own broadcasts, which it has dealt with already.
       if (from === this.redis.id) return
-      const messages = letters ?? JSON.parse(this.redis.keyPair.decrypt(from, encrypted)) as []
-      for (const message of messages) this.#dispatch(from, message)
+      const messages = 'letters' in payload ? payload.letters : this.#open(payload)
+      for (const message of messages) this.#handlers.get(message.type)?.(from, message)
     } catch (error) {
       this.redis.log.warn({ err: error }, 'MCP cluster ignored a message')
     }
@@ -62,7 +58,7 @@ export class PubSub {
   send ({ id, epoch }: Peer, message: ClusterMessage, backlog?: Backlog): Promise<boolean> {
     let outbox = this.#toPeers.get(id)?.outbox
     if (outbox === undefined) {
-      outbox = new Outbox((messages) => this.#publishTo(id, messages))
+      outbox = new Outbox((chunk) => this.#publishChunk(id, chunk))
       this.#toPeers.set(id, { outbox, epoch })
     }
     return outbox.add(JSON.stringify(message), backlog)
@@ -70,8 +66,7 @@ export class PubSub {
 
   /** A broadcast is neither paced nor encrypted, so it is for small messages with no secrets. */
   broadcast (message: ClusterMessage): Promise<boolean> {
-    const payload: Broadcast = { v: FORMAT, from: this.redis.id, letters: [message] }
-    return (this.#lastBroadcast = this.#publish(this.redis.peerChannel, JSON.stringify(payload)))
+    return (this.#lastBroadcast = this.#publishPlain(this.redis.peerChannel, message))
   }
 
   /** Drops the messages of `backlog` that have not gone out yet. */
@@ -85,7 +80,7 @@ export class PubSub {
   }
 
   async flushed (): Promise<void> {
-    const toPeers = [...this.#toPeers.values()].map(({ outbox }) => outbox.flushed)
+    const toPeers = [...this.#toPeers.values()].map(({ outbox }) => outbox.flushed())
     await Promise.all([...toPeers, this.#lastBroadcast])
   }
 
@@ -95,7 +90,6 @@ export class PubSub {
 
   /** Keeps an outbox from waiting for an acknowledgement that will never come. */
   watch (): PeerWatch {
-    this.#assembler.onBeat()
     for (const [id, { outbox }] of this.#toPeers) {
       if (outbox.isIdle) this.#toPeers.delete(id)
     }
@@ -111,21 +105,32 @@ export class PubSub {
     return { peers: watched.map(([id]) => id), check }
   }
 
-  #dispatch (from: string, message: ClusterMessage): void {
-    this.#handlers.get(message.type)?.(from, message)
+  #open ({ from, encrypted, ...header }: EncryptedChunk): ClusterMessage[] {
+    const text = this.redis.keyPair.decrypt(from, encrypted)
+    // An `ack` passes the outbox by. Two instances with full windows would wait for each other.
+    if (header.wantsAck === true) {
+      this.#publishPlain(this.redis.inboxOf(from), { type: 'ack', chunk: header.number })
+    }
+    const lines = this.#inbox.add(from, { ...header, text })
+    return lines.map((json) => JSON.parse(json) as ClusterMessage)
   }
 
-  async #publishTo (peer: string, messages: string): Promise<boolean> {
+  #publishPlain (channel: string, message: ClusterMessage): Promise<boolean> {
+    const payload: PlainPayload = { v: FORMAT, from: this.redis.id, letters: [message] }
+    return this.#publish(channel, JSON.stringify(payload))
+  }
+
+  async #publishChunk (peer: string, { text, ...header }: Chunk): Promise<boolean> {
     const { redis } = this
     let encrypted: string
     try {
-      encrypted = redis.keyPair.encrypt(peer, `[${messages}]`)
+      encrypted = redis.keyPair.encrypt(peer, text)
     } catch {
       // An id that is no key belongs to no instance.
       return false
     }
-    const payload = `{"v":${FORMAT},"from":"${redis.id}","encrypted":"${encrypted}"}`
-    return this.#publish(redis.inboxOf(peer), payload)
+    const payload: EncryptedChunk = { v: FORMAT, from: redis.id, ...header, encrypted }
+    return this.#publish(redis.inboxOf(peer), JSON.stringify(payload))
   }
 
   async #publish (channel: string, payload: string): Promise<boolean> {

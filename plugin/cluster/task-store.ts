@@ -9,7 +9,7 @@ import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from '.
 import type { RedisConnections } from './connections.js'
 import type { Heartbeat } from './heartbeat.js'
 import type { ScriptArguments } from './link.js'
-import { type Broadcast, FORMAT } from './messages.js'
+import { type PlainPayload, FORMAT } from './messages.js'
 import { scopeOf } from './records.js'
 import type { TaskScript } from './task-scripts.js'
 
@@ -74,7 +74,7 @@ export class RedisTaskStore implements TaskStore {
 
   async replace (id: string, record: TaskRecord): Promise<boolean> {
     const { id: from, peerChannel } = this.redis
-    const news: Broadcast = { v: FORMAT, from, letters: [{ type: 'task', task: id }] }
+    const news: PlainPayload = { v: FORMAT, from, letters: [{ type: 'task', task: id }] }
     const write = async (): Promise<number> => {
       this.#refuseIfDown()
       const args = [record.revision - 1, peerChannel, JSON.stringify(news), ...fieldsOf(record)]

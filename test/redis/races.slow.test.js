@@ -58,7 +58,7 @@ t.test('a client leaves between the look-up and the relay', redisNeeded, async (
 
 t.test('a session is taken away while it is being rebuilt', redisNeeded, async (t) => {
   let proceed
-  const extend = (_server, { request }) => request.headers['x-stall'] && new Promise((resolve) => { proceed = resolve })
+  const extend = (_server, { requestInfo }) => requestInfo?.headers.has('x-stall') && new Promise((resolve) => { proceed = resolve })
   const { redis, home, other, slow, headers } = await startCluster(t, { extend })
   await home.app.close()
   const stalled = send(other.url, { headers: { ...headers, 'x-stall': '1' }, body: rpc('ping') })
