@@ -2,7 +2,7 @@ import type { FastifyBaseLogger } from 'fastify'
 import type { TaskReporter } from './tasks.js'
 
 export interface RedisClusterOptions {
-  /** Begins every key and channel. Instances of one server share it. Default: `mcp:`. */
+  /** Begins every key and channel. Servers with different names may share it. Default: `mcp:`. */
   prefix?: string
   /**
    * Milliseconds that a Redis command may take. An instance that is silent for five times this
