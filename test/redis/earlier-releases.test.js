@@ -47,7 +47,7 @@ t.test('task records of 0.2 open, and its running task stays alive', redisNeeded
   await redis.client.hset(`mcp:/mcp:task:${done}`, completed)
   await redis.client.hset(`mcp:/mcp:task:${running}`, working)
   await redis.client.set(`mcp:/mcp:lease:${working.runner}`, '0/2')
-  const { get, reaches } = await serveTasks(t, 'typed', { ...NAMED, cluster: clusterAt(redis, 150) })
+  const { get, reaches } = await serveTasks(t, 'typed', { ...NAMED, cluster: clusterAt(redis, 300) })
 
   // A task whose runner has no lease shows when the instance has begun to judge runners.
   const orphan = randomUUID()

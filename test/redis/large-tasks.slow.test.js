@@ -2,10 +2,11 @@
 import { once } from 'node:events'
 import net from 'node:net'
 import t from 'tap'
+import { inject } from '../support/endpoint.js'
 import { send, sleep, start, until } from '../support/http.js'
 import { modern, rpc, text } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { startRedis, warnings } from '../support/redis.js'
+import { callsOf, startProxy, startRedis, warnings } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 import { CAPABLE, clusterAt, serveTasks } from '../support/tasks.js'
 
@@ -65,4 +66,18 @@ t.test('a reply that takes longer than the timeout to arrive is no outage', redi
   const reader = await serveTasks(t, 'typed', { cluster: clusterAt(narrow.address(), 1000) })
   await until(() => reader.server.stats().ready)
   t.strictSame([await poll(reader, id), warnings(reader)], ['200 true', []])
+})
+
+t.test('past 1,000 large reads that wait, a poll is refused', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const proxy = await startProxy(t, redis.port)
+  const instance = await serveTasks(t, 'typed', { cluster: clusterAt(proxy, 60_000) })
+  const id = await finishTask(instance, 70_000)
+  const request = modern('tasks/get', { taskId: id }, { headers: { 'mcp-name': id }, capabilities: CAPABLE })
+  const before = await callsOf(redis, 'evalsha')
+  const { release } = proxy.hold()
+  const polls = Array.from({ length: 1100 }, async () => (await inject(instance.app, request)).statusCode)
+  await until(async () => await callsOf(redis, 'evalsha') >= before + 1100)
+  release()
+  t.strictSame([new Set(await Promise.all(polls)), warnings(instance)], [new Set([200, 503]), []])
 })

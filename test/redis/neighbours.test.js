@@ -119,3 +119,12 @@ t.test('a task and its caps belong to one app, and a worker needs no name', redi
   await worker.close()
   t.has(await sdk.get(id), { result: text('done') })
 })
+
+t.test('a factory that waits for the app to be ready does not stop the boot', redisNeeded, async (t) => {
+  let becomeReady
+  const ready = new Promise((resolve) => { becomeReady = resolve })
+  const factory = () => ready.then(() => countingServer({ name: 'shop', version: '1' }))
+  const shop = await serveLegs(t, sdkServer(factory, { cluster: clusterAt(await startRedis(t), 5000) }))
+  becomeReady()
+  t.equal(await ping(shop, await shakeHands(shop.url)), 200)
+})
