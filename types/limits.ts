@@ -6,7 +6,7 @@ export interface CountLimits {
   callsPerSession: number
   /**
    * Values in the arguments of one call to an SDK server, whose schema library may make an issue
-   * of each. Default: one for every 2 KiB of the heap, and at most 1,000,000.
+   * of each. Default: one for every 1.5 KiB of the heap, and at most 1,000,000.
    */
   argumentValues: number
 }

@@ -78,6 +78,8 @@ export async function deafReaders (server) {
   const peak = samples.reduce((most, sample) => sample.heap > most.heap ? sample : most)
   // Until they count as stopped, they may fill `unsentBytes`. The session's log holds 16 MiB more.
   check(peak.heap - before.heap < 128 + 2 * 16, `200 MB sent to each of 2 readers that never read: the heap grew by ${mib(peak.heap - before.heap)}`)
+  // A reader counts as stopped after two seconds.
+  await sleep(3000)
   const { sockets } = await snapshot(server)
   check(sockets === before.sockets, `${before.sockets + 2 - sockets} of them were cut off`)
   // The session keeps its last events, in case its client resumes the stream.

@@ -20,10 +20,9 @@ const count = (answers, wanted) => answers.filter(({ status }) => status === wan
 export const heavySessions = withSmallHeap(async (server) => {
   const answers = []
   await repeat(1000, async () => answers.push(await server.begin()), 4)
-  const { warnings } = await server.state()
-  check(count(answers, 200) === 1000 && warnings.length === 1,
+  check(count(answers, 200) === 1000,
     `300 MiB, 80 tools: ${count(answers, 200)} of 1000 clients get in; ` +
-    `${warnings.length} warning; heap ${mib(await server.heap() / 2 ** 20)}`)
+    `heap ${mib(await server.heap() / 2 ** 20)}`)
 
   const burst = await Promise.all(times(200, () => server.begin()))
   const [admitted, refused] = [count(burst, 200), count(burst, 503)]

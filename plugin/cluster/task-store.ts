@@ -125,7 +125,7 @@ export class RedisTaskStore implements TaskStore {
     const { largeReads } = this.redis.link
     if (largeReads.waiting >= MAX_WAITING_READS) throw busy()
     return largeReads.run(async () => {
-      const release = await takeRoom(bytes).catch(() => { throw busy() })
+      const release = await takeRoom(bytes)
       return read().finally(release)
     })
   }

@@ -91,13 +91,6 @@ checkEveryLeg(t, {
     const body = Buffer.concat(await response.toArray()).toString()
     t.equal(body.split('notifications/progress').length, 401)
     t.match(body.slice(-300), 'flooded')
-  },
-
-  async 'a reader that stops far behind is cut off' (t, start) {
-    const { app, url, call } = await start()
-    const { response } = startRequest(url, call('flood', { count: 400, awaited: false }, { progress: true }))
-    await until(() => app.lines.some(({ msg }) => /reader is \d+ MiB behind/.test(msg)))
-    await t.rejects(async () => (await response).toArray())
   }
 })
 

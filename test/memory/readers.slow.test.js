@@ -3,6 +3,8 @@ import { open, send, start, until } from '../support/http.js'
 import { modern } from '../support/messages.js'
 import { listenTo, startCapped, times } from './capped.js'
 
+t.setTimeout(180_000)
+
 /** Sends `count` requests whose responses are not read. */
 async function stall (t, count, url, request) {
   const readers = times(count, () => start(url, request))

@@ -52,6 +52,13 @@ t.test('a reader that has stopped gives its room to a result that waits', async 
   await t.rejects(unread.toArray())
 })
 
+t.test('a reader that stops far behind is cut off even while there is room', async (t) => {
+  const { app, url } = await serve(t, { limits: { unsentBytes: 256 * MIB } })
+  const unread = (await start(url, run({ size: 32 * MIB })).response).on('error', () => {})
+  await until(() => warningsOf(app).some((line) => /reader is \d+ MiB behind/.test(line)))
+  await t.rejects(unread.toArray())
+})
+
 t.test('a result whose client has left waits no longer', async (t) => {
   const { url, probe, server } = await serve(t)
   const unread = await fill(t, url)
