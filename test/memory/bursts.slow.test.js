@@ -106,7 +106,6 @@ for (const place of ['memory', 'Redis', 'a Redis that pauses']) {
     const begin = async (args) => (await client.call('large', { size: 1e6, isShared: true, ...args })).last.result.taskId
     const ids = []
     while (ids.length < 600) ids.push(await begin({ together: 600 }))
-    ids.push(await begin({ together: 600 }))
     if (place.endsWith('pauses')) await redis.client.client('PAUSE', 4000)
     const counts = { completed: 0, failed: 0 }
     for (const id of ids) {
