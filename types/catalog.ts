@@ -1,7 +1,7 @@
 import type { Infer, InferReturned } from './schema.js'
 import type {
   Content, Handler, Icon, InputRequired, ObjectSchema, ResourceContents, TypedContext
-} from './typed.js'
+} from './handler.js'
 
 type Json = Record<string, unknown>
 type MaybePromise<Value> = Value | Promise<Value>

@@ -25,6 +25,8 @@ export interface Refusal {
   /** A stable slug. docs/refusals.md lists them all. */
   reason: string
   body: ErrorResponse
+  /** @internal */
+  headers?: Record<string, string>
 }
 
 /**

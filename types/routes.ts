@@ -1,4 +1,5 @@
-import type { ToolDefinition, TypedContext, TypedServer } from './typed.js'
+import type { TypedContext } from './handler.js'
+import type { ToolDefinition, TypedServer } from './typed.js'
 
 export interface RouteToolsOptions {
   /** Gets a tool for each route with `config.mcp`. */

@@ -51,18 +51,21 @@ export interface ServerOptions {
 /** Narrows an operation to one tenant. Leave it out to reach all. */
 export interface Audience { tenant: string }
 
+/** On a server with tenants, a resource's update goes to one of them, or outright to all. */
+export type ResourceAudience = Audience | { allTenants: true }
+
 /** Reaches modern listen streams and handshake sessions, on every instance of a cluster. */
 export interface Notify {
   toolsChanged (audience?: Audience): void
   promptsChanged (audience?: Audience): void
   resourcesChanged (audience?: Audience): void
-  resourceUpdated (uri: string, audience?: Audience): void
+  resourceUpdated (uri: string, audience?: ResourceAudience): void
 }
 
 /** As the client describes itself. It can say anything. */
 export interface ClientInfo { name: string, version: string, [field: string]: unknown }
 
-/** One JSON-RPC request, as hooks see it. */
+/** One JSON-RPC request, as hooks and middleware see it. */
 export interface CallInfo {
   readonly request: FastifyRequest
   readonly log: FastifyBaseLogger
@@ -89,6 +92,18 @@ export interface EndedCall extends CallInfo {
   /** What was really thrown, whatever the client was told. */
   readonly error: unknown
 }
+
+/** The result of a request, as the protocol has it. */
+export type CallResult = Record<string, unknown>
+
+/**
+ * Stands around every JSON-RPC request. `next()` runs the rest, and `next(params)` does so with
+ * other params. It rejects with the call's error, and also if the call goes on later, as after a
+ * question to a modern client. The middleware then runs again.
+ */
+export type Middleware = (
+  call: CallInfo, next: (params?: Record<string, unknown>) => Promise<CallResult>
+) => CallResult | Promise<CallResult>
 
 export interface SessionInfo {
   readonly id: string
@@ -126,6 +141,13 @@ export interface Server {
    * server.addHook('onCallEnd', ({ log, name, outcome }) => log.info({ name, outcome }, 'call'))
    */
   addHook<Name extends keyof ServerHooks> (name: Name, hook: ServerHooks[Name]): this
+  /**
+   * Adds a middleware. The first one is the outermost.
+   *
+   * @example
+   * server.use(async (call, next) => call.name === 'search' ? redact(await next()) : next())
+   */
+  use (middleware: Middleware): this
   /** Of this instance. */
   stats (): ServerStats
   /** The limits in force, with their defaults filled in. */

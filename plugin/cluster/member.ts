@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises'
+import type { Identity, OwnerFilter } from '../call/caller.js'
+import type { ServerEvent } from '../protocol/events.js'
 import type {
-  ClusterListener, ClusterMember, OwnerFilter, RelayedCaller, SessionAccess, SessionHost,
-  SessionLocation, StoredSession
+  Channel, ClusterListener, ClusterMember, Served, SessionHost, SessionLocation, StoredSession
 } from '../sessions/cluster.js'
-import type { ServerEvent } from '../sessions/notifier.js'
 import type { StoreListener, TaskCluster, TaskStore } from '../tasks/store.js'
+import { Channels } from './channels.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import { withDeadline } from './deadline.js'
 import { DISCONNECTED } from './fault-log.js'
@@ -13,7 +14,6 @@ import { Limiter } from './limiter.js'
 import { LostRecords } from './lost-records.js'
 import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
-import { Relays } from './relays.js'
 import { RedisTaskStore } from './task-store.js'
 
 /**
@@ -25,7 +25,7 @@ const STREAM_LOOKUPS_AT_ONCE = 8
 /** One endpoint of one instance, as a member of a cluster on Redis. */
 export class RedisMember implements ClusterMember, TaskCluster {
   readonly #pubSub: PubSub
-  readonly #relays: Relays
+  readonly #channels: Channels
   readonly #heartbeat: Heartbeat
   readonly #streamLookups = new Limiter(STREAM_LOOKUPS_AT_ONCE)
   /** Set by `host`, which an endpoint with no sessions never calls. */
@@ -44,14 +44,14 @@ export class RedisMember implements ClusterMember, TaskCluster {
 
   constructor (private readonly redis: RedisConnections, listener: ClusterListener) {
     this.#pubSub = new PubSub(redis, (error) => this.#heartbeat.disrupt(error))
-    this.#relays = new Relays(redis, this.#pubSub, (id, caller) => this.#serveRelayed(id, caller))
+    this.#channels = new Channels(redis, this.#pubSub, (...request) => this.#accept(...request))
     this.#heartbeat = new Heartbeat(redis, {
       onDisruption: () => {
-        this.#relays.abandonAll()
+        this.#channels.abandonAll()
         this.#pubSub.reopenWindows()
       },
       onRecovery: (mayHaveLostData) => this.#recover(mayHaveLostData),
-      watch: () => [this.#relays.watch(), this.#pubSub.watch()]
+      watch: () => [this.#channels.watch(), this.#pubSub.watch()]
     })
     this.#pubSub.on('event', (_from, message) => {
       if (redis.isOurs(message)) listener.onEvent(message.event)
@@ -90,7 +90,7 @@ export class RedisMember implements ClusterMember, TaskCluster {
     return this.#streamLookups.run(lookUp)
   }
 
-  async locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation> {
+  async locate (id: string, access: Identity, hasRoom: boolean): Promise<SessionLocation> {
     const ourEpoch = this.#epochOrRefuse()
     let located = await this.#records.locate(id, access, hasRoom, this.#heartbeat.arePeersBack)
     if (located[0] === 'missing' && await this.#lostRecords.restore(id)) {
@@ -104,10 +104,10 @@ export class RedisMember implements ClusterMember, TaskCluster {
     }
     if (located[0] !== 'peer') return { at: located[0] === 'homeless' ? 'homeless' : 'nowhere' }
     const peer = { id: located[1], epoch: located[2] }
-    const route = { session: id, peer, ourEpoch }
     return {
       at: 'peer',
-      relay: ({ sent, sink }, onLine) => this.#relays.forward(route, sent, sink, onLine)
+      connect: (data, setUp) =>
+        this.#channels.connect(peer, { epoch: ourEpoch, session: id, data }, setUp)
     }
   }
 
@@ -166,7 +166,7 @@ export class RedisMember implements ClusterMember, TaskCluster {
       await Promise.allSettled(this.#handOverSteps)
       await setImmediate()
     } while (this.#handOverSteps.size > 0)
-    this.#relays.abandonAll()
+    this.#channels.abandonAll()
     await withDeadline(this.#pubSub.flushed(), timeout)
     await this.redis.command((commands) => commands.del(leaseKey))
   }
@@ -191,16 +191,18 @@ export class RedisMember implements ClusterMember, TaskCluster {
     return this.#heartbeat.epoch
   }
 
-  async #serveRelayed (id: string, caller: RelayedCaller): Promise<boolean> {
-    if (await this.#sessions.serveRelayed(id, caller)) return true
+  async #accept (id: string, data: unknown, channel: Channel): Promise<Served<unknown>> {
+    const served = await this.#sessions.accept(id, data, channel)
+    if (served !== undefined) return served
     // A peer can learn that this instance adopted the session before Redis's reply has arrived
     // here. Replies come in order, so after a PING's reply that one has been handled too.
     const caughtUp = this.redis.command((commands) => commands.ping())
       .then(() => setImmediate(), () => { throw unavailable() })
     await this.#beforeLeaving(caughtUp)
-    if (await this.#sessions.serveRelayed(id, caller)) return true
+    const servedAfterAll = await this.#sessions.accept(id, data, channel)
+    if (servedAfterAll !== undefined) return servedAfterAll
     await this.#beforeLeaving(this.#records.release(id, 'hand-over'))
-    return false
+    return undefined
   }
 
   async #beforeLeaving (step: Promise<unknown>): Promise<void> {

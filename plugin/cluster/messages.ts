@@ -1,35 +1,22 @@
 // What instances tell each other. Only those with the same kind of lease send to one another.
-import type { JsonObject } from '../protocol/json.js'
-import type { ResponseFrame } from '../http/sink.js'
-import type { SerializedRequest } from '../sessions/caller.js'
-import type { OwnerFilter } from '../sessions/cluster.js'
-import type { ServerEvent } from '../sessions/notifier.js'
+import type { Refusal } from '../../types/classify.js'
+import type { OwnerFilter } from '../call/caller.js'
+import type { ServerEvent } from '../protocol/events.js'
 
 export const FORMAT = 1
 
-/** The instance with the client chooses the `relay` number. */
+/** What goes over a channel. One with a `request` number wants a reply. */
+export type Letter =
+  | { type: string, data?: unknown, request?: number }
+  | { reply: number, data?: unknown, refusal?: Refusal }
+
 export type ClusterMessage =
-  | {
-    type: 'request'
-    relay: number
-    epoch: string
-    session: string
-    exchange: SerializedRequest
-    hasLine?: boolean
-  }
-  /** The client has left, so the home can stop sending. */
-  | { type: 'drop', relay: number }
-  | { type: 'part', relay: number, part: ResponseFrame }
-  /** The session is not there, and nothing was run. */
-  | { type: 'moved', relay: number }
+  /** The instance with the client chooses the number of the `channel`. */
+  | { type: 'open', channel: number, epoch: string, session: string, data: unknown }
+  | { type: 'letter', channel: number, toHome: boolean, letter: Letter }
   | { type: 'event', event: ServerEvent, server?: string }
   /** All up to the chunk with this number has left Redis. */
   | { type: 'ack', chunk: number }
-  /** A `drain` is answered with `drained` once the client has read what came before. */
-  | { type: 'drain', relay: number }
-  | { type: 'drained', relay: number }
-  /** One note on the line of a relay, or `null` to close that line. */
-  | { type: 'note', relay: number, toHome: boolean, note: JsonObject | null }
   | { type: 'end-sessions', whose: OwnerFilter, server?: string }
   /** Asks the home of a session to write its record again. Every instance answers. */
   | { type: 'search', search: number, epoch: string, session: string, server: string }

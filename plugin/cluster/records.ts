@@ -1,5 +1,6 @@
 import { digest } from '../protocol/digest.js'
-import type { OwnerFilter, SessionAccess, SessionHost, StoredSession } from '../sessions/cluster.js'
+import type { Identity, OwnerFilter } from '../call/caller.js'
+import type { SessionHost, StoredSession } from '../sessions/cluster.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import type { ScriptArguments } from './link.js'
 import type { Script } from './scripts.js'
@@ -39,7 +40,7 @@ export class Records {
   }
 
   locate (
-    id: string, access: SessionAccess, hasRoom: boolean, arePeersBack: boolean
+    id: string, access: Identity, hasRoom: boolean, arePeersBack: boolean
   ): Promise<Located> {
     const flags = [Number(hasRoom), Number(arePeersBack)]
     return this.#run('locate', id, digest(access.owner), this.#ttl, ...flags, ...scopeOf(access))
@@ -131,7 +132,7 @@ export class Records {
 }
 
 /** The `params` and `tenant` fields. An endpoint that has no use for one does not store it. */
-export function scopeOf ({ pathParams, tenant }: SessionAccess): string[] {
+export function scopeOf ({ pathParams, tenant }: Identity): string[] {
   return [pathParams, tenant].map(digestOrEmpty)
 }
 

@@ -3,7 +3,7 @@ import { Refused } from '../endpoint/refuse.js'
 import { SMALL_MESSAGE } from '../limits/limits.js'
 import { takeRoom } from '../limits/unsent.js'
 import { digest } from '../protocol/digest.js'
-import type { SessionAccess } from '../sessions/cluster.js'
+import type { Identity } from '../call/caller.js'
 import { isFinal, openTaskOf, type TaskRecord, type TaskState } from '../tasks/record.js'
 import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from '../tasks/store.js'
 import type { RedisConnections } from './connections.js'
@@ -54,7 +54,7 @@ export class RedisTaskStore implements TaskStore {
     return this.#create(task, caps)
   }
 
-  async read (id: string, access?: SessionAccess): Promise<Found | undefined> {
+  async read (id: string, access?: Identity): Promise<Found | undefined> {
     const { heartbeat } = this
     const whose = access ? [digest(access.owner), ...scopeOf(access), this.redis.server] : []
     const [hasLease, version, runnerHasLease, , ...fields] = await this.#fetch(id, whose)

@@ -17,6 +17,7 @@ export const NOT_A_MESSAGE =
   'If present, id must be a string or an integer, and params an object.'
 
 const SEE_VERSIONS = ' See the versions option.'
+const NO_MODERN_LEG = ' This endpoint has no modern leg.'
 const TASK_METHODS = new Set<unknown>(['tasks/get', 'tasks/update', 'tasks/cancel'])
 
 /**
@@ -76,7 +77,7 @@ export function modernGate (
   { modern, handshake }: Versions
 ): Refusal | null {
   const { kind, id } = message
-  if (modern.length === 0) return noModernLeg(version, handshake, id)
+  if (modern.length === 0) return handshakeEraOnly(version, handshake, NO_MODERN_LEG, id)
   if (!modern.includes(version)) return unsupportedVersion(version, modern, id, SEE_VERSIONS)
 
   // A modern client sends no responses.
@@ -100,10 +101,10 @@ export function modernGate (
  * to `initialize`. So this refusal has the code that a server of SDK 1.x answers with.
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#backward-compatibility
  */
-function noModernLeg (
-  requested: string, served: readonly string[], id: RequestId | undefined
+export function handshakeEraOnly (
+  requested: string, served: readonly string[], hint: string, id?: RequestId
 ): Refusal {
-  const refused = unsupportedVersion(requested, served, id, ' This endpoint has no modern leg.')
+  const refused = unsupportedVersion(requested, served, id, hint)
   const error = { ...refused.body.error, code: SERVER_ERROR }
   return { ...refused, body: { ...refused.body, error } }
 }

@@ -1,17 +1,4 @@
-import type { FastifyBaseLogger } from 'fastify'
 import type { Refusal, RequestId } from '../../types/classify.js'
-import { refusal } from '../classify/refusal.js'
-import { logError } from '../endpoint/log-error.js'
-import { Refused } from '../endpoint/refuse.js'
-import { INTERNAL_MESSAGE } from '../protocol/codes.js'
-
-/** A complete HTTP response. */
-export interface WholeFrame {
-  type: 'whole'
-  status: number
-  headers: Record<string, string>
-  text: string
-}
 
 /** Messages will follow, so a client that accepts an event stream gets one. */
 export interface OpenFrame { type: 'open', eventId?: string }
@@ -29,11 +16,11 @@ export interface MessageFrame {
 }
 
 /**
- * A piece of an HTTP response. It is plain JSON, and part of the cluster's message format, so that
- * another instance can produce it.
+ * A piece of an HTTP response. It is plain JSON, so that another instance can produce it.
  */
 export type ResponseFrame =
-  | WholeFrame
+  /** A response with no body. */
+  | { type: 'status', status: number }
   | OpenFrame
   | MessageFrame
   /** Ends the connection while its calls go on. The client gets the rest by resuming. */
@@ -50,16 +37,4 @@ export interface ResponseSink {
   drained (): Promise<void>
   /** Calls `listener` if the response is cut short, at once if it already was. */
   onDrop (listener: () => void): void
-}
-
-/** Ends a response with the refusal that was thrown, and never with the text of another error. */
-export function endWithError (sink: ResponseSink, log: FastifyBaseLogger, error: unknown): void {
-  if (error instanceof Refused) return sink.put({ type: 'refusal', refusal: error.refusal })
-  logError(log, error, 'MCP request failed')
-  sink.put({ type: 'refusal', refusal: refusal('internal-error', INTERNAL_MESSAGE) })
-}
-
-export function interrupted (cause: string): Refusal {
-  const consequence = 'The call may have run in part or in full, and was not repeated.'
-  return refusal('call-interrupted', `${cause} ${consequence}`)
 }

@@ -1,5 +1,6 @@
 import type { FastifyReply } from 'fastify'
 import type { Refusal, RequestId } from '../../types/classify.js'
+import { interrupted } from '../call/errors.js'
 import { refuse, sendJson } from '../endpoint/refuse.js'
 import { stateOf } from '../endpoint/request-state.js'
 import { SMALL_MESSAGE } from '../limits/limits.js'
@@ -12,17 +13,10 @@ import {
 import { HeldFrames } from './held-frames.js'
 import { formatNextItem, sendLargeJson, streamJson } from './large-json.js'
 import {
-  END, interrupted, type MessageFrame, type OpenFrame, type ResponseFrame, type ResponseSink
+  END, type MessageFrame, type OpenFrame, type ResponseFrame, type ResponseSink
 } from './sink.js'
-import { sendWhole } from './whole.js'
 
-const UNANSWERED = interrupted('The server ended the exchange before it answered.')
-
-/** Is shown each frame, and is released when no more will come. */
-export interface ResponseObserver {
-  see (frame: ResponseFrame): void
-  release (): void
-}
+const UNANSWERED = interrupted('The server ended the exchange before it answered.').refusal
 
 /**
  * The response to one HTTP request: JSON if it holds only JSON-RPC responses, else an event stream.
@@ -36,7 +30,8 @@ export class ResponseWriter implements ResponseSink {
   /** The ids of the requests that are still owed a response. */
   pending: RequestId[]
   lastEventId: string | undefined
-  observer: ResponseObserver | undefined
+  /** What cut it short, unless that was a disconnect. */
+  refusal: Refusal | undefined
   #state: 'open' | 'complete' | 'dropped' = 'open'
   readonly #held = new HeldFrames()
   #opening: NodeJS.Immediate | undefined
@@ -66,7 +61,6 @@ export class ResponseWriter implements ResponseSink {
 
   put (frame: ResponseFrame): void {
     if (!this.isOpen) return
-    this.observer?.see(frame)
     switch (frame.type) {
       case 'open': return this.#open(frame)
       case 'message': return this.#addMessage(orNoRoom(frame))
@@ -74,12 +68,13 @@ export class ResponseWriter implements ResponseSink {
       case 'pause':
         this.#openStream().add(RETRY_FIELD)
         return this.#finish()
-      case 'whole':
+      case 'status':
         // A stream has sent its status and headers already, so it can only end.
         if (this.#stream !== undefined) return this.put(END)
         this.#leave('complete')
         this.#held.take()
-        return sendWhole(this.reply, frame)
+        this.reply.code(frame.status).send()
+        return
       case 'end':
         if (this.pending.length === 0) return this.#finish()
         return this.put({ type: 'refusal', refusal: UNANSWERED })
@@ -178,6 +173,7 @@ export class ResponseWriter implements ResponseSink {
     const { code, message, data } = refused.body.error
     const { request } = this.reply
     const listeners = this.#dropListeners
+    this.refusal = refused
     if (!this.isStreaming && this.#held.isEmpty) {
       const body = errorResponse(idOf(request.body), code, message, data)
       refuse(this.reply, { ...refused, body })
@@ -223,13 +219,11 @@ export class ResponseWriter implements ResponseSink {
   }
 
   #leave (state: 'complete' | 'dropped'): void {
-    const wasOpen = this.isOpen
     this.#state = state
     // A response that is still being read must not keep its call's server alive.
     this.#dropListeners = undefined
     if (this.#opening !== undefined) clearImmediate(this.#opening)
     if (this.#keepAlive !== undefined) clearInterval(this.#keepAlive)
-    if (wasOpen) this.observer?.release()
   }
 }
 

@@ -34,6 +34,8 @@ export const SMALL_MESSAGE = 64 * KIB
 export const STOPPED_MS = 2000
 /** What a reader that has stopped may leave unread, even while nobody else needs the room. */
 export const MAX_UNREAD = 16 * MIB
+/** How long a modern call waits for its retry, and a handler may say that it is not ready. */
+export const MAX_HOLD_MS = 10 * 60_000
 /** How long a result waits for room. */
 export const MAX_WAIT_MS = 30_000
 /** What the event log of one session may hold. */

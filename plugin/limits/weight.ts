@@ -38,9 +38,3 @@ export function weigh (
 export function weighCall (params: unknown): number {
   return CALL_OVERHEAD + 2 * weigh(params)
 }
-
-/** For JSON kept both as text and parsed, where each small value takes far more than its text. */
-export function heldBytes (json: string): number {
-  const values = json.length - json.replaceAll(/[{[,]/g, '').length
-  return 4 * json.length + VALUE_OVERHEAD * values
-}

@@ -3,7 +3,7 @@ import type { Attributes } from '@opentelemetry/api'
 import type { InstrumentOptions } from '../../types/otel.js'
 import { clip } from '../protocol/json.js'
 import { HANDSHAKE_REVISIONS, MODERN_REVISIONS } from '../protocol/revisions.js'
-import type { WatchedCall } from '../server/watched-call.js'
+import type { Call } from '../call/call.js'
 import { type Ending, responseOf } from './ending.js'
 import { type Names, OTHER } from './known-names.js'
 
@@ -22,7 +22,7 @@ const MAX_TEXT = 1000
 const MAX_CONTENT = 64 * 1024
 
 /** What a sampler can decide by. */
-export function startAttributes (call: WatchedCall): Attributes {
+export function startAttributes (call: Call): Attributes {
   const { method, name, message, request } = call
   return defined({
     ...operationAttributes({ method: clip(method), target: name && clip(name, MAX_TEXT) }),
@@ -37,7 +37,7 @@ export function startAttributes (call: WatchedCall): Attributes {
   })
 }
 
-export function endAttributes (call: WatchedCall, ending: Ending): Attributes {
+export function endAttributes (call: Call, ending: Ending): Attributes {
   return defined({
     'mcp.session.id': call.sessionId,
     'mcp.protocol.version': clip(ending.revision),
@@ -47,7 +47,7 @@ export function endAttributes (call: WatchedCall, ending: Ending): Attributes {
 }
 
 /** A tool's arguments and result, where the app has asked for them. */
-export function contentAttributes (call: WatchedCall, options: InstrumentOptions): Attributes {
+export function contentAttributes (call: Call, options: InstrumentOptions): Attributes {
   if (call.method !== 'tools/call') return {}
   const sent = options.recordArguments === true ? call.params.arguments : undefined
   const recordsResult = options.recordResults === true && call.outcome === 'ok'
@@ -58,7 +58,7 @@ export function contentAttributes (call: WatchedCall, options: InstrumentOptions
 }
 
 /** Every distinct value makes a time series, so each of these comes from a bounded set. */
-export function metricAttributes (call: WatchedCall, names: Names, ending: Ending): Attributes {
+export function metricAttributes (call: Call, names: Names, ending: Ending): Attributes {
   const { code, errorType } = ending
   // A handler may pass on any code from elsewhere, so only JSON-RPC's reserved ones are kept.
   const isFreeCode = code !== undefined && !(code >= -32768 && code <= -32000)
@@ -70,7 +70,7 @@ export function metricAttributes (call: WatchedCall, names: Names, ending: Endin
   })
 }
 
-export function sessionAttributes (call: WatchedCall, { revision }: Ending): Attributes {
+export function sessionAttributes (call: Call, { revision }: Ending): Attributes {
   const version = REVISIONS.has(revision) ? revision : OTHER
   return { ...networkAttributes(call), 'mcp.protocol.version': version }
 }
@@ -83,7 +83,7 @@ function operationAttributes ({ method, target }: Names): Attributes {
   return attributes
 }
 
-function networkAttributes ({ request }: WatchedCall): Attributes {
+function networkAttributes ({ request }: Call): Attributes {
   return {
     'network.transport': 'tcp',
     'network.protocol.name': 'http',

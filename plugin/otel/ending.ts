@@ -3,7 +3,7 @@ import {
   INTERNAL_ERROR, INVALID_PARAMS, INVALID_REQUEST, METHOD_NOT_FOUND, PARSE_ERROR, RESOURCE_NOT_FOUND
 } from '../protocol/codes.js'
 import { clip, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { WatchedCall } from '../server/watched-call.js'
+import type { Call } from '../call/call.js'
 
 /** What became of a call, in the terms of the conventions. */
 export interface Ending {
@@ -24,7 +24,7 @@ const CLIENT_MISTAKES = new Set([
 
 const MAX_MESSAGE = 1000
 
-export function endingOf (call: WatchedCall): Ending {
+export function endingOf (call: Call): Ending {
   const revision = revisionOf(call)
   const thrown = call.error instanceof Error ? call.error : undefined
   switch (call.outcome) {
@@ -51,18 +51,24 @@ export function endingOf (call: WatchedCall): Ending {
   }
 }
 
-/** The response as the client got it. It is empty if the client got none. */
-export function responseOf ({ response = '{}' }: WatchedCall): JsonObject {
-  return objectOrEmpty(JSON.parse(response))
+const responses = new WeakMap<Call, string>()
+
+export function keepResponseOf (call: Call): void {
+  call.noteResponse = (json) => responses.set(call, json)
 }
 
-function sentError (call: WatchedCall): JsonObject {
+/** The response as the client got it. It is empty if the client got none. */
+export function responseOf (call: Call): JsonObject {
+  return objectOrEmpty(JSON.parse(responses.get(call) ?? '{}'))
+}
+
+function sentError (call: Call): JsonObject {
   if (call.error instanceof Refused) return call.error.refusal.body.error
   return objectOrEmpty(responseOf(call).error)
 }
 
 /** An `initialize` only proposes a revision. Its result has the one that is used. */
-function revisionOf (call: WatchedCall): string {
+function revisionOf (call: Call): string {
   if (call.method !== 'initialize') return call.revision
   const { protocolVersion } = objectOrEmpty(responseOf(call).result)
   return typeof protocolVersion === 'string' ? protocolVersion : call.revision

@@ -1,11 +1,11 @@
 // https://github.com/open-telemetry/semantic-conventions-genai/blob/main/docs/gen-ai/mcp.md
 import type { InstrumentOptions } from '../../types/otel.js'
 import type { Server } from '../../types/server.js'
+import type { Call } from '../call/call.js'
 import { aBoolean, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
-import { hooksOf } from '../server/server.js'
-import type { WatchedCall } from '../server/watched-call.js'
+import { insides } from '../server/server.js'
 import { Durations } from './durations.js'
 import { CallTracer } from './tracer.js'
 
@@ -31,16 +31,16 @@ const RULES = {
  * instrument(server)
  */
 export function instrument (server: Server, options: InstrumentOptions = {}): void {
-  const hooks = hooksOf(server)
-  if (hooks === undefined) {
+  const chain = insides.get(server)?.chain
+  if (chain === undefined) {
     throw new InvalidOption('instrument takes what sdkServer or typedServer returns.')
   }
   checkOptions('instrument', options, RULES)
-  if (hooks.tracer !== undefined) throw new InvalidOption('this server is already instrumented.')
+  if (chain.tracer !== undefined) throw new InvalidOption('this server is already instrumented.')
 
   const durations = new Durations(options.meterProvider)
-  const tracer = hooks.tracer = new CallTracer(options, durations)
-  hooks.add('onCallEnd', (call) => tracer.end(call as WatchedCall))
-  hooks.add('onSessionStart', ({ id }) => durations.startSession(id))
-  hooks.add('onSessionEnd', ({ id }) => durations.endSession(id))
+  const tracer = chain.tracer = new CallTracer(options, durations)
+  chain.addHook('onCallEnd', (call) => tracer.end(call as Call))
+  chain.addHook('onSessionStart', ({ id }) => durations.startSession(id))
+  chain.addHook('onSessionEnd', ({ id }) => durations.endSession(id))
 }

@@ -1,4 +1,4 @@
-import type { WatchedCall } from '../server/watched-call.js'
+import type { Call } from '../call/call.js'
 
 /** A call's method, and its tool or prompt, in words that a client cannot invent. */
 export interface Names { method: string, target: string | undefined }
@@ -30,7 +30,7 @@ export class KnownNames {
   /** Some servers answer an unknown tool with `isError`. Such names must not crowd out the rest. */
   readonly #onlyFailed = new Set<string>()
 
-  learn (call: WatchedCall): void {
+  learn (call: Call): void {
     const key = keyOf(call)
     if (key.length > MAX_LENGTH || this.#succeeded.has(key)) return
     if (call.outcome === 'ok' || call.outcome === 'input-required') {
@@ -40,7 +40,7 @@ export class KnownNames {
     }
   }
 
-  of (call: WatchedCall): Names {
+  of (call: Call): Names {
     const { method } = call
     const key = keyOf(call)
     if (this.#succeeded.has(key) || this.#onlyFailed.has(key)) {
@@ -51,11 +51,11 @@ export class KnownNames {
 }
 
 /** A resource's URI is left out, since one template stands for any number of them. */
-function toolOrPrompt ({ method, name }: WatchedCall): string | undefined {
+function toolOrPrompt ({ method, name }: Call): string | undefined {
   return method === 'tools/call' || method === 'prompts/get' ? name : undefined
 }
 
 /** The length keeps an invented method such as "tools/call add" apart from the tool "add". */
-function keyOf (call: WatchedCall): string {
+function keyOf (call: Call): string {
   return `${call.method.length} ${call.method} ${toolOrPrompt(call) ?? ''}`
 }

@@ -3,9 +3,8 @@ import {
   type Context, context, type Link, propagation, ROOT_CONTEXT, type TextMapGetter, trace
 } from '@opentelemetry/api'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { RpcRequest } from '../protocol/messages.js'
-import type { WatchedCall } from '../server/watched-call.js'
-import { SESSION_HEADER } from '../sessions/caller.js'
+import { type RpcRequest, SESSION_HEADER } from '../protocol/messages.js'
+import type { Call } from '../call/call.js'
 
 /** Propagators expect the strings of HTTP headers, but `_meta` can hold any JSON. */
 const STRINGS_ONLY: TextMapGetter<JsonObject> = {
@@ -27,7 +26,7 @@ export function parentOf (message: RpcRequest): { parent: Context, links: Link[]
 }
 
 /** A session's call may run on another instance, and the message is what travels there. */
-export function carryToHome ({ era, request, message }: WatchedCall, inside: Context): void {
+export function carryToHome ({ era, request, message }: Call, inside: Context): void {
   if (era !== 'handshake' || request.headers[SESSION_HEADER] === undefined) return
   const { _meta: sent = {} } = message.params ?? {}
   // A malformed `_meta` must get the same answer as it does without tracing.
@@ -40,8 +39,6 @@ export function carryToHome ({ era, request, message }: WatchedCall, inside: Con
 
 /** The context for a message whose span, if it has one, is on another instance. */
 export function relayedContext (message: RpcRequest): Context {
-  // A rebuilt session repeats its `initialize`, whose `_meta` names a trace that ended long ago.
-  if (message.method === 'initialize') return context.active()
   // What is active here belongs to whichever request opened the connection to Redis.
   return extract(ROOT_CONTEXT, message)
 }

@@ -2,15 +2,15 @@ import {
   type Context, context, type Span, SpanKind, SpanStatusCode, trace, type Tracer as SpanFactory
 } from '@opentelemetry/api'
 import type { InstrumentOptions } from '../../types/otel.js'
+import type { Call, Handler } from '../call/call.js'
+import type { Tracer } from '../call/chain.js'
+import type { Result } from '../call/result.js'
 import { logError } from '../endpoint/log-error.js'
-import type { RpcRequest } from '../protocol/messages.js'
-import type { Tracer } from '../server/hooks.js'
-import type { WatchedCall } from '../server/watched-call.js'
 import {
   contentAttributes, endAttributes, metricAttributes, sessionAttributes, startAttributes
 } from './attributes.js'
 import { type Durations, SCOPE } from './durations.js'
-import { type Ending, endingOf } from './ending.js'
+import { type Ending, endingOf, keepResponseOf } from './ending.js'
 import { KnownNames, spanName } from './known-names.js'
 import { carryToHome, parentOf, relayedContext } from './propagation.js'
 
@@ -18,19 +18,20 @@ import { carryToHome, parentOf, relayedContext } from './propagation.js'
 export class CallTracer implements Tracer {
   readonly #spanFactory: SpanFactory
   readonly #names = new KnownNames()
-  readonly #started = new WeakMap<RpcRequest, { span: Span, inside: Context }>()
+  readonly #started = new WeakMap<Call, { span: Span, inside: Context }>()
 
   constructor (private readonly options: InstrumentOptions, private readonly durations: Durations) {
     this.#spanFactory = (options.tracerProvider ?? trace).getTracer(SCOPE)
   }
 
-  start (call: WatchedCall): void {
+  start (call: Call): void {
+    keepResponseOf(call)
     try {
       const { parent, links } = parentOf(call.message)
       const options = { kind: SpanKind.SERVER, attributes: startAttributes(call), links }
       const span = this.#spanFactory.startSpan(spanName(this.#names.of(call)), options, parent)
       const inside = trace.setSpan(parent, span)
-      this.#started.set(call.message, { span, inside })
+      this.#started.set(call, { span, inside })
       carryToHome(call, inside)
     } catch (error) {
       // A sampler, a span processor or a propagator has thrown. The call goes on without it.
@@ -38,24 +39,25 @@ export class CallTracer implements Tracer {
     }
   }
 
-  around (message: RpcRequest, run: () => void): void {
+  around (call: Call, handler: Handler): Result | Promise<Result> {
     let hasRun = false
     try {
-      context.with(this.#started.get(message)?.inside ?? relayedContext(message), () => {
+      const inside = this.#started.get(call.original)?.inside ?? relayedContext(call.message)
+      return context.with(inside, () => {
         hasRun = true
-        run()
+        return handler(call)
       })
     } catch (error) {
       // An error of the call itself is for the server to answer. One from a propagator or the
       // context manager costs the handler only its parent span.
       if (hasRun) throw error
-      run()
+      return handler(call)
     }
   }
 
   /** It runs as an `onCallEnd` hook, so the server logs what it throws. */
-  end (call: WatchedCall): void {
-    const started = this.#started.get(call.message)
+  end (call: Call): void {
+    const started = this.#started.get(call)
     const ending = endingOf(call)
     this.#names.learn(call)
     const names = this.#names.of(call)
@@ -70,7 +72,7 @@ export class CallTracer implements Tracer {
     }
   }
 
-  #endSpan (span: Span, name: string, call: WatchedCall, ending: Ending): void {
+  #endSpan (span: Span, name: string, call: Call, ending: Ending): void {
     try {
       if (!span.isRecording()) return
       span.updateName(name)

@@ -31,3 +31,28 @@ export function andThen<Value, Result> (
 ): Result | Promise<Result> {
   return isThenable(value) ? Promise.resolve(value as PromiseLike<Value>).then(next) : next(value)
 }
+
+/** Runs `step` for each item, one after the other. It returns a promise only if a step does. */
+export function inTurn<Item> (
+  items: readonly Item[], step: (item: Item) => unknown, from = 0
+): Promise<void> | undefined {
+  for (let index = from; index < items.length; index++) {
+    const pending = step(items[index] as Item)
+    if (isThenable(pending)) {
+      return Promise.resolve(pending).then(() => inTurn(items, step, index + 1))
+    }
+  }
+}
+
+/** Like `finally`, with no promise in between unless `work` returns one. */
+export function andFinally<Value> (
+  work: () => Value | Promise<Value>, cleanUp: () => void
+): Value | Promise<Value> {
+  let value: Value | Promise<Value> | undefined
+  try {
+    value = work()
+    return isThenable(value) ? Promise.resolve(value).finally(cleanUp) : value
+  } finally {
+    if (!isThenable(value)) cleanUp()
+  }
+}

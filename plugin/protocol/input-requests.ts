@@ -4,13 +4,51 @@
 import { MISSING_CAPABILITY } from './codes.js'
 import { JsonRpcError } from './json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from './json.js'
+import { invalidParams } from './params.js'
 
 export const METHODS_THAT_MAY_ASK = ['tools/call', 'prompts/get', 'resources/read']
 export const ELICIT_ACTIONS: unknown[] = ['accept', 'decline', 'cancel']
 
+/** What a modern client can be asked, each with a test of the answer and what that wants. */
+const ANSWERS = new Map<unknown, [test: (answer: JsonObject) => boolean, expected: string]>([
+  ['elicitation/create', [
+    ({ action, content }) => ELICIT_ACTIONS.includes(action) && isObject(content ?? {}),
+    'an action of "accept", "decline" or "cancel"'
+  ]],
+  ['sampling/createMessage', [
+    ({ role, model, content }) =>
+      typeof role === 'string' && typeof model === 'string' && content instanceof Object,
+    'a role, a model and content'
+  ]],
+  ['roots/list', [
+    ({ roots }) =>
+      Array.isArray(roots) && roots.every((root) => typeof objectOrEmpty(root).uri === 'string'),
+    'roots that each have a uri'
+  ]]
+])
+
+export function isInputMethod (method: unknown): boolean {
+  return ANSWERS.has(method)
+}
+
+/** The answers to these questions, with any other left out. Throws if one has the wrong shape. */
+export function checkAnswers (
+  questions: Array<[key: string, { method?: unknown }]>, inputResponses: unknown = {}
+): Array<[key: string, answer: JsonObject]> {
+  if (!isObject(inputResponses)) throw invalidParams('params/inputResponses must be object')
+  const answered = questions.filter(([key]) => Object.hasOwn(inputResponses, key))
+  return answered.map(([key, { method }]) => {
+    const answer = objectOrEmpty(inputResponses[key])
+    const [test, expected] = ANSWERS.get(method) ?? []
+    if (test?.(answer) === true && isObject(answer._meta ?? {})) return [key, answer]
+    throw invalidParams(`params/inputResponses/${key} must be a result of ${String(method)}. ` +
+      `It must hold ${expected}`)
+  })
+}
+
 /** The error for requests that need a capability which the client has not declared, if any do. */
 export function missingCapability (
-  requests: JsonObject[], clientCapabilities: JsonObject
+  requests: Array<{ method?: unknown, params?: unknown }>, clientCapabilities: JsonObject = {}
 ): JsonRpcError | undefined {
   const requiredCapabilities: JsonObject = {}
   for (const { method, params } of requests) {

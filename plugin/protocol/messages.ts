@@ -66,3 +66,10 @@ export function errorResponse (
   const error = data === undefined ? { code, message } : { code, message, data }
   return id === undefined ? { jsonrpc: '2.0', error } : { jsonrpc: '2.0', id, error }
 }
+
+export const SESSION_HEADER = 'mcp-session-id'
+
+/** Whether a client's text could be the id of a session, a held call or a task. */
+export function isRandomId (text: string): boolean {
+  return /^[\da-f-]{36}$/.test(text)
+}

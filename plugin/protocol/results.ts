@@ -23,22 +23,24 @@ export function toJson (value: unknown): string {
   throw new Error("A tool's structuredContent is missing, or is not JSON.")
 }
 
-/** Throws unless `result` is written as an object, which its `toJSON` may prevent. */
-export function resultJson (result: unknown): string {
-  const json: string | undefined = JSON.stringify(result)
-  if (json?.[0] !== '{') throw new Error('A result must be a JSON object.')
-  return json
+/** Adds what a result has in the modern era. What it has set itself stays, if that is valid. */
+export function toModernResult (
+  result: JsonObject, method: string, serverInfo?: unknown, defaults?: CacheFields
+): JsonObject {
+  const modern = { ...result }
+  modern.resultType ??= 'complete'
+  if (serverInfo !== undefined) {
+    modern._meta = { ...objectOrEmpty(result._meta), [SERVER_INFO_KEY]: serverInfo }
+  }
+  if (modern.resultType === 'complete' && CACHEABLE.has(method)) {
+    modern.ttlMs = wholeMilliseconds(result.ttlMs ?? defaults?.ttlMs)
+    const isPublic = (result.cacheScope ?? defaults?.cacheScope) === 'public'
+    modern.cacheScope = isPublic ? 'public' : 'private'
+  }
+  return modern
 }
 
-/** Adds what a result has in the modern era. What it has set itself stays. */
-export function toModernResult (
-  result: JsonObject, method: string, serverInfo: unknown, defaults: CacheFields = {}
-): JsonObject {
-  const { resultType = 'complete' } = result
-  const cacheFields = resultType === 'complete' && CACHEABLE.has(method) && {
-    ttlMs: result.ttlMs ?? defaults.ttlMs ?? 0,
-    cacheScope: result.cacheScope ?? defaults.cacheScope ?? 'private'
-  }
-  const _meta = { ...objectOrEmpty(result._meta), [SERVER_INFO_KEY]: serverInfo }
-  return { ...result, ...cacheFields, resultType, _meta }
+/** A time to live is often computed, as `expiresAt - Date.now()`, and may then be any number. */
+function wholeMilliseconds (ms: unknown): number {
+  return typeof ms === 'number' && ms > 0 ? Math.min(Math.floor(ms), Number.MAX_SAFE_INTEGER) : 0
 }

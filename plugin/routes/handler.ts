@@ -1,6 +1,7 @@
 // The handler of a route tool: from arguments to a request, and from its response to a result.
 import type { RouteToolDefinition } from '../../types/routes.js'
-import type { ToolResult, TypedContext } from '../../types/typed.js'
+import type { TypedContext } from '../../types/handler.js'
+import type { ToolResult } from '../../types/typed.js'
 import { askToConfirm } from '../backends/typed/confirm.js'
 import type { JsonObject } from '../protocol/json.js'
 import type { CompiledSchema } from '../schema/compile.js'

@@ -1,7 +1,7 @@
 // Turns a route's response into a tool's result.
 import { isUtf8 } from 'node:buffer'
 import { STATUS_CODES } from 'node:http'
-import type { Content } from '../../types/typed.js'
+import type { Content } from '../../types/handler.js'
 import { clip, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { CompiledSchema } from '../schema/compile.js'
 import { parseExactly } from './exact-json.js'

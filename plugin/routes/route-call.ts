@@ -1,7 +1,7 @@
 // Runs a route's request in this process, and lets only that request see the tool's context.
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
-import type { TypedContext } from '../../types/typed.js'
+import type { TypedContext } from '../../types/handler.js'
 import type { JsonObject } from '../protocol/json.js'
 import { followSession, shareSession, type WithSession } from './cookies.js'
 import {

@@ -1,7 +1,8 @@
 // Defines the tool of one marked route. What it throws completes "GET /a cannot be a tool: …".
 import type { RouteOptions } from 'fastify'
 import type { RouteToolDefinition } from '../../types/routes.js'
-import type { ObjectSchema, TypedServer } from '../../types/typed.js'
+import type { ObjectSchema } from '../../types/handler.js'
+import type { TypedServer } from '../../types/typed.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { SharedSchemas } from '../schema/references.js'
 import { callRoute, type CalledRoute } from './handler.js'

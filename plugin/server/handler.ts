@@ -1,113 +1,158 @@
-import type { FastifyBaseLogger, FastifyReply, FastifyRequest, RouteHandlerMethod } from 'fastify'
-import type { SessionOptions } from '../../types/server.js'
+import type { RouteHandlerMethod } from 'fastify'
+import type { Call } from '../call/call.js'
+import type { Identity } from '../call/caller.js'
+import { refusalByStatus } from '../call/chain.js'
+import { asRefused, type ErrorFields, fromAppCode } from '../call/errors.js'
 import { headerValue } from '../classify/header.js'
-import { endWithError } from '../http/sink.js'
-import { ResponseWriter } from '../http/writer.js'
-import { isRandomId, type LocalCaller, ReceivedRequest, SESSION_HEADER } from '../sessions/caller.js'
-import type { Engine, LegSettings } from '../sessions/engine.js'
+import { answerIfRounded, hasRoundedInteger } from '../endpoint/integers.js'
+import { Refused } from '../endpoint/refuse.js'
+import { answer, errorFrame } from '../http/answer.js'
+import { callsOf, HttpExchange, type Identify } from '../http/exchange.js'
+import { asksForStandingStream, checkMessages } from '../http/messages.js'
+import type { OpenResponses } from '../http/open-responses.js'
+import { END, type MessageFrame, type ResponseFrame } from '../http/sink.js'
+import { andThen, attempt, inTurn } from '../protocol/attempt.js'
+import type { JsonObject } from '../protocol/json.js'
+import { isRandomId, messagesOf, SESSION_HEADER } from '../protocol/messages.js'
+import { toModernResult } from '../protocol/results.js'
+import type { Runner } from '../sessions/runner.js'
 import type { Sessions } from '../sessions/sessions.js'
-import { CallWatch } from './call-watch.js'
-import type { Hooks } from './hooks.js'
-import { accessOf, authInfoOfToken, nameOf, ownerOf } from './identity.js'
-import { asksForStandingStream, checkMessages } from './messages.js'
-import type { OpenResponses } from './open-responses.js'
+import { nameOf } from './identity.js'
 import type { LayerOptions } from './options.js'
-import { serveAfterPreCall, withoutRefusedCalls } from './pre-call.js'
-import { screened } from './screen.js'
-
-/**
- * A caller whose response this instance writes. It is a class because V8 may decide to make the
- * objects of a literal in its old space. There a dead one would keep its whole request alive until
- * the next full collection.
- */
-export class HttpCaller implements LocalCaller {
-  readonly sent: ReceivedRequest
-  readonly sink: ResponseWriter
-  readonly log: FastifyBaseLogger
-  watcher: CallWatch | undefined
-  tenant: string | undefined
-  /** Known on a leg with sessions, and for a standing stream. Empty if callers have no names. */
-  owner: string
-
-  constructor (readonly request: FastifyRequest, reply: FastifyReply) {
-    this.sent = new ReceivedRequest(request)
-    this.sink = new ResponseWriter(reply)
-    this.log = request.log
-    this.owner = request.mcpAuth?.subject ?? ''
-  }
-}
-
-/** Serves a request up to the end of its response. It returns no promise if it needs none. */
-export type Serve = (caller: HttpCaller) => Promise<void> | undefined
+import type { Serve } from './serve-exchange.js'
 
 export interface HandlerParts {
-  engine: Engine
   options: LayerOptions
-  hooks: Hooks
   responses: OpenResponses
+  findIdentity: Identify
   /** Only for a leg with sessions. */
   sessions: Sessions | undefined
 }
 
 /** The route handler of a leg. It checks the messages, names the caller, runs hooks and serves. */
 export function createHandler (
-  leg: LegSettings, parts: HandlerParts, serve: Serve
+  runner: Runner, { options, responses, sessions, findIdentity }: HandlerParts, serve: Serve
 ): RouteHandlerMethod {
-  const { engine, options, hooks, responses, sessions } = parts
+  const { leg, chain, backend } = runner
   const { authInfo, tenant } = options
-  const asksUser = authInfo !== undefined || tenant !== undefined ||
-    (sessions !== undefined && (options.sessions as SessionOptions).owner !== undefined)
+  const owner = options.sessions ? options.sessions.owner : undefined
+  const asksApp = Boolean(authInfo ?? tenant ?? (sessions && owner))
 
-  const screenAndServe = screened(engine, leg, withoutRefusedCalls(leg, serve))
-
-  const runHooksAndServe: Serve = (caller) => {
-    const { watcher } = caller
-    if (watcher === undefined) return screenAndServe(caller)
-    if (sessions !== undefined) {
-      const id = headerValue(caller.request.headers[SESSION_HEADER]) ?? ''
-      if (isRandomId(id)) watcher.sessionId = id
-      watcher.sessionClient = sessions.clientOf(id, accessOf(caller))
-    }
-    return serveAfterPreCall(watcher, hooks, screenAndServe)
+  async function identify (exchange: HttpExchange): Promise<void> {
+    const { request, sent, sink } = exchange
+    if (authInfo !== undefined) sent.authInfo = await authInfo(request)
+    if (tenant !== undefined) exchange.tenant = await nameOf(request, tenant, 'tenant')
+    if (sessions !== undefined) await exchange.identify()
+    // Modern callers need no name. One that has it can be reached by `endSessions`.
+    else if (sink.isStanding) await Promise.resolve(exchange.identify()).catch(() => {})
   }
 
-  const identifyAndServe: Serve = async (caller) => {
-    const { request, sent, sink } = caller
-    if (authInfo !== undefined) sent.authInfo = await authInfo(request)
-    if (tenant !== undefined) caller.tenant = await nameOf(request, tenant, 'tenant')
-    if (sessions !== undefined) caller.owner = await ownerOf(request, options)
-    // Modern callers need no name. One that has it can be reached by `endSessions`.
-    else if (sink.isStanding) caller.owner = await orNobody(ownerOf(request, options))
-    await runHooksAndServe(caller)
+  /** Tells hooks what is known of a call's session before that is looked up. */
+  function noteSession (exchange: HttpExchange): void {
+    const id = headerValue(exchange.request.headers[SESSION_HEADER]) ?? ''
+    if (sessions === undefined || !isRandomId(id)) return
+    const session = sessions.table.find(id, exchange.identify() as Identity)
+    for (const call of exchange.calls) {
+      call.sessionId = id
+      if (session !== undefined) call.settings = session.state
+    }
+  }
+
+  /** No call of a batch starts before all have passed the hooks and the check of scopes. */
+  function admit (exchange: HttpExchange): void | Promise<void> {
+    const { calls, sink } = exchange
+    if (!chain.seesCalls && !calls.some(isInexact)) return backend.authorize?.(calls)
+    noteSession(exchange)
+    const frames: ResponseFrame[] = []
+    const early = { put: (frame: ResponseFrame) => frames.push(frame), drained: async () => {} }
+    const preCall = (call: Call): unknown => sink.isOpen && attempt(() => chain.preCall(call),
+      () => { if (isInexact(call)) answer(call, askForText, early) },
+      (error) => { frames.push(refuse(call, error)) })
+    return andThen(inTurn(calls, preCall), () => {
+      const allowed = calls.filter(({ isOver }) => !isOver)
+      // These come last, since a response that holds an error can no longer be a scope challenge.
+      const authorizing = backend.authorize?.(sink.isOpen ? allowed : [])
+      return andThen(authorizing, () => sendEarly(exchange, frames))
+    })
+  }
+
+  function admitAndServe (exchange: HttpExchange): void | Promise<void> {
+    const isAsync = asksApp || exchange.sink.isStanding
+    const admission = isAsync ? identify(exchange).then(() => admit(exchange)) : admit(exchange)
+    if (admission === undefined) return exchange.sink.isOpen ? serve(exchange) : undefined
+
+    // A client may leave, or a shutdown may answer it, while a hook is waiting.
+    let isAdmitted = false
+    exchange.onDrop((reason) => {
+      if (!isAdmitted) for (const call of exchange.calls) call.endWith(reason)
+    })
+    return admission.then(() => {
+      isAdmitted = true
+      if (exchange.sink.isOpen) return serve(exchange)
+    })
   }
 
   return (request, reply) => {
     if (!responses.admits(reply)) return
-    const caller = new HttpCaller(request, reply)
-    const { sent, sink } = caller
-    sink.isStanding = asksForStandingStream(request, leg)
+    const exchange = new HttpExchange(leg, request, reply, findIdentity)
+    exchange.sink.isStanding = asksForStandingStream(request, leg)
     // The response to `initialize` must still be able to carry the session's id.
-    if (sessions !== undefined) sink.mayBecomeStream = Boolean(request.headers[SESSION_HEADER])
+    if (sessions) exchange.sink.mayBecomeStream = Boolean(request.headers[SESSION_HEADER])
     try {
-      if (request.method === 'POST') checkMessages(request, leg, engine)
-      if (engine.needsAuthInfo) sent.authInfo = authInfoOfToken(request)
-      if (hooks.watchesCalls && request.method === 'POST' && sink.pending.length > 0) {
-        caller.watcher = sink.observer = new CallWatch(caller, leg, hooks, engine)
+      if (request.method === 'POST') {
+        checkMessages(request, leg, options.batchesInAnyRevision)
+        exchange.calls = callsOf(exchange)
       }
-      const work = (asksUser || sink.isStanding ? identifyAndServe : runHooksAndServe)(caller)
-      work?.catch((error: unknown) => fail(caller, error))
+      for (const call of chain.seesCalls ? exchange.calls : []) {
+        call.config = backend.configOf?.(call)
+        chain.begin(call)
+      }
+      admitAndServe(exchange)?.catch((error: unknown) => fail(exchange, error))
     } catch (error) {
-      fail(caller, error)
+      fail(exchange, error)
     }
-    responses.add(caller)
+    responses.add(exchange)
   }
 }
 
-function fail ({ watcher, sink, log }: HttpCaller, error: unknown): void {
-  if (watcher !== undefined) watcher.error = error
-  endWithError(sink, log, error)
+function isInexact ({ message }: Call): boolean {
+  return hasRoundedInteger(message)
 }
 
-function orNobody (owner: string | Promise<string>): Promise<string> {
-  return Promise.resolve(owner).catch(() => '')
+function askForText ({ message, era, revision }: Call): JsonObject {
+  const result = answerIfRounded(message, revision) as JsonObject
+  return era === 'modern' ? toModernResult(result, message.method) : result
+}
+
+/** Gives the error for a call that `preCall` has refused, or throws if that refuses the POST. */
+function refuse (call: Call, error: unknown): MessageFrame {
+  const ofPost = refusalByStatus(error)
+  call.error = error
+  const shown = ofPost ?? call.mask(fromAppCode(error))
+  if (shown instanceof Refused) throw Object.assign(shown, { cause: error })
+  const frame = errorFrame(call, shown as ErrorFields)
+  call.noteResponse?.(frame.json)
+  call.end('refused')
+  return frame
+}
+
+/** The other members of a batch go on without those that have been answered. */
+function sendEarly (exchange: HttpExchange, frames: ResponseFrame[]): void {
+  if (frames.length === 0) return
+  const { sink, sent, calls } = exchange
+  for (const frame of frames) sink.put(frame)
+  const refused = calls.filter(({ isOver }) => isOver).map(({ message }): unknown => message)
+  const others = messagesOf(sent.body).filter((message) => !refused.includes(message))
+  if (others.length === 0) return sink.put(END)
+  sent.body = others
+  exchange.calls = calls.filter(({ isOver }) => !isOver)
+}
+
+/** Ends a response with the refusal that was thrown, and never with the text of another error. */
+function fail ({ sink, calls, log }: HttpExchange, error: unknown): void {
+  const refused = asRefused(error, log)
+  const thrown = refused === error ? refused.cause ?? error : error
+  for (const call of calls) if (!call.isOver) call.error ??= thrown
+  sink.put({ type: 'refusal', refusal: refused.refusal })
+  for (const call of calls) call.endWith(refused)
 }

@@ -1,68 +1,60 @@
 import type { FastifyBaseLogger, FastifyInstance } from 'fastify'
 import type { Era } from '../../types/classify.js'
-import type { ServerStats, SessionInfo } from '../../types/server.js'
-import { InvalidOption } from '../options/errors.js'
+import type { Versions } from '../../types/endpoint.js'
+import type { ServerStats } from '../../types/server.js'
+import type { Backend } from '../call/backend.js'
+import type { LegSettings, OwnerFilter } from '../call/caller.js'
+import type { Chain } from '../call/chain.js'
+import { protectedEndpoints } from '../endpoint/auth.js'
+import { Activity } from '../http/activity.js'
+import { OpenResponses } from '../http/open-responses.js'
+import { onShutdown, resolveGrace } from '../http/shutdown.js'
 import { limitsOf } from '../limits/limits.js'
-import { Activity } from '../sessions/activity.js'
-import { type Caller, type LocalCaller, SESSION_HEADER } from '../sessions/caller.js'
-import type {
-  ClusterMember, JoinableCluster, OwnerFilter, SessionAccess
-} from '../sessions/cluster.js'
-import type { Engine, LegSettings } from '../sessions/engine.js'
+import { InvalidOption } from '../options/errors.js'
+import type { ClusterMember, JoinableCluster } from '../sessions/cluster.js'
+import { ListenStreams } from '../sessions/listen.js'
+import { ModernCalls } from '../sessions/modern.js'
 import { Notifier } from '../sessions/notifier.js'
-import { Residents } from '../sessions/residents.js'
-import type { Session } from '../sessions/session.js'
-import { type SessionListener, Sessions } from '../sessions/sessions.js'
-import type { Ledger } from '../tasks/ledger.js'
+import { Runner } from '../sessions/runner.js'
+import { Sessions } from '../sessions/sessions.js'
+import { followTasks } from '../tasks/following.js'
 import type { TaskCluster } from '../tasks/store.js'
 import { Tasks, tasksByLeg } from '../tasks/tasks.js'
-import { createHandler, type Serve } from './handler.js'
-import { type Hooks, runObservers } from './hooks.js'
-import { modernAccessOf } from './identity.js'
-import { ListenStreams } from './listen.js'
-import { ModernServers } from './modern-servers.js'
-import { OpenResponses } from './open-responses.js'
+import { createHandler } from './handler.js'
+import { identifyBy } from './identity.js'
 import type { LayerOptions } from './options.js'
-import { afterOtherReads } from './read-first.js'
+import { type Serve, serveModern, serveWithoutSession, serveWithSession } from './serve-exchange.js'
 import { ServerName } from './server-name.js'
-import { onShutdown, resolveGrace } from './shutdown.js'
-import { asClient } from './watched-call.js'
-import { serveWithSession } from './with-session.js'
-import { serveWithoutSession } from './without-session.js'
 
 /** One server on one endpoint: its routes, and all that it holds for them. */
 export class Mount {
   readonly notifier = new Notifier()
   /** The calls and tasks that a shutdown waits for. */
-  readonly #calls = new Activity()
+  readonly #activity = new Activity()
   readonly #responses: OpenResponses
-  readonly #listenStreams = new ListenStreams(
-    this.notifier, () => this.#ledger(), () => limitsOf(this.options.limits).listenStreams)
-
   readonly #cluster: ClusterMember | undefined
-  readonly #name = new ServerName<LocalCaller>((caller) => this.engine.nameFor(caller))
-  readonly #running = { calls: 0 }
+  readonly #name: ServerName
   readonly #log: FastifyBaseLogger
+  readonly #runners: Runner[] = []
   #sessions: Sessions | undefined
+  #modern: ModernCalls | undefined
   #tasks: Tasks | undefined
-  /** These two are set for the modern leg of an engine that keeps state in its servers. */
-  #residents!: Residents
-  #modernServers: ModernServers | undefined
   #isServing = false
 
   constructor (
     leg: FastifyInstance,
-    private readonly engine: Engine,
+    private readonly backend: Backend,
     private readonly options: LayerOptions,
-    private readonly hooks: Hooks
+    private readonly chain: Chain
   ) {
     const { keepAlive = 15_000, shutdownGrace } = options
     this.#log = leg.log
-    this.#responses = new OpenResponses(keepAlive, this.#calls)
+    this.#responses = new OpenResponses(keepAlive, this.#activity)
     const grace = resolveGrace(leg, shutdownGrace)
     onShutdown(leg, () => this.#close(grace))
-    engine.attach?.(leg)
+    backend.attach?.(leg)
 
+    this.#name = new ServerName(backend)
     const member = this.#cluster = this.#join(leg.prefix)
     this.notifier.forward = (event) => member?.publish(event)
     leg.addHook('onReady', async () => {
@@ -77,39 +69,43 @@ export class Mount {
       cluster: this.#cluster as TaskCluster | undefined,
       log: this.#log,
       options: this.options.tasks,
-      activity: this.#calls
+      activity: this.#activity,
+      chain: this.chain
     }))
   }
 
-  route (context: FastifyInstance, era: Era, revisions: readonly string[]): void {
-    const { engine, options, hooks } = this
+  route (context: FastifyInstance, era: Era, versions: Versions): void {
+    const { options } = this
     const leg: LegSettings = {
       era,
-      revisions,
+      versions,
+      hasOwners: protectedEndpoints.has(versions) || (options.sessions || {}).owner !== undefined,
       exposeErrors: options.exposeErrors === true,
-      log: context.log,
-      running: this.#running,
-      hooks,
-      accessOf: (caller) => this.#accessOf(caller),
-      hold: async (call, caller) => this.#residents.hold(call, await leg.accessOf(caller))
+      limits: limitsOf(options.limits),
+      log: context.log
     }
+    this.#checkOwners(leg)
     tasksByLeg.set(leg, this)
-    const sessions = era === 'handshake' ? this.#createSessions(leg) : undefined
-    const serve = sessions
-      ? this.#afterLearningName(serveWithSession(sessions))
-      : this.#serveWithoutSession(leg, context)
-    const parts = { engine, options, hooks, sessions, responses: this.#responses }
-    const handler = createHandler(leg, parts, serve)
-    context.post('/', { preHandler: afterOtherReads }, handler)
+    const runner = new Runner(leg, this.backend, this.chain, this.notifier, this.#activity)
+    this.#runners.push(runner)
+
+    const isModern = era === 'modern'
+    const serve = isModern ? this.#serveModern(runner, context) : this.#serveHandshake(runner)
+    const sessions = isModern ? undefined : this.#sessions
+    const identify = identifyBy(options)
+    const findIdentity = isModern && this.#cluster ? this.#name.learnFromOwners(identify) : identify
+    const parts = { options, sessions, findIdentity, responses: this.#responses }
+    const handler = createHandler(runner, parts, serve)
+    context.post('/', handler)
     if (sessions !== undefined) context.get('/', handler).delete('/', handler)
   }
 
   stats (): ServerStats {
     return {
       ready: this.#isServing && this.#cluster?.isUp !== false,
-      sessions: this.#sessions?.size ?? 0,
+      sessions: this.#sessions?.table.size ?? 0,
       streams: this.#responses.standingCount(),
-      calls: this.#running.calls
+      calls: this.#runners.reduce((sum, { running }) => sum + running, 0)
     }
   }
 
@@ -118,74 +114,50 @@ export class Mount {
     await this.#cluster?.endSessions(whose)
   }
 
+  #checkOwners ({ era, hasOwners }: LegSettings): void {
+    const { sessions, authInfo, needsOwners } = this.options
+    const { owner, maxPerOwner } = sessions || {}
+    const needs = 'needs "sessions.owner", or "auth" on the endpoint.'
+    if (!hasOwners && maxPerOwner !== undefined) {
+      throw new InvalidOption(`"sessions.maxPerOwner" ${needs}`)
+    }
+    if (!hasOwners && era === 'modern' && needsOwners !== undefined) {
+      throw new InvalidOption(`"${needsOwners}" ${needs}`)
+    }
+    // No field of AuthInfo names a user: one client id serves many, and tokens rotate.
+    if (era === 'handshake' && sessions && authInfo !== undefined && owner === undefined) {
+      throw new InvalidOption('with "authInfo", set "sessions.owner" to a function that returns ' +
+        'the user\'s id, or set "sessions" to false.')
+    }
+  }
+
   #join (name: string): ClusterMember | undefined {
     return (this.options.cluster as JoinableCluster | undefined)?.join(name, this.#log, {
       serverName: this.#name,
-      onEvent: (event) => this.notifier.receive(event),
+      onEvent: (event) => this.notifier.add(event, false),
       onEndSessions: (whose) => this.#endSessionsHere(whose)
     })
   }
 
-  #afterLearningName (serve: Serve): Serve {
-    if (this.#cluster === undefined) return serve
-    return (caller) => {
-      const id = String(caller.request.headers[SESSION_HEADER] ?? '').slice(0, 36)
-      return this.#name.learnFrom(caller, id)?.then(() => serve(caller)) ?? serve(caller)
-    }
-  }
-
-  #accessOf (caller: Caller): SessionAccess | Promise<SessionAccess> {
-    const access = modernAccessOf(caller, this.options)
-    if (this.#cluster === undefined || this.#name.isFixed || !caller.request) return access
-    return Promise.resolve(access).then(async (named) => {
-      await this.#name.learnFrom(caller as LocalCaller, named.owner && JSON.stringify(named))
-      return named
-    })
-  }
-
-  #ledger (): Ledger | undefined {
-    return this.engine.hasTasks === true ? this.tasks.ledger : undefined
-  }
-
-  #serveWithoutSession (leg: LegSettings, { prefix }: FastifyInstance): Serve {
-    const { engine, options } = this
-    const serve = serveWithoutSession(engine, leg, this.#listenStreams)
-    if (leg.era === 'handshake' || engine.isStateless) {
-      return (caller) => serve(engine.open(leg, caller), caller)
-    }
+  #serveModern (runner: Runner, { prefix }: FastifyInstance): Serve {
     // A name of its own keeps these records and relays from sessions.
     const join = (): ClusterMember | undefined => this.#join(`${prefix}#modern`)
-    const parts = { leg, options: options.sessions || {}, activity: this.#calls, join, serve }
-    this.#residents = new Residents(parts)
-    this.#modernServers = new ModernServers(engine, leg, this.#residents, serve)
-    return this.#modernServers.serve
+    const listenStreams = new ListenStreams(this.notifier, followTasks)
+    this.#modern = new ModernCalls(runner, listenStreams, this.options.sessions || {}, join)
+    return serveModern(runner, this.#modern.handle)
+  }
+
+  #serveHandshake (runner: Runner): Serve {
+    const { sessions } = this.options
+    if (sessions === false) return serveWithoutSession(runner)
+    const serve = serveWithSession(this.#sessions = new Sessions(runner, sessions, this.#cluster))
+    return this.#cluster ? this.#name.learnFromSessions(serve) : serve
   }
 
   #endSessionsHere (whose: OwnerFilter): void {
-    this.#residents?.endAllOf(whose)
-    this.#sessions?.endAllOf(whose)
     this.#responses.endStreamsOf(whose)
-  }
-
-  #createSessions (leg: LegSettings): Sessions | undefined {
-    const { engine, notifier, hooks: { lists } } = this
-    const { sessions: options, authInfo } = this.options
-    if (options === false) return undefined
-    // No field of AuthInfo names a user: one client id serves many, and tokens rotate.
-    if (authInfo !== undefined && options.owner === undefined) {
-      throw new InvalidOption('with "authInfo", set "sessions.owner" to a function that returns ' +
-        'the user\'s id, or set "sessions" to false.')
-    }
-    const describe = ({ id, owner, tenant, client }: Session): SessionInfo =>
-      ({ id, owner: owner || undefined, tenant, client: asClient(client) })
-    const listener: SessionListener = {
-      started: (session) => runObservers(lists.onSessionStart, describe(session), leg.log),
-      ended: (session, reason) => {
-        runObservers(lists.onSessionEnd, { ...describe(session), reason }, leg.log)
-      }
-    }
-    const shared = { engine, leg, notifier, activity: this.#calls }
-    return (this.#sessions = new Sessions(shared, options, this.#cluster, listener))
+    this.#modern?.endAllOf(whose)
+    this.#sessions?.table.endAllOf(whose)
   }
 
   /** docs/streams.md describes these steps for users. */
@@ -193,15 +165,15 @@ export class Mount {
     this.#isServing = false
     this.#responses.stopAdmitting()
     this.#sessions?.beginClosing(grace)
-    this.#residents?.beginClosing()
-    await this.#calls.whenIdle(grace)
+    this.#modern?.table.beginClosing()
+    await this.#activity.whenIdle(grace)
+
     this.#responses.interruptCalls()
-    this.#sessions?.evictAwaited()
+    this.#sessions?.interruptCalls()
     this.notifier.flush()
-    if (this.#tasks !== undefined) await this.#tasks.close()
-    await Promise.all([this.#cluster?.leave(), this.#modernServers?.close()])
+    await this.#tasks?.close()
+    await Promise.all([this.#cluster?.leave(), this.#modern?.close()])
     this.#sessions?.close()
-    this.#listenStreams.close()
     await this.#responses.close()
   }
 }

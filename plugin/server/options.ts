@@ -10,6 +10,10 @@ export interface LayerOptions extends ServerOptions {
   sessions: SessionOptions | false
   cluster?: Cluster
   authInfo?: (request: FastifyRequest) => unknown
+  /** Whether batches are served under the revisions that do not have them. */
+  batchesInAnyRevision?: boolean
+  /** The option, if any, for which modern callers must have names. */
+  needsOwners?: string
 }
 
 /** The rules for the options that both kinds of server have. */

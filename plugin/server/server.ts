@@ -1,55 +1,43 @@
+import type { FastifyInstance } from 'fastify'
 import type { Era } from '../../types/classify.js'
-import type { Leg } from '../../types/endpoint.js'
+import type { Leg, Versions } from '../../types/endpoint.js'
 import type { Server } from '../../types/server.js'
-import { protectedEndpoints } from '../endpoint/auth.js'
+import type { Backend } from '../call/backend.js'
+import { Chain } from '../call/chain.js'
 import { applyLimits, checkLimits, limitsOf } from '../limits/limits.js'
-import { InvalidOption } from '../options/errors.js'
+import type { ServerEvent } from '../protocol/events.js'
 import { objectOrEmpty } from '../protocol/json.js'
-import type { Engine } from '../sessions/engine.js'
-import type { ServerEvent } from '../sessions/notifier.js'
-import type { Tasks } from '../tasks/tasks.js'
-import { Hooks } from './hooks.js'
 import { Mount } from './mount.js'
 import { checkSessionOptions, checkTaskOptions, type LayerOptions } from './options.js'
-import { perEndpoint } from './per-endpoint.js'
 
-const hooksByServer = new WeakMap<object, Hooks>()
-const mountsByServer = new WeakMap<object, Set<Mount>>()
-
-/** For the optional parts that extend a server. */
-export function hooksOf (server: object): Hooks | undefined {
-  return hooksByServer.get(server)
-}
-
-/** The tasks of each endpoint that a server is registered on. */
-export function tasksOfServer (server: Server): Tasks[] {
-  return Array.from(mountsByServer.get(server) as Set<Mount>, ({ tasks }) => tasks)
-}
+/** For the parts that extend a server. It has a mount for each of its endpoints. */
+export const insides = new WeakMap<object, { chain: Chain, mounts: Map<Versions, Mount> }>()
 
 /** Makes what both kinds of server have. One server can stand behind several endpoints. */
-export function createServer (engine: Engine, options: LayerOptions): Server {
+export function createServer (backend: Backend, options: LayerOptions): Server {
   if (options.sessions !== false) checkSessionOptions(options.sessions)
   checkTaskOptions(options.tasks)
   checkLimits(options.limits)
-  const hooks = new Hooks()
-  const mounts = new Set<Mount>()
-  const mountOf = perEndpoint((leg) => {
-    const mount = new Mount(leg, engine, options, hooks)
-    mounts.add(mount)
+  const chain = new Chain()
+  /** The two legs of an endpoint get the same `versions` object. */
+  const mounts = new Map<Versions, Mount>()
+
+  function addMount (leg: FastifyInstance, versions: Versions): Mount {
+    const mount = new Mount(leg, backend, options, chain)
+    mounts.set(versions, mount)
     const liftLimits = applyLimits(options.limits)
     leg.addHook('onClose', async () => {
-      mounts.delete(mount)
+      mounts.delete(versions)
       liftLimits()
     })
     return mount
-  })
+  }
   const legOf = (era: Era): Leg => async (leg, { versions }) => {
-    if (!protectedEndpoints.has(versions)) checkOwners(era, engine, options)
-    mountOf(leg, versions).route(leg, era, versions[era])
+    (mounts.get(versions) ?? addMount(leg, versions)).route(leg, era, versions)
   }
   const publish = (event: ServerEvent, audience: unknown): void => {
     const addressed = { ...event, tenant: tenantIn(audience, options) }
-    for (const { notifier } of mounts) notifier.publish(addressed)
+    for (const { notifier } of mounts.values()) notifier.add(addressed, true)
   }
 
   const server: Server = {
@@ -59,16 +47,26 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
       promptsChanged: (audience) => publish({ kind: 'prompts_list_changed' }, audience),
       resourcesChanged: (audience) => publish({ kind: 'resources_list_changed' }, audience),
       resourceUpdated: (uri, audience) => {
-        publish({ kind: 'resource_updated', uri: String(uri) }, audience)
+        // The same URI may mean another resource for each tenant, and must not tell of it.
+        if (options.tenant !== undefined && audience === undefined) {
+          throw new TypeError('This server has tenants, so resourceUpdated takes { tenant }, or ' +
+            '{ allTenants: true } for a resource that they share.')
+        }
+        const isForAll = objectOrEmpty(audience).allTenants === true
+        publish({ kind: 'resource_updated', uri: String(uri) }, isForAll ? undefined : audience)
       }
     },
     addHook (name, hook) {
-      hooks.add(name, hook)
+      chain.addHook(name, hook)
+      return this
+    },
+    use (middleware) {
+      chain.use(middleware)
       return this
     },
     limits: () => limitsOf(options.limits),
     stats () {
-      const all = Array.from(mounts, (mount) => mount.stats())
+      const all = Array.from(mounts.values(), (mount) => mount.stats())
       const sum = (name: 'sessions' | 'streams' | 'calls'): number =>
         all.reduce((total, stats) => total + stats[name], 0)
       const ready = all.length > 0 && all.every((stats) => stats.ready)
@@ -79,23 +77,11 @@ export function createServer (engine: Engine, options: LayerOptions): Server {
         throw new TypeError('endSessions takes the name of an owner, a string that is not empty.')
       }
       const whose = { owner, tenant: tenantIn(audience, options) }
-      await Promise.all(Array.from(mounts, (mount) => mount.endSessions(whose)))
+      await Promise.all(Array.from(mounts.values(), (mount) => mount.endSessions(whose)))
     }
   }
-  hooksByServer.set(server, hooks)
-  mountsByServer.set(server, mounts)
+  insides.set(server, { chain, mounts })
   return server
-}
-
-/** With no OAuth on the endpoint, only `sessions.owner` can name a caller. */
-function checkOwners (era: Era, engine: Engine, { sessions }: LayerOptions): void {
-  const { owner, maxPerOwner } = sessions || {}
-  if (owner !== undefined) return
-  const needs = 'needs "sessions.owner", or "auth" on the endpoint.'
-  if (maxPerOwner !== undefined) throw new InvalidOption(`"sessions.maxPerOwner" ${needs}`)
-  if (era === 'modern' && engine.shared === 'owner') {
-    throw new InvalidOption(`"shared: 'owner'" ${needs}`)
-  }
 }
 
 function tenantIn (audience: unknown, options: LayerOptions): string | undefined {

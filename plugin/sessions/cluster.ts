@@ -3,57 +3,34 @@
 
 import type { FastifyBaseLogger } from 'fastify'
 import type { Cluster } from '../../types/server.js'
-import type { JsonObject } from '../protocol/json.js'
-import type { ResponseSink } from '../http/sink.js'
-import type { Caller, SerializedRequest } from './caller.js'
-import type { ServerEvent } from './notifier.js'
-
-/** How often a request follows a session that has just changed its home. */
-export const MAX_MOVES = 3
-
-/** Who may use a session. */
-export interface SessionAccess {
-  /** Empty when sessions have no owners. */
-  readonly owner: string
-  readonly tenant: string | undefined
-  /** The parameters of the endpoint's path, as text. Empty when the path has none. */
-  readonly pathParams: string
-}
-
-export function grants (access: SessionAccess, session: SessionAccess): boolean {
-  return access.owner === session.owner && access.tenant === session.tenant &&
-    access.pathParams === session.pathParams
-}
-
-/** An owner within one tenant, or with no `tenant`, within each. */
-export interface OwnerFilter { owner: string, tenant: string | undefined }
-
-export function belongsTo (holder: OwnerFilter, { owner, tenant }: OwnerFilter): boolean {
-  return holder.owner === owner && (tenant === undefined || holder.tenant === tenant)
-}
+import type { Identity, OwnerFilter } from '../call/caller.js'
+import type { Refused } from '../endpoint/refuse.js'
+import type { Backlog } from '../limits/unsent.js'
+import type { ServerEvent } from '../protocol/events.js'
 
 /**
- * A two-way connection between the instance that received a request and its session's home. Unlike
- * the relay of the response, it outlasts a client that leaves. It closes when either instance is
- * lost, or when the last holder at the home has released it.
+ * Joins the instance that received a request and the home that serves it. Either end can send and
+ * ask. It closes when the home has served the request, or when either instance is lost.
  */
-export interface Line {
-  /** Sends a JSON object to the handler of its `type`. It never rejects. */
-  send (note: JsonObject & { type: string }): Promise<void>
-  on (type: string, handler: (note: JsonObject) => void): void
-  onClose (listener: () => void): void
-  retain (): void
-  release (): void
+export interface Channel {
+  /** What waits here for the other end. */
+  readonly backlog: Backlog
+  /** Sends JSON to the handler of its `type`, and resolves when it has left. */
+  send (type: string, data?: unknown): Promise<unknown>
+  /** Gives what that handler returns. It rejects with a refusal, as when the channel closes. */
+  request<Value> (type: string, data?: unknown): Promise<Value>
+  on (type: string, handler: (data: never) => unknown): void
+  onClose (listener: (reason: Refused) => void): void
 }
 
-/** A request that another instance received. It has a line if that instance asked for one. */
-export interface RelayedCaller {
-  sent: SerializedRequest
-  sink: ResponseSink
-  line: Line | undefined
+/** What a request gave, or nothing if it was not run because its session is not there. */
+export type Served<Value> = { value: Value } | undefined
+
+export interface Peer {
+  connect<Value> (data: unknown, setUp: (channel: Channel) => void): Promise<Served<Value>>
 }
 
-export interface StoredSession extends SessionAccess {
+export interface StoredSession extends Identity {
   readonly id: string
   /** JSON text that only the session reads. */
   readonly storedState: string
@@ -67,19 +44,15 @@ export type SessionLocation =
   | { at: 'homeless' }
   /** If `isAdopted`, it lived elsewhere until now, so a copy that is still here is stale. */
   | { at: 'here', storedState: string, isAdopted: boolean }
-  | {
-    at: 'peer'
-    /** Resolves to false, with nothing run, if the session has moved on. `onLine` opens a line. */
-    relay (caller: Caller, onLine?: (line: Line) => void): Promise<boolean>
-  }
+  | Peer & { at: 'peer' }
 
 /** What a cluster asks of the sessions whose home is this instance. */
 export interface SessionHost {
   readonly idleTimeout: number
   list (): StoredSession[]
   get (id: string): StoredSession | undefined
-  /** Resolves to false, with nothing run, if the session is not served here. */
-  serveRelayed (id: string, caller: RelayedCaller): Promise<boolean>
+  /** Serves what a peer has sent with `connect`. */
+  accept (id: string, data: unknown, channel: Channel): Promise<Served<unknown>>
   /** Closes the copy here, without ending its session. */
   evict (id: string): void
 }
@@ -92,7 +65,7 @@ export interface ClusterMember {
   start (): Promise<void>
   host (sessions: SessionHost): void
   /** Makes this instance the home of a session that has none, if it has room. */
-  locate (id: string, access: SessionAccess, hasRoom: boolean): Promise<SessionLocation>
+  locate (id: string, access: Identity, hasRoom: boolean): Promise<SessionLocation>
   /** Runs a look-up that can wait, in its turn, so that a flood of them holds up nothing else. */
   paced<Result> (lookUp: () => Promise<Result>): Promise<Result>
   /** Resolves to false if another instance has a record with that id. */

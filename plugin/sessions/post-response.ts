@@ -1,11 +1,21 @@
-import type { RequestId } from '../../types/classify.js'
+import type { Call } from '../call/call.js'
+import type { Question } from '../call/recipient.js'
 import { PROTOCOL_VERSION_HEADER } from '../classify/header.js'
+import type { CallSink } from '../http/answer.js'
 import { knowsEmptyEvents } from '../http/event-stream.js'
-import type { ResponseFrame } from '../http/sink.js'
-import type { CallSink } from './call-group.js'
-import type { Caller } from './caller.js'
+import type { Exchange } from '../http/exchange.js'
+import { END, type ResponseFrame } from '../http/sink.js'
+import type { JsonObject } from '../protocol/json.js'
 import type { ResumableStream } from './resumable-stream.js'
 import type { SessionStreams } from './streams.js'
+
+/** What a response needs of its session. */
+interface Host {
+  readonly streams: SessionStreams
+  beginUse (): void
+  endUse (): void
+  touch (): void
+}
 
 /**
  * The response to the calls of one POST in a session. Until it is opened as a resumable stream, a
@@ -14,51 +24,37 @@ import type { SessionStreams } from './streams.js'
 export class PostResponse implements CallSink {
   #stream: ResumableStream | undefined
   #opening: NodeJS.Immediate | undefined
-  #postponed: Promise<unknown> | undefined
-  #isEnded = false
+  #unfinished: number
 
-  /** `onDone` runs when the reader has left, or has all that it will get. */
-  constructor (
-    private readonly caller: Caller,
-    private readonly ids: RequestId[],
-    private readonly session: { openStreams (): SessionStreams },
-    private readonly onDone: () => void
-  ) {}
-
-  get isStream (): boolean {
-    return this.#stream !== undefined
+  /** A call whose client has left does not keep its session busy, since it may never end. */
+  constructor (private readonly exchange: Exchange, private readonly session: Host) {
+    this.#unfinished = exchange.calls.length
+    session.beginUse()
   }
 
   open (): ResumableStream {
     if (this.#stream === undefined) {
-      this.#stream = this.session.openStreams().create(this.caller.sent, this.ids)
-      this.#stream.open(this.caller.sink).then(this.onDone)
+      const { sent, sink, calls } = this.exchange
+      this.#stream = this.session.streams.create(sent, calls.map(({ message }) => message.id))
+      this.#stream.open(sink).then(() => this.#readerDone())
     }
     return this.#stream
   }
 
   /** Opens it unless its calls end in this turn of the event loop, as most do. */
   openSoon (): void {
-    if (this.#stream !== undefined) return
-    const schedule = (): void => {
-      if (!this.#isEnded) this.#opening = setImmediate(() => this.open())
-    }
-    if (this.#postponed === undefined) schedule()
-    else this.#postponed.then(schedule)
-  }
-
-  postponeStream (until: Promise<unknown>): void {
-    this.#postponed = until
+    if (this.#unfinished > 0 && !this.#stream) this.#opening = setImmediate(() => this.open())
   }
 
   /** Closes the client's connection, if the client has been given an event id to resume from. */
   pause (): void {
-    if (knowsEmptyEvents(this.caller.sent.headers[PROTOCOL_VERSION_HEADER])) this.open().pause()
+    const revision = this.exchange.sent.headers[PROTOCOL_VERSION_HEADER]
+    if (this.#unfinished > 0 && knowsEmptyEvents(revision)) this.open().pause()
   }
 
   put (frame: ResponseFrame): void {
     const isLast = frame.type !== 'message' || frame.id !== undefined
-    const sink = isLast ? this.#stream ?? this.caller.sink : this.open()
+    const sink = isLast ? this.#stream ?? this.exchange.sink : this.open()
     sink.put(frame)
   }
 
@@ -66,10 +62,21 @@ export class PostResponse implements CallSink {
     return this.open().drained()
   }
 
-  end (): void {
-    this.#isEnded = true
+  ask (call: Call, question: Question): Promise<JsonObject> {
+    return this.session.streams.ask(question, this.open(), call)
+  }
+
+  callEnded (): void {
+    if (--this.#unfinished > 0) return
     if (this.#opening !== undefined) clearImmediate(this.#opening)
-    if (this.#stream === undefined) this.onDone()
-    else this.session.openStreams().end(this.#stream)
+    if (this.#stream === undefined) return this.#readerDone()
+    this.session.streams.end(this.#stream)
+    // The reader may have left long ago.
+    this.session.touch()
+  }
+
+  #readerDone (): void {
+    this.session.endUse()
+    this.exchange.sink.put(END)
   }
 }

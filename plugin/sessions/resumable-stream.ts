@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { RequestId } from '../../types/classify.js'
+import { pendingPrefix, STANDING_PREFIX } from '../http/event-id.js'
 import type { MessageFrame, ResponseFrame, ResponseSink } from '../http/sink.js'
-import type { CallSink } from './call-group.js'
-import { pendingPrefix, STANDING_PREFIX } from './event-id.js'
+import { errorResponse } from '../protocol/messages.js'
 import type { EventLog } from './event-log.js'
 
 /**
@@ -11,7 +11,7 @@ import type { EventLog } from './event-log.js'
  * So a disconnect does not cancel a session's calls.
  * https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#sending-messages-to-the-server
  */
-export class ResumableStream implements CallSink {
+export class ResumableStream {
   /** When its last reader left, while it has none. */
   leftAt: number | undefined
   #reader: ResponseSink | undefined
@@ -66,6 +66,12 @@ export class ResumableStream implements CallSink {
   }
 
   put (frame: ResponseFrame): void {
+    // A reader that comes back must find the error in the log.
+    if (frame.type === 'refusal') {
+      const [id] = this.pending as RequestId[]
+      const { code, message, data } = frame.refusal.body.error
+      frame = { type: 'message', id, json: JSON.stringify(errorResponse(id, code, message, data)) }
+    }
     if (frame.type === 'message' && this.isResumable) this.#record(frame)
     this.#reader?.put(frame)
   }

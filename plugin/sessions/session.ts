@@ -1,232 +1,217 @@
 import type { SessionEndReason } from '../../types/server.js'
+import { type Backend, type Connection, requestFor } from '../call/backend.js'
+import type { Call, Handler } from '../call/call.js'
+import { type Caller, holdsRights, type Identity, rightsOf } from '../call/caller.js'
+import { Cancelled, interrupted } from '../call/errors.js'
+import { NOBODY, type Notification, type Question } from '../call/recipient.js'
+import type { Result } from '../call/result.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
+import type { Activity } from '../http/activity.js'
+import { answer } from '../http/answer.js'
+import { type Exchange, forEachMessage } from '../http/exchange.js'
+import { END } from '../http/sink.js'
+import { andThen } from '../protocol/attempt.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { isInitialize, messagesOf, requestIds, type RpcRequest } from '../protocol/messages.js'
-import { interrupted } from '../http/sink.js'
-import type { Activity } from './activity.js'
-import { ask, CallGroup, type ServerResponse } from './call-group.js'
-import type { Call } from './call.js'
-import type { Caller, LocalCaller } from './caller.js'
-import type { SessionAccess, StoredSession } from './cluster.js'
-import type { Connection, Engine, LegSettings, SessionPort } from './engine.js'
-import { listOf, type Notifier } from './notifier.js'
+import { isInitialize, messagesOf } from '../protocol/messages.js'
+import { Entry, type Shelf } from './entry.js'
+import type { Notifier } from './notifier.js'
 import { PostResponse } from './post-response.js'
-import { SessionCalls } from './session-calls.js'
 import type { SessionState } from './state.js'
-import { StatelessSession } from './stateless-session.js'
 import { SessionStreams } from './streams.js'
 
 /** What all sessions of an endpoint share. */
 export interface SessionContext {
-  readonly engine: Engine
-  readonly leg: LegSettings
+  readonly backend: Backend
   readonly notifier: Notifier
   /** The work that a shutdown waits for. */
   readonly activity: Activity
-  readonly idleTimeout: number
-  save (session: Session): Promise<void>
-  touch (session: Session): void
-  end (session: Session, reason: SessionEndReason): void
+  readonly shelf: Shelf
+  save (session: Session): Promise<void> | undefined
+  onEnd (session: Session, reason: SessionEndReason): void
+}
+
+export function unknownSession (): Refused {
+  const cause = 'No such session. Begin a new one with initialize and no Mcp-Session-Id.'
+  return new Refused(refusal('unknown-session', cause))
 }
 
 /** One handshake-era session at its home. `Sessions` decides when it begins and ends. */
-export class Session implements StoredSession {
-  readonly owner: string
-  readonly tenant: string | undefined
-  readonly pathParams: string
-  /** Whether the client has its id, and a cluster its record. */
-  isEstablished = false
+export class Session extends Entry {
   /** Whether this copy was closed while the session goes on elsewhere. */
   isEvicted = false
-  isClosed = false
   /** Settles once a rebuilt session can serve. */
   ready: Promise<void> | undefined
-  #calls!: SessionCalls
+  connection!: Connection
+  /** An array, because a `Set` that fills and empties with each call is rebuilt each time. */
+  readonly #calls: Call[] = []
+  #onCallsEnd: Array<() => void> | undefined
   #streams: SessionStreams | undefined
-  /** The lists whose changes the server has promised to announce. */
-  #announcedLists: string[] = []
-  #readers = 0
-  readonly #idleTimer: NodeJS.Timeout
 
   constructor (
-    readonly id: string,
-    access: SessionAccess,
-    readonly state: SessionState,
+    id: string, identity: Identity, readonly state: SessionState,
     private readonly context: SessionContext
   ) {
-    this.owner = access.owner
-    this.tenant = access.tenant
-    this.pathParams = access.pathParams
-    this.#idleTimer = setTimeout(() => this.#onIdleTimeout(), context.idleTimeout).unref()
+    super(id, identity, context.shelf)
   }
 
-  get storedState (): string {
+  override get storedState (): string {
     return this.state.toString()
   }
 
-  get client (): unknown {
-    return this.state.initialize.clientInfo
+  override get isCalling (): boolean {
+    return this.#calls.length > 0
   }
 
-  get isCalling (): boolean {
-    return this.isEstablished && this.#calls.size > 0
+  get streams (): SessionStreams {
+    return (this.#streams ??= new SessionStreams(this.context.notifier, this.tenant, this.state))
   }
 
-  /** A call whose client has left does not count, since it may never end. */
-  get isBusy (): boolean {
-    return !this.isEstablished || this.#readers > 0
-  }
-
-  /** Opens the connection to the engine, and gives the server's response to `initialize`. */
-  async initialize (
-    caller: LocalCaller, request: RpcRequest, isRebuilt: boolean
-  ): Promise<ServerResponse> {
-    const { engine, leg, activity } = this.context
-    const connection: Connection = engine.isStateless
-      ? new StatelessSession(await engine.open(leg, caller), this.state)
-      : await engine.open(leg, caller, this.#port(isRebuilt))
-    this.#calls = new SessionCalls(connection, activity, (call) => this.#watchState(call))
-    if (this.isClosed) {
-      connection.close()
-      throw new Refused(interrupted('The session ended while it began.'))
-    }
-    await connection.admit?.([{ jsonrpc: '2.0', ...request }], caller)
-    const response = await this.request(caller, request)
-    this.#announcedLists = Object.entries(objectOrEmpty(response.result?.capabilities))
-      .filter(([, capability]) => objectOrEmpty(capability).listChanged === true)
-      .map(([name]) => name)
-    return response
+  /** Opens the connection to the backend. */
+  async open (caller: Caller): Promise<void> {
+    const { backend } = this.context
+    const scope = backend.handshakeScope
+    // A closure would keep this request for as long as the session lives.
+    const onClose = this.end.bind(this, 'closed')
+    this.connection = await backend.open({ caller, scope, session: this, onClose })
+    if (!this.isClosed) return
+    this.connection.close()
+    throw interrupted('The session ended while it began.')
   }
 
   /** Makes a request of the server in the caller's name. */
-  request (caller: Caller, request: RpcRequest): Promise<ServerResponse> {
-    return ask(this.#calls, this.context.leg, caller, request)
+  request (caller: Caller, method: string, params: JsonObject): Promise<JsonObject> {
+    return requestFor(caller, (call) => {
+      call.settings = this.state
+      return this.connection.handle(call)
+    }, method, params)
   }
 
-  /** Sends the server a notification in the caller's name. */
-  notify (caller: Caller, method: string): void {
-    this.#calls.receive({ jsonrpc: '2.0', method }, caller)
+  // What belongs to no call goes on the GET stream. With none to carry it, it is dropped.
+
+  async notify ({ method, params }: Notification): Promise<void> {
+    this.#streams?.send(JSON.stringify({ jsonrpc: '2.0', method, params }))
   }
 
-  /** Serves a GET or a POST, and resolves when its caller has left or has all that it will get. */
-  async serve (caller: Caller): Promise<void> {
-    this.#readers++
-    try {
-      await (caller.sent.method === 'GET' ? this.openStreams().serve(caller) : this.#post(caller))
-    } finally {
-      this.#readers--
-      this.#touch()
-    }
+  ask (question: Question): Promise<JsonObject> {
+    return this.isClosed ? NOBODY.ask(question) : this.streams.ask(question)
   }
 
-  get isAwaited (): boolean {
-    return this.isCalling && this.#calls.hasWaiters
+  pause (): void {
+    this.#streams?.pauseStanding()
   }
 
-  whenCallsEnd (): Promise<void> {
-    return this.#calls.whenIdle()
+  /** Serves a GET, and resolves when its reader has left or has all that it will get. */
+  async get (exchange: Exchange): Promise<void> {
+    this.#checkRights(exchange)
+    this.beginUse()
+    await this.streams.serve(exchange).finally(() => this.endUse())
   }
 
-  /** Aborts the calls in flight and ends the streams. */
-  close (): void {
-    if (this.isClosed) return
-    this.isClosed = true
-    clearTimeout(this.#idleTimer)
-    this.#calls?.close()
-    this.#streams?.close()
-  }
-
-  /**
-   * Serves a POST that needs no `admit`, or has passed it. If its calls end at once, as most of a
-   * stateless engine do, it costs no promise.
-   */
-  deliver (caller: Caller): Promise<void> | undefined {
-    const { body } = caller.sent
-    const messages = messagesOf(body)
+  /** Starts the calls of a POST, whose response then ends by itself. */
+  post (exchange: Exchange, handler: Handler): void | Promise<void> {
+    this.#checkRights(exchange)
+    const messages = messagesOf(exchange.sent.body)
     if (messages.some(isInitialize)) {
       const cause = 'This session is initialized. To begin a new one, send no Mcp-Session-Id.'
       throw new Refused(refusal('invalid-message', cause))
     }
-    const ids = requestIds(body)
-    if (ids.length === 0) {
-      for (const message of messages) this.#calls.receive(message as JsonObject, caller)
-      return this.#touch()
+    if (this.connection.admit === undefined) return this.#deliver(exchange, handler)
+    this.beginUse()
+    return this.connection.admit(messages, exchange)
+      .then(() => this.#deliver(exchange, handler))
+      .finally(() => this.endUse())
+  }
+
+  /** Resolves when the last of the calls that are running has ended. */
+  whenCallsEnd (): Promise<void> {
+    return new Promise((resolve) => (this.#onCallsEnd ??= []).push(resolve))
+  }
+
+  abortCalls (reason: Error): void {
+    for (const call of [...this.#calls]) call.abort(reason)
+  }
+
+  protected release (reason?: SessionEndReason): void {
+    this.isEvicted = reason === undefined
+    if (this.isCalling) {
+      this.abortCalls(interrupted(`The session has ${this.isEvicted ? 'moved' : 'ended'}.`))
     }
-    this.#calls.checkRoom(ids.length)
-    let isDone = false
-    let onDone: (() => void) | undefined
-    this.#readers++
-    this.#run(caller, messages, new PostResponse(caller, ids, this, () => {
-      isDone = true
-      this.#readers--
-      this.#touch()
-      onDone?.()
-    }))
-    return isDone ? undefined : new Promise((resolve) => { onDone = resolve })
+    this.connection?.close()
+    this.#streams?.close()
+    if (this.isEstablished && reason !== undefined) this.context.onEnd(this, reason)
   }
 
-  async #post (caller: Caller): Promise<void> {
-    const response = await this.#calls.connection.admit?.(messagesOf(caller.sent.body), caller)
-    if (response !== undefined) return caller.sink.put(response)
-    if (!this.isClosed) await this.deliver(caller)
+  /** A server that was made for a wider token would lend this one its rights. */
+  #checkRights (caller: Caller): void {
+    const { rights } = this.connection
+    if (rights !== undefined && !holdsRights(rightsOf(caller), rights)) throw unknownSession()
   }
 
-  #run (caller: Caller, messages: unknown[], response: PostResponse): void {
-    const { engine, leg } = this.context
-    // An SDK server's sessions have always answered with a stream, and programs may rely on that.
-    if (!engine.isStateless || messages.length > 1) response.open()
-    const group = new CallGroup(this.#calls, leg, caller, response)
-    group.pause = () => response.pause()
-    group.run(messages, () => {
-      response.end()
-      // The reader may have left long ago.
-      if (response.isStream) this.#touch()
+  #deliver (exchange: Exchange, handler: Handler): void {
+    const { calls } = exchange
+    if (this.isClosed) throw interrupted('The session has ended.')
+    const max = exchange.leg.limits.callsPerSession
+    if (this.#calls.length + calls.length > max) {
+      const cause = `A session has at most ${max} calls in flight. Await or cancel some.`
+      throw new Refused(refusal('too-many-calls', cause))
+    }
+    const receive = (message: JsonObject): void => this.#receive(message, exchange)
+    if (calls.length === 0) {
+      forEachMessage(exchange, () => {}, receive)
+      this.touch()
+      return exchange.sink.put(END)
+    }
+
+    const response = new PostResponse(exchange, this)
+    // A server with a session of its own answers as the SDK's transport does, with a stream.
+    if (calls.length > 1 || this.context.backend.handshakeScope === 'session') response.open()
+    forEachMessage(exchange, (call) => this.#start(call, handler, response), receive)
+    response.openSoon()
+  }
+
+  #start (call: Call, handler: Handler, response: PostResponse): void {
+    call.settings = this.state
+    this.#calls.push(call)
+    this.context.activity.begin()
+    call.onEnd(() => {
+      // The last one takes its place, since their order does not matter.
+      const last = this.#calls.pop() as Call
+      if (last !== call) this.#calls[this.#calls.indexOf(call)] = last
+      response.callEnded()
+      if (!this.isCalling) for (const resolve of this.#onCallsEnd?.splice(0) ?? []) resolve()
+      this.context.activity.end()
     })
-    if (!group.isDone) response.openSoon()
+
+    const change = this.state.changeBy(call)
+    if (change === undefined) return answer(call, handler, response)
+    answer(call, () => andThen(handler(call), (result) => this.#save(change, result)), response)
   }
 
   /** A change to the state is answered only once a cluster has stored it. */
-  #watchState (call: Call): void {
-    const change = this.isEstablished && this.state.changeBy(call.message)
-    if (!change) return
-    call.beforeSuccess = async () => {
-      change()
-      await this.context.save(this).catch(({ message }: Error) => {
-        throw new JsonRpcError(INTERNAL_ERROR, message)
-      })
-    }
+  async #save (change: () => void, result: Result): Promise<Result> {
+    change()
+    await this.context.save(this)?.catch(({ message }: Error) => {
+      throw new JsonRpcError(INTERNAL_ERROR, message)
+    })
+    return result
   }
 
-  openStreams (): SessionStreams {
-    return (this.#streams ??= new SessionStreams(this.context.notifier, this.tenant, (event) => {
-      if (event.kind === 'resource_updated') return this.state.subscriptions.has(event.uri)
-      return this.#announcedLists.includes(listOf(event))
-    }))
+  #receive (message: JsonObject, caller: Caller): void {
+    if (message.method === undefined) this.#streams?.takeAnswer(message)
+    else if (message.method === 'notifications/cancelled') this.#cancel(message, caller)
+    else this.connection.receive?.(message, caller)
   }
 
-  /** A method of its own, so that these closures keep no request alive. */
-  #port (isRebuilt: boolean): SessionPort {
-    return {
-      id: this.id,
-      isRebuilt,
-      send: (json) => this.#streams?.send(json),
-      pauseStream: () => this.#streams?.pauseStanding(),
-      end: () => {
-        if (!this.isClosed) this.context.end(this, 'closed')
-      }
-    }
-  }
-
-  #onIdleTimeout (): void {
-    if (this.isBusy) this.#touch()
-    else this.context.end(this, 'idle')
-  }
-
-  #touch (): undefined {
-    this.context.touch(this)
-    if (!this.isClosed) this.#idleTimer.refresh()
+  /** https://modelcontextprotocol.io/specification/2025-11-25/basic/utilities/cancellation */
+  #cancel (notification: JsonObject, { log }: Caller): void {
+    const { requestId, reason } = objectOrEmpty(notification.params)
+    const [call, other] = this.#calls
+      .filter(({ message, abortReason }) => message.id === requestId && abortReason === undefined)
+    // Some hosted clients give all their calls the same id. A guess could stop the wrong one.
+    if (other === undefined) call?.abort(new Cancelled(typeof reason === 'string' ? reason : ''))
+    else log.warn('Ignored an MCP cancellation, because several running calls have its request id')
   }
 }

@@ -1,247 +1,215 @@
 // https://modelcontextprotocol.io/specification/2025-11-25/basic/transports#session-management
 
 import { randomUUID } from 'node:crypto'
-import type { SessionEndReason, SessionOptions } from '../../types/server.js'
+import type { SessionInfo, SessionOptions } from '../../types/server.js'
+import type { Call, Handler } from '../call/call.js'
+import type { Identity } from '../call/caller.js'
+import { runObservers } from '../call/chain.js'
+import { interrupted } from '../call/errors.js'
+import { NOBODY } from '../call/recipient.js'
+import { fieldsOf, type Result } from '../call/result.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
-import { objectOrEmpty } from '../protocol/json.js'
-import type { RpcRequest } from '../protocol/messages.js'
-import { type Caller, isRandomId, type LocalCaller, SESSION_HEADER } from './caller.js'
-import {
-  belongsTo, type ClusterMember, grants, MAX_MOVES, type OwnerFilter, type RelayedCaller,
-  type SessionAccess, type SessionHost, type SessionLocation
-} from './cluster.js'
-import { HandOver } from './hand-over.js'
-import { sessionIsMoving, unknownSession } from './refusals.js'
+import { answer } from '../http/answer.js'
+import type { Exchange, HttpExchange } from '../http/exchange.js'
+import { END } from '../http/sink.js'
+import { andThen } from '../protocol/attempt.js'
+import { isRandomId, requestIds, SESSION_HEADER } from '../protocol/messages.js'
+import { asClientInfo } from '../protocol/meta.js'
+import type { Channel, ClusterMember, Served } from './cluster.js'
+import { acceptExchange, type RelayedExchange, relayExchange } from './relayed-exchange.js'
 import { replay } from './replay.js'
-import { useOfLine } from './run-at-receiver.js'
-import { Session, type SessionContext } from './session.js'
+import type { Runner } from './runner.js'
+import { Session, type SessionContext, unknownSession } from './session.js'
 import { MAX_STATE, SessionState } from './state.js'
-import { DEFAULT_IDLE_TIMEOUT, SessionTable } from './table.js'
-import { reportOver } from './watcher.js'
-
-/** Hears of a session once as it begins and once as it ends, on its home at the time. */
-export interface SessionListener {
-  started (session: Session): void
-  ended (session: Session, reason: SessionEndReason): void
-}
+import { isMoving, Table } from './table.js'
 
 /** The life cycle of an endpoint's sessions: how they begin, are found, move and end. */
-export class Sessions implements SessionHost {
-  readonly idleTimeout: number
-  /** Set once the instance closes. */
-  #handOver: HandOver | undefined
-  readonly #table: SessionTable<Session>
+export class Sessions {
+  readonly table: Table<Session>
   readonly #context: SessionContext
+  /** Set once the instance closes. A call that began later could miss the end of the grace time. */
+  #takesCallsUntil: number | undefined
 
   constructor (
-    shared: Pick<SessionContext, 'engine' | 'leg' | 'notifier' | 'activity'>,
-    options: SessionOptions,
-    private readonly cluster: ClusterMember | undefined,
-    private readonly listener: SessionListener
+    private readonly runner: Runner, options: SessionOptions, cluster: ClusterMember | undefined
   ) {
-    this.idleTimeout = options.idleTimeout ?? DEFAULT_IDLE_TIMEOUT
-    this.#table = new SessionTable(options, shared.leg.log)
+    const { backend, notifier, activity, chain, leg } = runner
+    this.table = new Table(options, (id, data, channel) =>
+      this.#accept(id, data as RelayedExchange, channel))
+    this.table.attach(cluster)
     this.#context = {
-      ...shared,
-      idleTimeout: this.idleTimeout,
-      save: async (session) => cluster?.update(session),
-      touch: (session) => this.#table.touch(session),
-      end: (session, reason) => this.#end(session, reason)
+      backend,
+      notifier,
+      activity,
+      shelf: this.table.newShelf(this.table.idleTimeout),
+      save: (session) => cluster?.update(session),
+      onEnd: (session, reason) => {
+        runObservers(chain.hooks.onSessionEnd, { ...describe(session), reason }, leg.log)
+      }
     }
-    cluster?.host(this)
-  }
-
-  get size (): number {
-    return this.#table.size
   }
 
   /** Serves an `initialize`. A session is kept only if the server agrees to it. */
-  async begin (access: SessionAccess, caller: LocalCaller): Promise<void> {
-    const request = caller.sent.body as RpcRequest
-    const { protocolVersion, capabilities, clientInfo } = objectOrEmpty(request.params)
+  async begin (identity: Identity, exchange: HttpExchange): Promise<void> {
+    const call = exchange.calls[0] as Call
+    const { protocolVersion, capabilities, clientInfo } = call.params
     const state = new SessionState({ protocolVersion, capabilities, clientInfo })
     if (state.toString().length > MAX_STATE) {
       const cause = `The capabilities and clientInfo are over ${MAX_STATE / 1024} KiB.`
       throw new Refused(refusal('session-too-large', cause))
     }
-    const session = this.#add(randomUUID(), access, state)
-    // If the client leaves before it has the session id, the session can never be used.
-    caller.sink.onDrop(() => this.#end(session, 'closed'))
-    try {
-      const { frame, result } = await session.initialize(caller, request, false)
-      const headers: Record<string, string> = { 'content-type': 'application/json' }
-      if (result !== undefined) {
-        state.initialize.protocolVersion = result.protocolVersion
-        await this.cluster?.create(session)
-        this.#establish(session)
-        if (session.isEstablished) this.listener.started(session)
-        headers[SESSION_HEADER] = session.id
-      }
-      caller.sink.put({ type: 'whole', status: 200, headers, text: frame.json })
-    } finally {
-      if (!session.isEstablished) this.#end(session, 'closed')
-    }
-  }
 
-  /** The session, if a POST can go straight to it, with nothing to look up or to check first. */
-  atHand (id: string, access: SessionAccess): Session | undefined {
-    return !this.cluster && this.#context.engine.isStateless ? this.#find(id, access) : undefined
+    const session = this.#add(randomUUID(), identity, state, exchange)
+    // If the client leaves before it has the session id, the session can never be used.
+    exchange.onDrop((reason) => {
+      call.abort(reason)
+      session.end('closed')
+    })
+    call.onEnd(() => {
+      if (!session.isEstablished) session.end('closed')
+      exchange.sink.put(END)
+    })
+    await session.open(exchange)
+    await session.connection.admit?.([exchange.sent.body], exchange)
+    const initialize = async (): Promise<Result> => {
+      const result = await this.runner.chain.run(call, (inner) => {
+        inner.recipient = NOBODY
+        return this.runner.run(session.connection, inner)
+      })
+      state.agreeTo(fieldsOf(result))
+      await this.table.cluster?.create(session)
+      this.table.establish(session, session.connection.weigh?.())
+      if (session.isClosed) throw interrupted('The session ended while it began.')
+      runObservers(this.runner.chain.hooks.onSessionStart, describe(session), exchange.leg.log)
+      exchange.sink.reply.header(SESSION_HEADER, call.sessionId = session.id)
+      return result
+    }
+    answer(call, initialize, exchange.sink)
   }
 
   /** Serves a request of a session, wherever that lives. */
-  async serve (id: string, access: SessionAccess, caller: LocalCaller): Promise<void> {
+  serve (id: string, identity: Identity, exchange: HttpExchange): void | Promise<void> {
+    const { table, runner } = this
+    const here = (session: Session): void | Promise<void> => this.#serveHere(session, exchange,
+      (call) => runner.chain.run(call, (inner) => runner.runAdmitted(session.connection, inner)))
+    if (table.cluster === undefined) {
+      const session = table.find(id, identity)
+      if (session === undefined) throw unknownSession()
+      return here(session)
+    }
+
     // This comes first, because the id becomes part of a key in the cluster's store.
     if (!isRandomId(id)) throw unknownSession()
-    const { cluster } = this
-    if (cluster === undefined) return this.#serveHere(this.#find(id, access), caller)
-
-    const locate = (): Promise<SessionLocation> => {
-      const isClosing = this.#handOver !== undefined
-      return cluster.locate(id, access, !isClosing && this.#table.hasRoom(access))
-    }
-    for (let moves = 0; moves <= MAX_MOVES; moves++) {
-      const location = await (caller.sent.method === 'GET' ? cluster.paced(locate) : locate())
-      const copy = this.#find(id, access)
-      if (location.at === 'here' && !location.isAdopted && copy !== undefined) {
-        return this.#serveHere(copy, caller)
+    return table.visit<void>(id, identity, exchange, {
+      shelf: this.#context.shelf,
+      canWait: exchange.sent.method === 'GET',
+      here: async (session) => here(session),
+      atPeer: (peer) => relayExchange(peer, exchange, runner),
+      missing: async (stored) => {
+        if (stored !== undefined) {
+          return { value: await here(this.#rebuild(id, identity, stored, exchange)) }
+        }
+        if (table.find(id, identity) !== undefined) table.evict(id)
+        throw unknownSession()
       }
-      this.evict(id)
-      if (location.at === 'nowhere') throw unknownSession()
-      if (location.at === 'homeless') throw this.#table.noRoom(access)
-      if (location.at === 'here') {
-        return this.#serveHere(this.#rebuild(id, access, location.storedState, caller), caller)
-      }
-      if (await location.relay(caller, useOfLine(caller, this.#context))) return
-    }
-    throw sessionIsMoving()
-  }
-
-  async serveRelayed (id: string, { sent, sink, line }: RelayedCaller): Promise<boolean> {
-    const session = this.#table.get(id)
-    if (session === undefined) return false
-    if (this.#handOver !== undefined && await this.#handOver.mayMove(session, sent)) {
-      this.evict(id)
-      return false
-    }
-    const watcher = line && reportOver(line, session.client)
-    await this.#serveHere(session, { sent, sink, watcher, line, log: this.#context.leg.log })
-    return true
-  }
-
-  list (): Session[] {
-    return this.#table.all().filter(({ isEstablished }) => isEstablished)
-  }
-
-  get (id: string): Session | undefined {
-    return this.#table.get(id)
-  }
-
-  /** The `clientInfo` of a session that lives here, for a caller who may use it. */
-  clientOf (id: string, access: SessionAccess): unknown {
-    const session = this.#table.get(id)
-    return session && grants(access, session) ? session.client : undefined
-  }
-
-  endAllOf (whose: OwnerFilter): void {
-    for (const session of this.#table.all()) {
-      if (belongsTo(session, whose)) this.#end(session, 'revoked')
-    }
-  }
-
-  evict (id: string): void {
-    const session = this.#table.get(id)
-    if (session === undefined) return
-    session.isEvicted = true
-    this.#discard(session)
+    })
   }
 
   /** From now on the instance adopts no session, and hands over each one as soon as it can. */
   beginClosing (grace: number): void {
-    this.#handOver = new HandOver(grace)
+    this.table.adopts = false
+    this.#takesCallsUntil = performance.now() + grace / 10
   }
 
   /** Ends the calls that have outlasted the grace time, so that those waiting can move on. */
-  evictAwaited (): void {
-    for (const { id, isAwaited } of this.#table.all()) if (isAwaited) this.evict(id)
+  interruptCalls (): void {
+    for (const session of this.table.all()) session.abortCalls(interrupted('The server shut down.'))
   }
 
   /** Closes every copy, and leaves a cluster's records for the other instances. */
   close (): void {
-    for (const session of this.#table.all()) {
-      if (this.cluster === undefined) this.#end(session, 'shutdown')
-      else this.#discard(session)
+    for (const session of this.table.all()) {
+      if (this.table.cluster === undefined) session.end('shutdown')
+      else this.table.evict(session.id)
     }
   }
 
-  /** Someone else's session gets the same refusal as an unknown one. */
-  #find (id: string, access: SessionAccess): Session | undefined {
-    const session = this.#table.get(id)
-    if (session !== undefined && !grants(access, session)) throw unknownSession()
-    return session
-  }
-
-  async #serveHere (session: Session | undefined, caller: Caller): Promise<void> {
-    if (session === undefined) throw unknownSession()
-    if (session.ready !== undefined) await session.ready
-    if (session.isEvicted) throw sessionIsMoving()
-    const { method } = caller.sent
-    if (method === 'DELETE') {
-      await this.cluster?.remove(session.id)
-      this.#discard(session, 'deleted')
-      return caller.sink.put({ type: 'whole', status: 200, headers: {}, text: '' })
+  async #accept (id: string, data: RelayedExchange, channel: Channel): Promise<Served<void>> {
+    const session = this.table.get(id)
+    if (session === undefined) return undefined
+    if (await this.#mayHandOver(session, data)) {
+      this.table.evict(id)
+      return undefined
     }
-    await session.serve(caller)
-    if (session.isEvicted && method === 'GET') throw sessionIsMoving()
+    return acceptExchange(data, channel, session, this.runner, (exchange, handler) =>
+      this.#serveHere(session, exchange, handler))
   }
 
-  #add (id: string, access: SessionAccess, state: SessionState): Session {
-    this.#table.checkRoom(access)
-    const session = new Session(id, access, state, this.#context)
-    this.#table.add(session)
-    return session
+  /**
+   * A closing instance keeps a session until its calls have ended, since they may need an answer
+   * from the client or a cancellation. New calls wait meanwhile, and then run in the next home.
+   */
+  async #mayHandOver (session: Session, { sent }: RelayedExchange): Promise<boolean> {
+    if (this.#takesCallsUntil === undefined) return false
+    if (!session.isCalling) return true
+    if (performance.now() < this.#takesCallsUntil) return false
+    if (requestIds(sent.body).length === 0) return false
+    await session.whenCallsEnd()
+    return true
   }
 
-  #establish (session: Session): void {
-    if (session.isClosed) return
-    for (const displaced of this.#table.displacedBy(session)) this.#end(displaced, 'displaced')
-    session.isEstablished = true
+  #serveHere (session: Session, exchange: Exchange, handler: Handler): void | Promise<void> {
+    return andThen(session.ready, () => {
+      if (session.isEvicted) throw isMoving()
+      if (exchange.sent.method === 'POST') return session.post(exchange, handler)
+      const isGet = exchange.sent.method === 'GET'
+      return isGet ? get(session, exchange) : this.#delete(session, exchange)
+    })
+  }
+
+  async #delete (session: Session, { sink }: Exchange): Promise<void> {
+    await this.table.cluster?.remove(session.id)
+    this.table.evict(session.id, 'deleted')
+    sink.put({ type: 'status', status: 200 })
+  }
+
+  #add (id: string, identity: Identity, state: SessionState, exchange: Exchange): Session {
+    const context = this.#context
+    return this.table.add(context.shelf, identity, exchange, () =>
+      new Session(id, identity, state, context))
   }
 
   /** It is in the table at once, so that requests that arrive meanwhile wait for one server. */
-  #rebuild (id: string, access: SessionAccess, stored: string, caller: LocalCaller): Session {
-    const session = this.#add(id, access, SessionState.parse(stored))
-    session.ready = this.#replay(session, caller)
+  #rebuild (id: string, identity: Identity, stored: string, exchange: Exchange): Session {
+    const session = this.#add(id, identity, SessionState.parse(stored), exchange)
+    session.ready = this.#replay(session, exchange)
     return session
   }
 
-  async #replay (session: Session, caller: LocalCaller): Promise<void> {
+  async #replay (session: Session, exchange: Exchange): Promise<void> {
     try {
-      if (await replay(session, caller)) return this.#establish(session)
+      if (await replay(session, exchange)) {
+        return this.table.establish(session, session.connection.weigh?.())
+      }
     } catch (error) {
+      const hasMoved = session.isClosed
       // The record stays, so the next request tries again.
-      this.#discard(session)
-      throw error
+      if (!hasMoved) this.table.evict(session.id)
+      throw hasMoved ? isMoving() : error
     }
-    if (session.isClosed) throw sessionIsMoving()
-    caller.log.warn('Ended an MCP session whose record is corrupt, or that the server now refuses')
-    this.#end(session, 'closed')
+    if (session.isClosed) throw isMoving()
+    exchange.log.warn('Ended an MCP session whose record is corrupt, or that the server refuses')
+    session.end('closed')
     throw unknownSession()
   }
+}
 
-  #end (session: Session, reason: SessionEndReason): void {
-    this.#discard(session, reason)
-    if (session.isEstablished) return this.cluster?.removeSoon(session.id)
-    // Nobody can use this record, if there is one, and it expires by itself. Retrying would queue
-    // an id for every `initialize` that is refused during an outage.
-    this.cluster?.remove(session.id).catch(() => {})
-  }
+async function get (session: Session, exchange: Exchange): Promise<void> {
+  await session.get(exchange)
+  if (session.isEvicted) throw isMoving()
+}
 
-  /** With no `reason`, only this copy is closed, and the session goes on elsewhere. */
-  #discard (session: Session, reason?: SessionEndReason): void {
-    const wasLive = session.isEstablished && !session.isClosed
-    this.#table.delete(session)
-    session.close()
-    if (wasLive && reason !== undefined) this.listener.ended(session, reason)
-  }
+function describe ({ id, owner, tenant, state }: Session): SessionInfo {
+  return { id, owner: owner || undefined, tenant, client: asClientInfo(state.clientInfo) }
 }

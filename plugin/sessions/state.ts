@@ -1,8 +1,10 @@
+import type { Call } from '../call/call.js'
+import { type Caller, holdsRights, rightsOf } from '../call/caller.js'
+import type { ClientSettings } from '../call/recipient.js'
 import { INVALID_PARAMS } from '../protocol/codes.js'
+import { listOf, type ServerEvent } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { RpcRequest } from '../protocol/messages.js'
-import type { ClientSettings } from './call.js'
 
 /** Characters of JSON that a client can make a session hold. */
 export const MAX_STATE = 128 * 1024
@@ -16,6 +18,10 @@ export class SessionState implements ClientSettings {
   readonly #subscriptions = new Set<string>()
   /** The length of its JSON, from the first subscription on, so that no other serializes all. */
   #length: number | undefined
+  /** The lists whose changes the server has promised to announce. */
+  #announcedLists: string[] = []
+  /** What the tokens that have subscribed were allowed. */
+  #subscriberRights: Set<string> | undefined
 
   constructor (readonly initialize: JsonObject) {}
 
@@ -29,6 +35,10 @@ export class SessionState implements ClientSettings {
 
   get capabilities (): JsonObject {
     return objectOrEmpty(this.initialize.capabilities)
+  }
+
+  get clientInfo (): unknown {
+    return this.initialize.clientInfo
   }
 
   /** Corrupt text gives a state whose `initialize` no server accepts. */
@@ -49,12 +59,30 @@ export class SessionState implements ClientSettings {
     return JSON.stringify({ initialize, subscriptions: [...subscriptions], logLevel })
   }
 
+  /** Takes the server's result for `initialize`. */
+  agreeTo ({ protocolVersion, capabilities }: JsonObject): void {
+    this.initialize.protocolVersion = protocolVersion
+    this.#announcedLists = Object.entries(objectOrEmpty(capabilities))
+      .filter(([, capability]) => objectOrEmpty(capability).listChanged === true)
+      .map(([name]) => name)
+  }
+
+  /** Whether a GET stream with these rights is told of an event. */
+  wants (event: ServerEvent, rights: readonly string[]): boolean {
+    if (event.kind !== 'resource_updated') return this.#announcedLists.includes(listOf(event))
+    return this.#subscriptions.has(event.uri) && holdsRights(rights, this.#subscriberRights ?? [])
+  }
+
+  noteSubscriber (caller: Caller): void {
+    for (const right of rightsOf(caller)) (this.#subscriberRights ??= new Set()).add(right)
+  }
+
   /** The change that a request makes once the server has agreed to it, if it makes one. */
-  changeBy ({ method, params }: RpcRequest): (() => void) | undefined {
+  changeBy ({ method, params, caller }: Call): (() => void) | undefined {
     switch (method) {
-      case 'logging/setLevel': return () => this.#setLevel(String(params?.level))
-      case 'resources/unsubscribe': return () => this.unsubscribe(String(params?.uri))
-      case 'resources/subscribe': return () => this.#subscribe(String(params?.uri))
+      case 'logging/setLevel': return () => this.#setLevel(String(params.level))
+      case 'resources/unsubscribe': return () => this.unsubscribe(String(params.uri))
+      case 'resources/subscribe': return () => this.#subscribe(String(params.uri), caller)
     }
   }
 
@@ -73,7 +101,8 @@ export class SessionState implements ClientSettings {
     return JSON.stringify(uri).length + Math.min(this.#subscriptions.size, 1)
   }
 
-  #subscribe (uri: string): void {
+  #subscribe (uri: string, caller: Caller): void {
+    this.noteSubscriber(caller)
     if (this.#subscriptions.has(uri)) return
     const length = (this.#length ??= this.toString().length) + this.#lengthOfAdding(uri)
     if (length <= MAX_STATE) {

@@ -1,11 +1,21 @@
-import { randomBytes } from 'node:crypto'
+import { randomBytes, randomUUID } from 'node:crypto'
 import type { RequestId } from '../../types/classify.js'
+import type { Call } from '../call/call.js'
+import { rightsOf, type SentRequest } from '../call/caller.js'
+import { Cancelled, interrupted } from '../call/errors.js'
+import { countAsWaiting, OpenQuestions } from '../call/questions.js'
+import type { Question } from '../call/recipient.js'
+import { type EventPosition, parseEventId } from '../http/event-id.js'
+import type { Exchange } from '../http/exchange.js'
 import type { ResponseSink } from '../http/sink.js'
-import type { Caller, SerializedRequest } from './caller.js'
-import { type EventPosition, parseEventId } from './event-id.js'
+import { INTERNAL_ERROR } from '../protocol/codes.js'
+import { notificationOf, type ServerEvent } from '../protocol/events.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { EventLog, RETENTION_MS } from './event-log.js'
-import type { Notification, Notifier, ServerEvent, Subscriber } from './notifier.js'
+import type { Notifier, Subscriber } from './notifier.js'
 import { ResumableStream } from './resumable-stream.js'
+import type { SessionState } from './state.js'
 
 /** Keeps the streams of this process apart from those that a session had in an earlier home. */
 const PROCESS_TAG = randomBytes(6).toString('base64url')
@@ -17,15 +27,18 @@ export class SessionStreams implements Subscriber {
   /** Those that can still get events. */
   readonly #live = new Map<string, ResumableStream>()
   #standing: ResumableStream | undefined
+  /** Those of the token that reads the GET stream. */
+  #rights: string[] = []
+  #questions: OpenQuestions | undefined
 
   constructor (
     private readonly notifier: Notifier,
     readonly tenant: string | undefined,
-    readonly wants: (event: ServerEvent) => boolean
+    private readonly state: SessionState
   ) {}
 
   /** Makes the stream for the calls of a POST, or with no `pending`, a GET stream. */
-  create ({ isResumable }: SerializedRequest, pending?: RequestId[]): ResumableStream {
+  create ({ isResumable }: SentRequest, pending?: RequestId[]): ResumableStream {
     const key = PROCESS_TAG + (streamCount++).toString(36)
     const stream = new ResumableStream(key, isResumable ? this.#log : undefined, pending)
     this.#live.set(key, stream)
@@ -38,16 +51,18 @@ export class SessionStreams implements Subscriber {
   }
 
   /** Serves a GET, and resolves when its reader has left or has all there is. */
-  async serve ({ sent, sink }: Caller): Promise<void> {
+  async serve (exchange: Exchange): Promise<void> {
+    const { sent, sink } = exchange
     const position = parseEventId(sent.resumeAfter)
     const isCall = position?.pending !== undefined
+    if (!isCall) this.#rights = rightsOf(exchange)
     if (position !== undefined && (isCall || position.stream === this.#currentStanding()?.key)) {
       return this.#resume(position, sink)
     }
     // A session has one GET stream. The newer wins, since the older may have died unnoticed.
     this.#endStanding()
     this.#standing = this.create(sent)
-    this.notifier.subscribe(this)
+    this.notifier.subscribers.add(this)
     return this.#standing.open(sink)
   }
 
@@ -56,18 +71,57 @@ export class SessionStreams implements Subscriber {
     this.#currentStanding()?.put({ type: 'message', json })
   }
 
-  deliver ({ json }: Notification): void {
-    this.send(json)
+  deliver (event: ServerEvent): boolean {
+    if (!this.state.wants(event, this.#rights)) return false
+    this.send(JSON.stringify({ jsonrpc: '2.0', ...notificationOf(event) }))
+    return true
+  }
+
+  /** Asks on a call's `stream`, or else on the GET stream. The call's end withdraws it. */
+  async ask (question: Question, stream?: ResumableStream, call?: Call): Promise<JsonObject> {
+    const questions = this.#questions ??= new OpenQuestions()
+    const send = (message: JsonObject): void => {
+      const json = JSON.stringify({ jsonrpc: '2.0', ...message })
+      if (stream === undefined) this.send(json)
+      else stream.put({ type: 'message', json })
+    }
+    // It is random, so that a late answer to an earlier home's question matches none.
+    const id = randomUUID()
+    const withdraw = (cause: Error): void => {
+      const reason = cause instanceof Cancelled ? cause.reason : 'The call has ended.'
+      const params = { requestId: id, reason }
+      if (questions.reject(id, cause)) send({ method: 'notifications/cancelled', params })
+    }
+
+    // Revision 2025-11-25 wants an id for a URL, which the modern era has dropped.
+    const { method, params, signal } = question
+    send({ id, method, params: params?.mode === 'url' ? { elicitationId: id, ...params } : params })
+    const answer = questions.add(id, { method })
+    signal?.addEventListener('abort', () => withdraw(new Cancelled(String(signal.reason))))
+    call?.onAbort(withdraw)
+    call?.onEnd(() => questions.reject(id, new Cancelled('The call has ended.')))
+    const stopCounting = call && countAsWaiting(call, params, (error) => call.abort(error))
+    return answer.finally(stopCounting)
+  }
+
+  takeAnswer ({ id, result, error }: JsonObject): void {
+    if (isObject(result)) return this.#questions?.answer(id as string, result)
+    const { code, message, data } = objectOrEmpty(error)
+    this.#questions?.reject(id as string, typeof code === 'number' && typeof message === 'string'
+      ? new JsonRpcError(code, message, data)
+      : new JsonRpcError(INTERNAL_ERROR, 'Its response has no result.'))
   }
 
   pauseStanding (): void {
     this.#standing?.pause()
   }
 
-  /** The streams of calls have ended with their calls by now. */
+  /** The streams of calls end with their calls. */
   close (): void {
+    this.#questions?.rejectAll(interrupted('The session has ended.'))
     this.#endStanding()
-    this.#log.release()
+    // The errors of the calls that have just been aborted are still to be logged.
+    setImmediate(() => this.#log.release())
   }
 
   async #resume ({ stream: key, number }: EventPosition, sink: ResponseSink): Promise<void> {
@@ -89,6 +143,6 @@ export class SessionStreams implements Subscriber {
   #endStanding (): void {
     if (this.#standing !== undefined) this.end(this.#standing)
     this.#standing = undefined
-    this.notifier.unsubscribe(this)
+    this.notifier.subscribers.delete(this)
   }
 }

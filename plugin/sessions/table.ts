@@ -1,152 +1,157 @@
-import type { FastifyBaseLogger } from 'fastify'
-import type { SessionOptions } from '../../types/server.js'
+import type { SessionEndReason, SessionOptions } from '../../types/server.js'
+import {
+  belongsTo, type Caller, type Identity, isSameIdentity, type OwnerFilter
+} from '../call/caller.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { SESSION_DEFAULTS } from '../limits/limits.js'
-import type { OwnerFilter } from './cluster.js'
-import { Place } from './use-order.js'
+import type { ClusterMember, Peer, Served, SessionHost, SessionLocation } from './cluster.js'
+import type { Entry, Shelf } from './entry.js'
+import { accountOf, Room } from './room.js'
 
-export const DEFAULT_IDLE_TIMEOUT = SESSION_DEFAULTS.idleTimeout
+/** How often a request follows an entry that has just changed its home. */
+const MAX_MOVES = 3
 
-/** A session, or what takes a session's place in the modern era. */
-interface Occupant extends OwnerFilter {
-  readonly id: string
-  readonly isEstablished: boolean
-  readonly isBusy: boolean
-  readonly isCalling: boolean
+export function isMoving (): Refused {
+  const cause = 'The session is moving to another instance. Try again.'
+  return new Refused(refusal('cluster-unavailable', cause))
 }
 
-/** Some sessions: their number, and in the order of their last use those that may be idle. */
-interface Group<Session> { size: number, readonly order: Place<Session> }
-
-interface Entry<Session> {
-  readonly session: Session
-  readonly own: Group<Session>
-  readonly amongAll: Place<Session>
-  readonly amongOwn: Place<Session>
+/** What a request does with an entry, by where that is. Giving nothing means "look again". */
+export interface Visit<Item, Value> {
+  /** Where an entry whose home is gone may be built again. */
+  shelf?: Shelf
+  /** A stream's look-up can wait, so that a flood of them holds up nothing else. */
+  canWait?: boolean
+  here (entry: Item): Promise<Value>
+  atPeer (peer: Peer): Promise<Served<Value>>
+  /** With a `storedState`, this instance is its home now. Else it is unknown, or another's. */
+  missing (storedState?: string): Promise<Served<Value>>
 }
 
-/** The sessions whose home is this instance, and which of them give way when room runs out. */
-export class SessionTable<Session extends Occupant> {
-  readonly #byId = new Map<string, Entry<Session>>()
-  readonly #byOwner = new Map<string, Group<Session>>()
-  readonly #order = new Place<Session>()
-  readonly #max: number
-  readonly #maxPerOwner: number
+/** The entries whose home is this instance, and the way to those of other instances. */
+export class Table<Item extends Entry> implements SessionHost {
+  readonly idleTimeout: number
+  cluster: ClusterMember | undefined
+  /** Whether it takes over the entries of instances that are gone. */
+  adopts = true
+  readonly #entries = new Map<string, Item>()
 
-  constructor (options: SessionOptions, readonly log: FastifyBaseLogger) {
-    const { max = SESSION_DEFAULTS.max, maxPerOwner = Math.ceil(max / 10) } = options
-    this.#max = max
-    this.#maxPerOwner = maxPerOwner
+  constructor (private readonly options: SessionOptions, readonly accept: SessionHost['accept']) {
+    this.idleTimeout = options.idleTimeout ?? SESSION_DEFAULTS.idleTimeout
   }
 
   get size (): number {
-    return this.#byId.size
+    return this.#entries.size
   }
 
-  get (id: string): Session | undefined {
-    return this.#byId.get(id)?.session
+  attach (cluster: ClusterMember | undefined): void {
+    this.cluster = cluster
+    cluster?.host(this)
   }
 
-  all (): Session[] {
-    return Array.from(this.#byId.values(), ({ session }) => session)
+  /** Each kind of entry has caps of its own, so that one kind pushes out no other. */
+  newShelf (idleTimeout: number | undefined): Shelf {
+    const room = new Room<Entry>(this.options)
+    return { room, idleTimeout, end: (entry, reason) => this.#end(entry, reason) }
   }
 
-  /** Whether one more session fits the caps, if need be in place of an idle one. */
-  hasRoom (owner: OwnerFilter): boolean {
-    const own = this.#of(owner)
-    return hasAtLeast(this.#idle(own.order), own.size + 1 - this.#capOf(owner)) &&
-      hasAtLeast(this.#idle(this.#order), this.#byId.size + 1 - this.#max)
+  get (id: string): Item | undefined {
+    return this.#entries.get(id)
   }
 
-  noRoom (owner: OwnerFilter): Refused {
-    const cause = this.#of(owner).size >= this.#capOf(owner)
-      ? `This caller has ${this.#maxPerOwner} sessions, all in use. End one with DELETE, ` +
-        'or see the sessions.maxPerOwner option.'
-      : 'The server has no room for another session, and all are in use. Try again later, ' +
-        'or see the sessions.max option.'
-    return new Refused(refusal('too-many-sessions', cause))
+  /** Someone else's entry is as good as none. */
+  find (id: string, identity: Identity): Item | undefined {
+    const entry = this.#entries.get(id)
+    return entry && isSameIdentity(identity, entry) ? entry : undefined
   }
 
-  /** Throws a refusal if there is no room. Nothing gives way until `displacedBy` is asked. */
-  checkRoom (owner: OwnerFilter): void {
-    if (!this.hasRoom(owner)) throw this.noRoom(owner)
+  all (): Item[] {
+    return [...this.#entries.values()]
   }
 
-  add (session: Session): void {
-    const own = this.#of(session)
-    own.size++
-    this.#byOwner.set(keyOf(session), own)
-    const [amongAll, amongOwn] = [new Place(session), new Place(session)]
-    this.#byId.set(session.id, { session, own, amongAll, amongOwn })
-    this.touch(session)
+  list (): Item[] {
+    return this.all().filter(({ isEstablished }) => isEstablished)
   }
 
-  /** Notes a use. It must be called whenever an established session stops being busy. */
-  touch (session: Session): void {
-    const entry = this.#byId.get(session.id)
-    if (entry?.session !== session) return
-    entry.amongAll.moveToEndOf(this.#order)
-    entry.amongOwn.moveToEndOf(entry.own.order)
+  /** Throws a refusal if there is no room. Nothing gives way until `establish` is called. */
+  add<New extends Item> (shelf: Shelf, identity: Identity, caller: Caller, make: () => New): New {
+    const account = accountOf(identity, caller.request?.ip)
+    if (!shelf.room.hasRoom(account)) throw shelf.room.noRoom(account)
+    const entry = make()
+    this.#entries.set(entry.id, entry)
+    shelf.room.add(entry, account)
+    return entry
   }
 
-  delete (session: Session): void {
-    const entry = this.#byId.get(session.id)
-    if (entry?.session !== session) return
-    this.#byId.delete(session.id)
-    entry.amongAll.leave()
-    entry.amongOwn.leave()
-    if (--entry.own.size === 0) this.#byOwner.delete(keyOf(session))
-  }
-
-  /**
-   * The sessions that must end for a new one to stay. It is asked once the server has accepted the
-   * new one, so that a bad `initialize` costs nobody a session.
-   */
-  displacedBy (owner: OwnerFilter): Session[] {
-    const own = this.#of(owner)
-    const isOverOwnCap = own.size > this.#capOf(owner)
-    const isOverCap = isOverOwnCap || this.#byId.size > this.#max
-    if (!isOverCap) return []
-    const [first] = this.#inTurnToGiveWay(isOverOwnCap ? [own.order] : [own.order, this.#order])
-    if (first === undefined) throw this.noRoom(owner)
-    return [first]
-  }
-
-  /** Sessions with no call running come first, then those of an earlier order, then the oldest. */
-  * #inTurnToGiveWay (orders: Array<Place<Session>>): Generator<Session> {
-    for (const mayBeCalling of [false, true]) {
-      for (const order of orders) {
-        for (const session of this.#idle(order)) {
-          if (mayBeCalling || !session.isCalling) yield session
-        }
-      }
+  establish (entry: Item, bytes = 0): void {
+    if (entry.isClosed) return
+    try {
+      entry.shelf.room.makeRoomFor(entry, bytes, (other) => other.end('displaced'))
+    } catch (error) {
+      this.evict(entry.id)
+      throw error
     }
+    entry.isEstablished = true
+    entry.touch()
   }
 
-  /** The longest idle comes first. A busy one leaves the order until `touch` brings it back. */
-  * #idle (order: Place<Session>): Generator<Session> {
-    for (const session of order.items(({ isBusy, isEstablished }) => isBusy && isEstablished)) {
-      if (!session.isBusy) yield session
+  /** Closes the copy here, and leaves its record to a cluster. */
+  evict (id: string, reason?: SessionEndReason): void {
+    const entry = this.#entries.get(id)
+    if (entry === undefined) return
+    this.#entries.delete(id)
+    entry.shelf.room.delete(entry)
+    entry.close(reason)
+  }
+
+  endAllOf (whose: OwnerFilter): void {
+    for (const entry of this.all()) if (belongsTo(entry, whose)) entry.end('revoked')
+  }
+
+  /** Takes a request to an entry, on whichever instance that is. */
+  async visit<Value> (
+    id: string, identity: Identity, caller: Caller, visit: Visit<Item, Value>
+  ): Promise<Value> {
+    for (let moves = 0; moves <= MAX_MOVES; moves++) {
+      const served = await this.#tryVisit(id, identity, caller, visit)
+      if (served !== undefined) return served.value
     }
+    throw isMoving()
   }
 
-  #of (owner: OwnerFilter): Group<Session> {
-    return this.#byOwner.get(keyOf(owner)) ?? { size: 0, order: new Place() }
+  async #tryVisit<Value> (
+    id: string, identity: Identity, caller: Caller, visit: Visit<Item, Value>
+  ): Promise<Served<Value>> {
+    const { cluster } = this
+    if (cluster === undefined) {
+      const entry = this.find(id, identity)
+      return entry ? { value: await visit.here(entry) } : visit.missing()
+    }
+
+    const room = visit.shelf?.room
+    const account = accountOf(identity, caller.request?.ip)
+    const locate = (): Promise<SessionLocation> =>
+      cluster.locate(id, identity, this.adopts && room?.hasRoom(account) === true)
+    const location = await (visit.canWait === true ? cluster.paced(locate) : locate())
+    const copy = this.find(id, identity)
+    if (location.at === 'nowhere' || copy !== this.get(id)) return visit.missing()
+    if (location.at === 'here' && !location.isAdopted && copy !== undefined) {
+      return { value: await visit.here(copy) }
+    }
+
+    this.evict(id)
+    if (location.at === 'peer') return visit.atPeer(location)
+    if (location.at === 'here') return visit.missing(location.storedState)
+    if (room === undefined) return visit.missing()
+    throw room.noRoom(account)
   }
 
-  /** Callers with no name all count as one, so only the overall cap holds for them. */
-  #capOf ({ owner }: OwnerFilter): number {
-    return owner === '' ? Infinity : this.#maxPerOwner
+  #end (entry: Entry, reason: SessionEndReason): void {
+    this.evict(entry.id, reason)
+    if (entry.isEstablished) return this.cluster?.removeSoon(entry.id)
+    // Nobody can use this record, if there is one, and it expires by itself. Retrying would queue
+    // an id for every `initialize` that is refused during an outage.
+    this.cluster?.remove(entry.id).catch(() => {})
   }
-}
-
-/** Two tenants may each have an owner of the same name. */
-function keyOf ({ owner, tenant }: OwnerFilter): string {
-  return tenant === undefined ? owner : JSON.stringify([tenant, owner])
-}
-
-function hasAtLeast (items: Iterator<unknown>, needed: number): boolean {
-  for (let found = 0; found < needed; found++) if (items.next().done === true) return false
-  return true
 }

@@ -1,15 +1,15 @@
 /**
- * A place in a ring that is ordered by last use. The ring's head is a place with no item, and the
+ * A link in a ring that is ordered by last use. The ring's head is a link with no item, and the
  * longest unused item comes after it. A `Set` would keep that order too, but in a large one V8 gets
  * slower each time that the same item is deleted and added again.
  */
-export class Place<Item> {
-  #previous: Place<Item> = this
-  #next: Place<Item> = this
+export class UseOrder<Item> {
+  #previous: UseOrder<Item> = this
+  #next: UseOrder<Item> = this
 
   constructor (readonly item?: Item) {}
 
-  moveToEndOf (head: Place<Item>): void {
+  moveToEndOf (head: UseOrder<Item>): void {
     this.leave()
     this.#previous = head.#previous
     this.#next = head
@@ -25,10 +25,10 @@ export class Place<Item> {
 
   /** The items after this head. Those that `isOut` names leave the ring, so no later walk pays. */
   * items (isOut: (item: Item) => boolean): Generator<Item> {
-    for (let place = this.#next, next; place !== this; place = next) {
-      next = place.#next
-      if (isOut(place.item as Item)) place.leave()
-      else yield place.item as Item
+    for (let link = this.#next, next; link !== this; link = next) {
+      next = link.#next
+      if (isOut(link.item as Item)) link.leave()
+      else yield link.item as Item
     }
   }
 }

@@ -3,34 +3,42 @@
 import { whenRoomFor } from '../limits/unsent.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
-import { declaresTasks, needsTasks } from '../protocol/tasks.js'
-import type { ResponseSink } from '../http/sink.js'
-import type { Caller } from '../sessions/caller.js'
-import type { LegSettings } from '../sessions/engine.js'
+import { declaresTasks, needsTasks, TASKS_EXTENSION } from '../protocol/tasks.js'
+import type { FollowTasks } from '../sessions/listen.js'
 import type { Ledger } from './ledger.js'
 import { isFinal } from './record.js'
+import { tasksOf } from './tasks.js'
 import type { Read, Watcher } from './watchers.js'
 
 const MAX_IDS = 100
 /** The wait before a task that found no room is read again. */
 const RETRY_MS = 1000
 
-/** Those of the `taskIds` in a `subscriptions/listen` that are its caller's. */
-export async function tasksToFollow (
-  ledger: Ledger, params: JsonObject, leg: LegSettings, caller: Caller
-): Promise<string[]> {
-  if (!declaresTasks(params)) throw needsTasks()
-  const { taskIds } = objectOrEmpty(params.notifications)
+type Send = (method: string, params: JsonObject) => Promise<void>
+
+/** Finds those of the `taskIds` in a `subscriptions/listen` that are its caller's. */
+export const followTasks: FollowTasks = async (call, capabilities) => {
+  const { taskIds } = objectOrEmpty(call.params.notifications)
+  const hasTasks = TASKS_EXTENSION in objectOrEmpty(capabilities.extensions)
+  if (taskIds === undefined || !hasTasks) return undefined
+  if (!declaresTasks(call.params)) throw needsTasks()
   const isList = Array.isArray(taskIds) && taskIds.every((id) => typeof id === 'string')
   if (!isList || taskIds.length > MAX_IDS) {
     throw invalidParams(`params/notifications/taskIds must be a list of at most ${MAX_IDS} strings`)
   }
-  const { owner, tenant, pathParams } = await leg.accessOf(caller)
+
+  const { ledger } = tasksOf(call)
+  const { owner, tenant, pathParams } = await call.caller.identify()
   // Only the SDK can name its principal. With no owner, nothing else guards a task that has one.
   const access = { owner, tenant, pathParams, ignoresPrincipal: owner !== '' }
-  const own: string[] = []
-  for (const id of new Set(taskIds)) if (await ledger.read(id, access)) own.push(id)
-  return own
+  const ids: string[] = []
+  for (const id of new Set(taskIds)) if (await ledger.read(id, access)) ids.push(id)
+  if (ids.length === 0) return undefined
+  const start = (send: Send): (() => void) => {
+    const following = new Following(ledger, ids, send)
+    return () => following.stop()
+  }
+  return { ids, start }
 }
 
 /** Sends a listen stream each of its tasks as it is now, and again whenever it has changed. */
@@ -42,13 +50,7 @@ export class Following implements Watcher {
   readonly #changed = new Set<string>()
   #isSending = false
 
-  /** Takes the `_meta` of its notifications as JSON. */
-  constructor (
-    private readonly ledger: Ledger,
-    ids: string[],
-    private readonly sink: ResponseSink,
-    private readonly meta: string
-  ) {
+  constructor (private readonly ledger: Ledger, ids: string[], private readonly send: Send) {
     for (const id of ids) {
       this.#sent.set(id, 0)
       ledger.watchers.add(id, this)
@@ -75,7 +77,6 @@ export class Following implements Watcher {
       } catch {
         // The store has logged its fault, and shows this task again once it can be read.
       }
-      await this.sink.drained()
     }
     this.#isSending = false
   }
@@ -89,15 +90,14 @@ export class Following implements Watcher {
     })
   }
 
-  #send (id: string, record: Read): void {
+  /** Resolves when the reader has caught up. */
+  async #send (id: string, record: Read): Promise<void> {
     const sent = this.#sent.get(id)
     if (sent === undefined || record === undefined) return this.#forget(id)
     if (record.revision === sent) return
-    const params = `${record.view.slice(0, -1)},"_meta":${this.meta}}`
-    const json = `{"jsonrpc":"2.0","method":"notifications/tasks","params":${params}}`
     this.#sent.set(id, record.revision)
     if (isFinal(record)) this.#forget(id)
-    this.sink.put({ type: 'message', json })
+    await this.send('notifications/tasks', JSON.parse(record.view))
   }
 
   #forget (id: string): void {

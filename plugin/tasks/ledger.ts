@@ -1,5 +1,5 @@
-import { isRandomId } from '../sessions/caller.js'
-import type { SessionAccess } from '../sessions/cluster.js'
+import { isRandomId } from '../protocol/messages.js'
+import type { Identity } from '../call/caller.js'
 import { ended, interruption, isFinal, type TaskRecord } from './record.js'
 import type { Found, TaskStore } from './store.js'
 import { type Read, Watchers } from './watchers.js'
@@ -7,7 +7,7 @@ import { type Read, Watchers } from './watchers.js'
 const RUNNER_GONE = interruption('The instance that ran this task is gone.')
 
 /** Who asks for a task. With none, it is the server's own code that does. */
-export interface TaskAccess extends SessionAccess {
+export interface TaskAccess extends Identity {
   /** A digest of the SDK's principal. */
   readonly principal?: string
   readonly ignoresPrincipal?: boolean

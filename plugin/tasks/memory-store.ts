@@ -1,6 +1,6 @@
 import { taskResultQuota } from '../limits/budget.js'
 import { weighText } from '../limits/weight.js'
-import { grants, type SessionAccess } from '../sessions/cluster.js'
+import { type Identity, isSameIdentity } from '../call/caller.js'
 import type { TaskRecord } from './record.js'
 import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from './store.js'
 
@@ -9,7 +9,7 @@ const ALWAYS_AFFORDABLE = 1024
 
 interface Entry extends Found {
   record: TaskRecord
-  readonly access: SessionAccess
+  readonly access: Identity
   readonly expiry: NodeJS.Timeout
 }
 
@@ -31,9 +31,9 @@ export class MemoryStore implements TaskStore {
     return 'created'
   }
 
-  read (id: string, access?: SessionAccess): Found | undefined {
+  read (id: string, access?: Identity): Found | undefined {
     const entry = this.#entries.get(id)
-    return entry && (access === undefined || grants(access, entry.access)) ? entry : undefined
+    return entry && (!access || isSameIdentity(access, entry.access)) ? entry : undefined
   }
 
   replace (id: string, record: TaskRecord): boolean {
@@ -61,7 +61,7 @@ export class MemoryStore implements TaskStore {
     this.listener.onChange(id)
   }
 
-  #count ({ owner, tenant }: SessionAccess, change: number): number {
+  #count ({ owner, tenant }: Identity, change: number): number {
     const key = JSON.stringify([tenant, owner])
     const count = (this.#countByOwner.get(key) ?? 0) + change
     if (count === 0) this.#countByOwner.delete(key)

@@ -3,13 +3,13 @@ import type { FastifyBaseLogger } from 'fastify'
 import { logError } from '../endpoint/log-error.js'
 import { holdRoom, whenRoomFor } from '../limits/unsent.js'
 import { INTERNAL_MESSAGE } from '../protocol/codes.js'
-import type { JsonObject } from '../protocol/json.js'
+import { isObject, type JsonObject } from '../protocol/json.js'
 import type { Ledger, Step } from './ledger.js'
-import type { OpenQuestions } from './open-questions.js'
 import { completion, publicFailure, withinLimits } from './outcome.js'
 import {
   continued, ended, type Ending, failure, interruption, isFinal, openTaskOf, type TaskRecord
 } from './record.js'
+import type { TaskQuestions } from './task-questions.js'
 import type { Watcher } from './watchers.js'
 
 /** The least time between two writes of a status message, and between two tries of any write. */
@@ -21,7 +21,9 @@ export interface RunParts {
   ledger: Ledger
   log: FastifyBaseLogger
   /** Only for the run on the instance that made the task, with which that task fails. */
-  questions?: OpenQuestions
+  questions?: TaskQuestions
+  /** Gives the result that is stored, for one that the work has made. */
+  refine?: (result: JsonObject) => Promise<unknown>
   onOver (): void
 }
 
@@ -75,8 +77,12 @@ export class TaskRun implements Watcher {
     return answers
   }
 
-  readonly complete = (result: unknown): Promise<void> =>
-    this.#settle(() => completion(result), result)
+  readonly complete = (result: unknown): Promise<void> => {
+    const { refine } = this.parts
+    const store = (final: unknown): Promise<void> => this.#settle(() => completion(final), final)
+    if (refine === undefined || this.#isSettled || !isObject(result)) return store(result)
+    return refine(result).then(store, this.fail)
+  }
 
   readonly fail = (error: unknown): Promise<void> => this.#settle(() => publicFailure(error), error)
 

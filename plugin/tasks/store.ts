@@ -1,11 +1,11 @@
 // What a store of tasks must provide. It keeps records and knows nothing of what they mean.
 
-import type { SessionAccess } from '../sessions/cluster.js'
+import type { Identity } from '../call/caller.js'
 import type { TaskRecord } from './record.js'
 
 export interface NewTask {
   readonly id: string
-  readonly access: SessionAccess
+  readonly access: Identity
   readonly record: TaskRecord
   /** In milliseconds since 1970. */
   readonly expiresAt: number
@@ -27,7 +27,7 @@ export interface TaskStore {
   readonly recheckMs: number | undefined
   create (task: NewTask, caps: Caps): Creation | Promise<Creation>
   /** Gives nothing for a task that is unknown, has expired, or is not for this `access`. */
-  read (id: string, access?: SessionAccess): Found | undefined | Promise<Found | undefined>
+  read (id: string, access?: Identity): Found | undefined | Promise<Found | undefined>
   /** Writes `record` only if the stored one is the revision before it. */
   replace (id: string, record: TaskRecord): boolean | Promise<boolean>
   hasRoom (result: string): boolean

@@ -2,22 +2,23 @@ import { randomUUID } from 'node:crypto'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { FastifyBaseLogger } from 'fastify'
 import type { TaskOptions } from '../../types/tasks.js'
+import type { Call } from '../call/call.js'
+import type { LegSettings } from '../call/caller.js'
+import type { Chain } from '../call/chain.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import type { JsonObject } from '../protocol/json.js'
+import { Activity } from '../http/activity.js'
 import { keptRequestQuota } from '../limits/budget.js'
 import { TASK_DEFAULTS } from '../limits/limits.js'
 import { weighCall } from '../limits/weight.js'
-import { Activity } from '../sessions/activity.js'
-import type { Call } from '../sessions/call.js'
-import type { LegSettings } from '../sessions/engine.js'
 import { answered, type CheckForm } from './answers.js'
 import { Ledger, type TaskAccess } from './ledger.js'
 import { MemoryStore } from './memory-store.js'
-import { OpenQuestions } from './open-questions.js'
 import { ended, type Ending, firstRecord, type TaskRecord } from './record.js'
 import { TaskRun } from './run.js'
 import type { Caps, NewTask, StoreListener, TaskCluster } from './store.js'
+import { TaskQuestions } from './task-questions.js'
 
 const CANCELLED: Ending = { status: 'cancelled', statusMessage: 'The client cancelled this task.' }
 
@@ -27,6 +28,7 @@ export interface TasksParts {
   options?: TaskOptions
   /** Counts the tasks that a shutdown waits for. */
   activity?: Activity
+  chain?: Chain
 }
 
 export interface TaskRequest {
@@ -34,33 +36,34 @@ export interface TaskRequest {
   ttlMs?: number | null
   pollIntervalMs?: number
   principal?: string
-  clientCapabilities?: JsonObject
 }
 
 /** Each leg's way to the tasks of its endpoint, which are set up when they are first needed. */
 export const tasksByLeg = new WeakMap<LegSettings, { readonly tasks: Tasks }>()
 
-export function tasksOf ({ leg }: Call): Tasks {
-  return (tasksByLeg.get(leg) as { tasks: Tasks }).tasks
+export function tasksOf ({ caller }: Call): Tasks {
+  return (tasksByLeg.get(caller.leg) as { tasks: Tasks }).tasks
 }
 
-/** The tasks of one endpoint, whichever engine makes them and wherever they are stored. */
+/** The tasks of one endpoint, whichever backend makes them and wherever they are stored. */
 export class Tasks {
   readonly ledger: Ledger
   readonly #limits: Required<TaskOptions>
   readonly #activity: Activity
   readonly #log: FastifyBaseLogger
+  readonly #chain: Chain | undefined
   /** `made` is for a task that this instance has made and not handed off. */
   readonly #runs = new Map<string, { run: TaskRun, made?: Omit<NewTask, 'record'> }>()
   #isClosed = false
 
-  constructor ({ cluster, log, options = {}, activity = new Activity() }: TasksParts) {
+  constructor ({ cluster, log, options = {}, activity = new Activity(), chain }: TasksParts) {
     const { ttl = TASK_DEFAULTS.ttl, max = TASK_DEFAULTS.max } = options
     const { maxResultSize = TASK_DEFAULTS.maxResultSize } = options
     const { maxPerOwner = Math.ceil(max / 10) } = options
     this.#limits = { ttl, max, maxPerOwner, maxResultSize }
     this.#activity = activity
     this.#log = log
+    this.#chain = chain
     const listener: StoreListener = {
       onChange: (id) => this.ledger.watchers.refresh(id),
       onGap: () => this.ledger.watchers.noteGap(),
@@ -73,8 +76,8 @@ export class Tasks {
   /** Makes a task for the caller of `call`. It gives the task's first view, and its run. */
   async create (call: Call, request: TaskRequest): Promise<{ task: JsonObject, run: TaskRun }> {
     const { ttl, max, maxPerOwner, maxResultSize: maxSize } = this.#limits
-    const { pollIntervalMs, principal, clientCapabilities = {} } = request
-    const access = await call.leg.accessOf(call.caller)
+    const { pollIntervalMs, principal } = request
+    const access = await call.caller.identify()
     const [id, now, ttlMs] = [randomUUID(), Date.now(), Math.min(request.ttlMs ?? ttl, ttl)]
     const task = { taskId: id, createdAt: new Date(now).toISOString(), ttlMs, pollIntervalMs }
     const record = firstRecord(task, { maxSize, principal })
@@ -87,7 +90,8 @@ export class Tasks {
     const run = new TaskRun(id, {
       ledger: this.ledger,
       log: call.caller.log,
-      questions: new OpenQuestions(clientCapabilities),
+      questions: new TaskQuestions(call.settings.capabilities),
+      refine: this.#chain?.forLaterResult(call),
       onOver: () => {
         this.#runs.delete(id)
         forgetRequest()
@@ -97,7 +101,7 @@ export class Tasks {
     this.#runs.set(id, { run, made })
     run.see(id, record)
     // The client left before it got the task's id, so nobody could ever use the result.
-    if (call.isOver) run.abandon(CANCELLED)
+    if (call.abortReason !== undefined) run.abandon(CANCELLED)
     return { task: JSON.parse(record.view) as JsonObject, run }
   }
 

@@ -1,26 +1,17 @@
-import type { Transport } from '@modelcontextprotocol/server'
 import type { SdkFactory, SdkFactoryContext } from '../../../types/sdk.js'
-import { limitsOf } from '../../limits/limits.js'
+import type { Scope } from '../../call/backend.js'
+import { type Caller, rightsOf } from '../../call/caller.js'
 import { objectOrEmpty } from '../../protocol/json.js'
-import type { Caller, LocalCaller } from '../../sessions/caller.js'
-import type { Connection, LegSettings } from '../../sessions/engine.js'
+import type { BuiltServer } from './built-server.js'
 import { checkMessage } from './check-message.js'
+import type { Origin } from './checked-connection.js'
 import { Guard } from './guard.js'
+import type { Product } from './transport.js'
 import { authInfoOf, toWebRequest } from './web-request.js'
+import { createScale } from './weight.js'
 
-export interface BuiltServer {
-  /** What the factory returned. */
-  product: { connect (transport: Transport): unknown }
-  /** The low-level server that is the product, or is inside it. */
-  server: object
-  guard: Guard
-  /** For a server that can do without handlers of its own for a session's subscriptions. */
-  acceptSubscriptions? (): void
-  /** For a server that speaks the modern era itself. One with no `request` serves many calls. */
-  openModern? (leg: LegSettings, request: Request | undefined): Connection | Promise<Connection>
-}
+export interface Made { built: BuiltServer, origin: Origin }
 
-const { argumentValues } = limitsOf()
 const used = new WeakSet<object>()
 let loading: Promise<typeof import('./v2/index.js') | undefined> | undefined
 
@@ -32,42 +23,81 @@ export function loadV2 (): NonNullable<typeof loading> {
   }))
 }
 
-/** The factory's argument. A server for all callers must not be made from the first of them. */
-export function factoryContext (
-  { era }: Pick<LegSettings, 'era'>, caller: LocalCaller, isForAll: boolean
-): SdkFactoryContext {
-  if (isForAll) {
-    return {
-      era: 'modern',
-      get request (): never {
-        throw new Error('With "shared: true" the factory has no request. Use "shared: \'owner\'".')
-      }
-    }
+/** Gets new servers from a factory, and makes them safe to run calls on. */
+export class Builder {
+  /** Whether its servers are written for the modern era, once it has made one. */
+  knowsModernEra: boolean | undefined
+  readonly #weigh = createScale()
+
+  constructor (private readonly factory: SdkFactory) {}
+
+  async build (caller: Caller, scope: Scope): Promise<Made> {
+    const origin: Origin = { bytes: 0 }
+    const make = (): unknown =>
+      this.factory(scope === 'process' ? FOR_ALL : factoryContext(caller, origin))
+    // Only a server that may outlive its request is counted against a budget.
+    const isBrief = scope === 'call' && this.knowsModernEra === true
+    const { product, bytes } = isBrief
+      ? { product: await make(), bytes: 0 }
+      : await this.#weigh(make)
+    origin.bytes = bytes
+
+    const server = serverIn(product)
+    this.knowsModernEra = 'use' in server
+    const { exposeErrors, limits: { argumentValues } } = caller.leg
+    const log = scope === 'call' ? caller.log : caller.leg.log
+    const settings = { exposeErrors, log, argumentValues }
+    const own = product as Product
+    const built = (await loadV2())?.adopt(own, server, settings) ??
+      { product: own, server, guard: new Guard(own, server, settings, checkMessage) }
+    return { built, origin }
   }
-  return {
-    era: era === 'modern' ? 'modern' : 'legacy',
-    authInfo: authInfoOf(caller),
-    requestInfo: toWebRequest(caller),
-    request: caller.request
+
+  /** Makes a server only to read its name, which both SDKs keep in a private field. */
+  async nameFor (caller: Caller | undefined): Promise<string | undefined> {
+    const context = caller === undefined ? FOR_ALL : factoryContext(caller, { bytes: 0 })
+    const product = objectOrEmpty(await this.factory(context))
+    const server = objectOrEmpty(product.server ?? product)
+    // It was never connected, so closing it would not tell the factory to release what it holds.
+    if (typeof server.onclose === 'function') server.onclose()
+    const { name } = objectOrEmpty(server._serverInfo)
+    return typeof name === 'string' ? name : undefined
   }
 }
 
-/** Gets a new server from the factory, and makes it safe to run calls on. */
-export async function build (
-  factory: SdkFactory, context: SdkFactoryContext, leg: LegSettings, log: Caller['log']
-): Promise<BuiltServer> {
-  const product = await factory(context) as BuiltServer['product']
+function serverIn (product: unknown): object {
   if (typeof objectOrEmpty(product).connect !== 'function') {
     throw new Error('The factory must return a server that has connect(transport).')
   }
   const inner = objectOrEmpty(objectOrEmpty(product).server)
-  const server: object = typeof inner.connect === 'function' ? inner : product
+  const server = typeof inner.connect === 'function' ? inner : product as object
   if (used.has(server)) {
     throw new Error('The factory must return a new server each time. A reused one shows one ' +
       'caller\'s data to the next.')
   }
   used.add(server)
-  const settings = { exposeErrors: leg.exposeErrors, log, argumentValues }
-  return (await loadV2())?.adopt(product, server, settings) ??
-    { product, server, guard: new Guard(product, server, settings, checkMessage) }
+  return server
+}
+
+/** A server for all callers must not be made from the first of them. */
+const FOR_ALL: SdkFactoryContext = {
+  era: 'modern',
+  get request (): never {
+    throw new Error('With "shared: true" the factory has no request. Use "shared: \'owner\'".')
+  }
+}
+
+/** A factory that looks at its caller may build that caller's rights into the server. */
+function factoryContext (caller: Caller, origin: Origin): SdkFactoryContext {
+  let requestInfo: Request | undefined
+  const lookedAt = (): Caller => {
+    origin.rights ??= rightsOf(caller)
+    return caller
+  }
+  return {
+    era: caller.leg.era === 'modern' ? 'modern' : 'legacy',
+    get authInfo () { return authInfoOf(lookedAt()) },
+    get requestInfo () { return (requestInfo ??= toWebRequest(lookedAt())) },
+    get request () { return lookedAt().request as SdkFactoryContext['request'] }
+  }
 }

@@ -2,8 +2,7 @@ import { refusal } from '../../classify/refusal.js'
 import { Refused } from '../../endpoint/refuse.js'
 import { isObject, objectOrEmpty } from '../../protocol/json.js'
 import { isRequest } from '../../protocol/messages.js'
-
-export const RELATED_TASK_KEY = 'io.modelcontextprotocol/related-task'
+import { RELATED_TASK_KEY } from '../../protocol/meta.js'
 
 /** Throws a refusal for a request that no SDK would answer. */
 export function checkMessage (message: unknown): void {
@@ -19,8 +18,8 @@ export function checkMessage (message: unknown): void {
   if (message.method === 'initialize' && !isComplete) throw incompleteInitialize()
 }
 
-/** Every SDK drops a message with any other params or result, and would never react to it. */
-export function isReadable (fields: unknown): boolean {
+/** Every SDK drops a message with any other params, and would never react to it. */
+function isReadable (fields: unknown): boolean {
   const { _meta = {} } = objectOrEmpty(fields)
   const { progressToken = 0, [RELATED_TASK_KEY]: task = { taskId: '' } } = objectOrEmpty(_meta)
   const isToken = typeof progressToken === 'string' || Number.isSafeInteger(progressToken)

@@ -1,11 +1,11 @@
 import type { JSONRPCResponse, ServerContext } from '@modelcontextprotocol/server'
+import type { Call } from '../../call/call.js'
+import type { LegSettings } from '../../call/caller.js'
+import { explainError, RequestError } from '../../call/errors.js'
+import { toolFailure } from '../../call/result.js'
 import { INTERNAL_ERROR } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
-import { objectOrEmpty } from '../../protocol/json.js'
-import { resultJson } from '../../protocol/results.js'
-import type { Call } from '../../sessions/call.js'
-import type { LegSettings } from '../../sessions/engine.js'
-import { explainError, toolFailure } from '../../sessions/explain-error.js'
+import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { findArgumentProblem } from './large-arguments.js'
 import {
   type Handler, isProtocolError, looksDeliberate, maskToolErrors, shorten, wrapHandlers
@@ -53,24 +53,22 @@ export class Guard {
     }
   }
 
-  /** Ends a call with the server's response. */
-  respond (call: Call, response: JSONRPCResponse): void {
-    try {
-      if ('result' in response) {
-        return call.succeedWith(response.result, () => resultJson(response.result))
-      }
-      const { code, message, data } = objectOrEmpty(response.error)
-      if (typeof code !== 'number' || typeof message !== 'string') {
-        throw new Error('The server\'s response has neither a result nor a valid error.')
-      }
-      const isPublic = this.#vetted.has(call) || looksDeliberate(code, message) ||
-        (this.settings.exposeErrors && code !== INTERNAL_ERROR)
-      if (!isPublic) throw new Error(message)
-      // An error that comes before any handler has run is the SDK's own refusal of the request.
-      call.fail(new JsonRpcError(code, message, data), this.#dispatching === call ? 400 : undefined)
-    } catch (error) {
-      call.fail(error)
+  /** The result in the server's response. For an error it throws what the client may see. */
+  resultOf (call: Call, response: JSONRPCResponse): JsonObject {
+    if ('result' in response) {
+      if (isObject(response.result)) return response.result
+      throw new Error('A result must be a JSON object.')
     }
+    const { code, message, data } = objectOrEmpty(response.error)
+    if (typeof code !== 'number' || typeof message !== 'string') {
+      throw new Error('The server\'s response has neither a result nor a valid error.')
+    }
+    const isPublic = this.#vetted.has(call) || looksDeliberate(code, message) ||
+      (this.settings.exposeErrors && code !== INTERNAL_ERROR)
+    if (!isPublic) throw new Error(message)
+    // An error that comes before any handler has run is the SDK's own refusal of the request.
+    if (this.#dispatching === call) throw new RequestError({ code, message, data }, 400)
+    throw new JsonRpcError(code, message, data)
   }
 
   /** Most of what an SDK reports is a client's doing, such as a late response. */

@@ -3,9 +3,9 @@ import type { SdkFactory, SdkServer, SdkServerOptions } from '../../../types/sdk
 import { aFunction, checkOptions, type Rule } from '../../options/check.js'
 import { InvalidOption } from '../../options/errors.js'
 import { SERVER_OPTIONS } from '../../server/options.js'
-import { createServer, tasksOfServer } from '../../server/server.js'
-import { sdkEngine } from './engine.js'
-import { taskStore, withTasks } from './tasks.js'
+import { createServer, insides } from '../../server/server.js'
+import { SdkBackend } from './backend.js'
+import { taskStore } from './tasks.js'
 import { callerOf } from './web-request.js'
 
 const OPTIONS: Record<string, Rule> = {
@@ -27,11 +27,18 @@ export function sdkServer (factory: SdkFactory, options: SdkServerOptions = {}):
     throw new InvalidOption(`sdkServer ${fix}`)
   }
   checkOptions('sdkServer', options, OPTIONS)
-  const engine = withTasks(sdkEngine(factory, options.shared))
-  const server = createServer(engine, { ...options, sessions: options.sessions ?? {} })
-  const store = taskStore(() => tasksOfServer(server))
+  const backend = new SdkBackend(factory, options.shared)
+  const server = createServer(backend, {
+    ...options,
+    sessions: options.sessions ?? {},
+    // As the SDK's own transport does.
+    batchesInAnyRevision: true,
+    needsOwners: options.shared === 'owner' ? "shared: 'owner'" : undefined
+  })
+  const store = taskStore(() =>
+    Array.from(insides.get(server)?.mounts.values() ?? [], ({ tasks }) => tasks))
   const get = (): SdkServer['tasks'] => {
-    engine.hasTasks = true
+    backend.tasks.isUsed = true
     return store
   }
   return Object.defineProperty(server, 'tasks', { get }) as SdkServer
@@ -48,6 +55,6 @@ export function fastifyRequest (
   return callerOf(http?.req ?? requestInfo)?.request
 }
 
-export type { CallInfo, EndedCall, SessionInfo } from '../../../types/server.js'
+export type { CallInfo, EndedCall, Middleware, SessionInfo } from '../../../types/server.js'
 export type { SdkFactory, SdkServer, SdkServerOptions } from '../../../types/sdk.js'
 export type { TaskHandle } from '../../../types/tasks.js'

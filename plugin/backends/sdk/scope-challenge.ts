@@ -2,20 +2,26 @@
 
 import type { ScopeChallenge } from '@modelcontextprotocol/server'
 import type { AuthInfo } from '../../../types/sdk.js'
-import type { WholeFrame } from '../../http/sink.js'
+import { refusal } from '../../classify/refusal.js'
+import { Refused } from '../../endpoint/refuse.js'
 
-/** The 403 for a server's own scope check, as the SDK's HTTP transport words it. */
-export function challengeFrame (challenge: ScopeChallenge, auth: AuthInfo | undefined): WholeFrame {
+/** The 403 for a server's own scope check, with the header that the SDK's transport would send. */
+export function challengeRefusal (challenge: ScopeChallenge, auth: AuthInfo | undefined): Refused {
   const { scopes, errorDescription = 'Insufficient scope' } = challenge
-  const body = { error: 'insufficient_scope', error_description: errorDescription }
-  const fields = { ...body, scope: scopes.join(' '), resource_metadata: metadataUrlOf(auth) }
+  const fields = {
+    error: 'insufficient_scope',
+    error_description: errorDescription,
+    scope: scopes.join(' '),
+    resource_metadata: metadataUrlOf(auth)
+  }
   const parameters = Object.entries(fields)
     .flatMap(([name, value]) => value ? `${name}="${quoted(value)}"` : [])
-  const headers = {
-    'content-type': 'application/json',
-    'www-authenticate': `Bearer ${parameters.join(', ')}`
-  }
-  return { type: 'whole', status: 403, headers, text: JSON.stringify(body) }
+  return refusalWithChallenge(errorDescription, `Bearer ${parameters.join(', ')}`)
+}
+
+export function refusalWithChallenge (message: string, challenge: string): Refused {
+  const headers = { 'www-authenticate': challenge }
+  return new Refused({ ...refusal('insufficient-scope', message), headers })
 }
 
 /** https://www.rfc-editor.org/rfc/rfc9728#section-3.1 */

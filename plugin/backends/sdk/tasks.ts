@@ -3,13 +3,13 @@
 
 import { AsyncLocalStorage } from 'node:async_hooks'
 import type { SdkTaskStore, TaskHandle } from '../../../types/tasks.js'
+import type { Call, Handler } from '../../call/call.js'
+import type { Result } from '../../call/result.js'
 import { Refused } from '../../endpoint/refuse.js'
 import { INTERNAL_ERROR } from '../../protocol/codes.js'
 import { digest } from '../../protocol/digest.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { quote } from '../../protocol/json.js'
-import type { Call } from '../../sessions/call.js'
-import type { Engine } from '../../sessions/engine.js'
 import type { TaskAccess } from '../../tasks/ledger.js'
 import { type Tasks, tasksOf } from '../../tasks/tasks.js'
 
@@ -18,18 +18,9 @@ interface Principal { principal?: string }
 /** On Node 20 and 22 it slows down every promise of the process, from its first `run` on. */
 const currentCall = new AsyncLocalStorage<Call>()
 
-/** Makes each modern call known to the store, from when the engine `hasTasks`. */
-export function withTasks (engine: Engine): Engine {
-  const { open } = engine
-  engine.open = async (leg, caller, session) => {
-    // The factory, which runs in here, may be the first to read `server.tasks`.
-    const connection = await open.call(engine, leg, caller, session)
-    if (engine.hasTasks !== true || leg.era !== 'modern') return connection
-    const take = connection.call.bind(connection)
-    connection.call = (call) => currentCall.run(call, take, call)
-    return connection
-  }
-  return engine
+/** Makes a modern call known to the store. */
+export function withCurrentCall (call: Call, handler: Handler): Result | Promise<Result> {
+  return currentCall.run(call, handler, call)
 }
 
 /** `endpoints` gives the tasks of each endpoint that the server is registered on. */
@@ -63,7 +54,7 @@ export function taskStore (endpoints: () => Tasks[]): SdkTaskStore {
   }
 }
 
-async function inCall<Result> (work: (call: Call) => Promise<Result>): Promise<Result> {
+async function inCall<Value> (work: (call: Call) => Promise<Value>): Promise<Value> {
   const call = currentCall.getStore()
   // A callback can keep the context of an earlier call, whose caller it must not pass for.
   if (call === undefined || call.isOver) {
@@ -76,14 +67,14 @@ async function inCall<Result> (work: (call: Call) => Promise<Result>): Promise<R
     if (!(error instanceof Refused || error instanceof JsonRpcError)) throw error
     // The SDK would send a 200, so the call ends here. Its handler is then stopped by the one kind
     // of error that is not logged as a failure.
-    call.fail(error)
+    call.abort(error)
     const { ProtocolError } = await import('@modelcontextprotocol/server')
     throw new ProtocolError(INTERNAL_ERROR, error.message)
   }
 }
 
-async function accessOf ({ leg, caller }: Call, named: Principal | undefined): Promise<TaskAccess> {
-  const { owner, tenant, pathParams } = await leg.accessOf(caller)
+async function accessOf ({ caller }: Call, named: Principal | undefined): Promise<TaskAccess> {
+  const { owner, tenant, pathParams } = await caller.identify()
   return { owner, tenant, pathParams, principal: digestOf(named) }
 }
 

@@ -1,29 +1,26 @@
-import { randomUUID } from 'node:crypto'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type {
-  JSONRPCMessage, JSONRPCRequest, MessageExtraInfo, ScopeChallengeHandler, Transport,
-  TransportSendOptions
+  JSONRPCMessage, JSONRPCRequest, JSONRPCResponse, MessageExtraInfo, ScopeChallengeHandler,
+  Transport, TransportSendOptions
 } from '@modelcontextprotocol/server'
-import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import type { OpenContext } from '../../call/backend.js'
+import type { Call } from '../../call/call.js'
+import type { Caller } from '../../call/caller.js'
+import { Cancelled, interrupted } from '../../call/errors.js'
+import { NOBODY, type Recipient } from '../../call/recipient.js'
+import { INTERNAL_ERROR } from '../../protocol/codes.js'
+import type { JsonRpcError } from '../../protocol/json-rpc-error.js'
+import type { JsonObject } from '../../protocol/json.js'
 import { isRequest } from '../../protocol/messages.js'
-import type { WholeFrame } from '../../http/sink.js'
-import type { Call } from '../../sessions/call.js'
-import type { Caller } from '../../sessions/caller.js'
-import type { SessionPort } from '../../sessions/engine.js'
-import { LIST_NAMES } from '../../sessions/notifier.js'
-import type { BuiltServer } from './build.js'
 import type { Guard } from './guard.js'
-import { challengeFrame } from './scope-challenge.js'
+import { challengeRefusal } from './scope-challenge.js'
 import { authInfoOf, lazyWebRequest, RequestInfo } from './web-request.js'
 
-/** A session, or whatever else takes the messages that belong to no call. */
-export interface TransportPort extends Partial<Omit<SessionPort, 'send'>> {
-  /** The server's own `send` waits for the promise. */
-  send (json: string): void | Promise<void>
-  end (): void
-}
+export interface Product { connect (transport: Transport): unknown }
 
-/** What an SDK server is connected to: messages in, messages out. */
+interface Pending { call: Call, resolve (result: JsonObject): void, reject (error: unknown): void }
+
+/** What an SDK server is connected to. It turns calls into messages, and messages into results. */
 export class CallTransport implements Transport {
   readonly sessionId: string | undefined
   onmessage: Transport['onmessage']
@@ -36,22 +33,22 @@ export class CallTransport implements Transport {
    * By ids of our own, which are never used twice. Clients repeat theirs, and the SDK would then
    * give one call the result or the late messages of another.
    */
-  readonly #calls = new Map<unknown, Call>()
+  readonly #pending = new Map<unknown, Pending>()
   #lastId = 0
-  /**
-   * A rebuilt server numbers its requests from 0 again. Without this prefix on their ids, a user's
-   * late answer to the old server's question would pass for the answer to a new one.
-   */
-  readonly #requestPrefix: string | undefined
+  /** What withdraws each of the server's own requests. */
+  #questions: Map<unknown, AbortController> | undefined
   #isClosed = false
+  readonly #session: Recipient
+  readonly #onClose: (() => void) | undefined
 
-  constructor (private readonly guard: Guard, private readonly session?: TransportPort) {
+  constructor (private readonly guard: Guard, { session, onClose }: Partial<OpenContext>) {
     this.sessionId = session?.id
-    if (session?.isRebuilt) this.#requestPrefix = `${randomUUID().slice(0, 8)}:`
+    this.#session = session ?? NOBODY
+    this.#onClose = onClose
   }
 
   /** A server that fails half way is closed, so that it can let go of what it has taken. */
-  async connect (product: BuiltServer['product']): Promise<void> {
+  async connect (product: Product): Promise<void> {
     try {
       await product.connect(this)
     } catch (error) {
@@ -61,40 +58,37 @@ export class CallTransport implements Transport {
     }
   }
 
-  /** Throws a refusal, or resolves to the server's challenge for a scope that the caller lacks. */
-  async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
+  async admit (messages: unknown[], caller: Caller): Promise<void> {
     for (const message of messages) this.guard.check(message)
     const authInfo = authInfoOf(caller)
     for (const request of messages.filter(isRequest) as JSONRPCRequest[]) {
       const challenge = await this.#findScopeChallenge?.({ request, authInfo })
-      if (challenge !== undefined) return challengeFrame(challenge, authInfo)
+      if (challenge !== undefined) throw challengeRefusal(challenge, authInfo)
     }
   }
 
-  /** Hands the server a request, with `params` in place of its own. */
-  deliverCall (call: Call, params: JsonObject | undefined): void {
-    if (this.#isClosed) {
-      // If the server closed itself while it opened, nobody was there yet to hear of that.
-      this.session?.end()
-      return call.abort()
-    }
-    const id = ++this.#lastId
-    this.#calls.set(id, call)
-    call.onAbort = (reason) => {
-      const params = { requestId: id, reason }
-      this.#hand({ jsonrpc: '2.0', method: 'notifications/cancelled', params })
-      // Until the call has ended, its handler can still withdraw its requests to the client.
-      setImmediate(() => this.#calls.delete(id))
-    }
-    const extra = this.#extraFor(call.caller)
-    extra.closeSSEStream = call.group.pause
-    const { method } = call.message
-    this.guard.dispatch(call, () => this.#hand({ jsonrpc: '2.0', id, method, params }, extra))
+  handle (call: Call, params = call.message.params): Promise<JsonObject> {
+    return new Promise((resolve, reject) => {
+      if (this.#isClosed) {
+        // If the server closed itself while it opened, nobody was there yet to hear of that.
+        this.#onClose?.()
+        throw serverClosed()
+      }
+      const id = ++this.#lastId
+      this.#pending.set(id, { call, resolve, reject })
+      const extra = this.#extraFor(call.caller)
+      extra.closeSSEStream = call.recipient.pause
+      const { method } = call
+      this.guard.dispatch(call, () => this.#hand({ jsonrpc: '2.0', id, method, params }, extra))
+      call.onAbort((cause) => this.#cancel(id, cause))
+    })
   }
 
-  /** Hands the server a notification or a response. */
-  deliver (message: JSONRPCMessage, caller: Caller): void {
-    this.#hand(this.#withServerId(message), this.#extraFor(caller))
+  receive (notification: JsonObject, caller: Caller): void {
+    // A cancellation has the client's id, which here could be that of another call.
+    const { method } = notification
+    if (method === undefined || method === 'notifications/cancelled') return
+    this.#hand(notification as JSONRPCMessage, this.#extraFor(caller))
   }
 
   async start (): Promise<void> {}
@@ -109,20 +103,31 @@ export class CallTransport implements Transport {
 
   async send (message: JSONRPCMessage, options?: TransportSendOptions): Promise<void> {
     if (!('method' in message)) return this.#respond(message)
-    const json = JSON.stringify(this.#withClientId(message))
-    if (options?.relatedRequestId === undefined) return this.session?.send(json)
-    const call = this.#calls.get(options.relatedRequestId)
-    if (call !== undefined) return call.send(json)
-    if ('id' in message) throw new Error('The call has ended, so its client cannot be asked.')
-    return nextTurn()
+    const { method, params } = message
+    if (method === 'notifications/cancelled') {
+      return this.#questions?.get(params?.requestId)?.abort(params?.reason)
+    }
+
+    const related = options?.relatedRequestId
+    const recipient =
+      related === undefined ? this.#session : this.#pending.get(related)?.call.recipient
+    if (!('id' in message)) return recipient?.notify({ method, params }) ?? nextTurn()
+    if (recipient === undefined) throw new Error('The call has ended, so nobody can be asked.')
+    // This throws for what JSON cannot hold, so that the server's own request fails.
+    JSON.stringify(params)
+    this.#ask(recipient, message)
   }
 
   async close (): Promise<void> {
     if (this.#isClosed) return
     this.#isClosed = true
-    for (const call of this.#calls.values()) call.abort()
+    for (const { call, reject } of this.#pending.values()) {
+      call.abort(serverClosed())
+      reject(serverClosed())
+    }
+    this.#pending.clear()
     // The server's own code may close it.
-    this.session?.end()
+    this.#onClose?.()
     this.onclose?.()
   }
 
@@ -130,12 +135,33 @@ export class CallTransport implements Transport {
     this.close().catch((error: unknown) => this.guard.onError(error))
   }
 
+  async #ask (recipient: Recipient, { id, method, params }: JSONRPCRequest): Promise<void> {
+    const withdrawal = new AbortController()
+    const { signal } = withdrawal
+    this.#questions ??= new Map()
+    this.#questions.set(id, withdrawal)
+    const response = await recipient.ask({ method, params, signal }).then(
+      (result) => ({ result }),
+      ({ code, message, data }: JsonRpcError) =>
+        ({ error: { code: typeof code === 'number' ? code : INTERNAL_ERROR, message, data } }))
+    this.#questions.delete(id)
+    if (!signal.aborted && !this.#isClosed) this.#hand({ jsonrpc: '2.0', id, ...response })
+  }
+
+  #cancel (requestId: number, cause: Error): void {
+    const pending = this.#take(requestId)
+    if (pending === undefined) return
+    pending.reject(cause)
+    const reason = cause instanceof Cancelled ? cause.reason : cause.message
+    this.#hand({ jsonrpc: '2.0', method: 'notifications/cancelled', params: { requestId, reason } })
+  }
+
   /** No SDK's `onmessage` throws or rejects, but one that was written by hand may. */
   #hand (message: JSONRPCMessage, extra?: MessageExtraInfo): void {
     const fail = (error: unknown): void => {
-      const call = isRequest(message) ? this.#take(message.id) : undefined
-      if (call === undefined) this.guard.onError(error)
-      else call.fail(error)
+      const pending = isRequest(message) ? this.#take(message.id) : undefined
+      if (pending === undefined) this.guard.onError(error)
+      else pending.reject(error)
     }
     try {
       if (this.onmessage === undefined) throw new Error('The server has set no onmessage.')
@@ -146,53 +172,32 @@ export class CallTransport implements Transport {
     }
   }
 
-  #take (id: unknown): Call | undefined {
-    const call = this.#calls.get(id)
-    this.#calls.delete(id)
-    return call
+  #take (id: unknown): Pending | undefined {
+    const pending = this.#pending.get(id)
+    this.#pending.delete(id)
+    return pending
   }
 
-  #respond (response: Exclude<JSONRPCMessage, { method: string }>): void {
-    const call = this.#take(response.id)
-    if (call === undefined) return
-    const isSessionless = this.session === undefined && call.message.method === 'initialize'
-    this.guard.respond(call, isSessionless ? withoutAnnouncements(response) : response)
+  #respond (response: JSONRPCResponse): void {
+    const pending = this.#take(response.id)
+    try {
+      pending?.resolve(this.guard.resultOf(pending.call, response))
+    } catch (error) {
+      pending?.reject(error)
+    }
   }
 
   #extraFor (caller: Caller): MessageExtraInfo & { requestInfo: RequestInfo } {
+    const session = this.#session
     return {
       request: lazyWebRequest(caller),
       requestInfo: new RequestInfo(caller),
       authInfo: authInfoOf(caller),
-      closeStandaloneSSEStream: this.session?.pauseStream
+      closeStandaloneSSEStream: session.pause?.bind(session)
     }
-  }
-
-  /** Takes the prefix off a client's response. One without it matches no request. */
-  #withServerId (message: JSONRPCMessage): JSONRPCMessage {
-    const prefix = this.#requestPrefix
-    if (prefix === undefined || 'method' in message) return message
-    const id = String(message.id)
-    return { ...message, id: id.startsWith(prefix) ? Number(id.slice(prefix.length)) : -1 }
-  }
-
-  #withClientId (message: Extract<JSONRPCMessage, { method: string }>): JSONRPCMessage {
-    const prefix = this.#requestPrefix
-    if (prefix === undefined) return message
-    if ('id' in message) return { ...message, id: prefix + message.id }
-    if (message.method !== 'notifications/cancelled') return message
-    const requestId = prefix + message.params?.requestId
-    return { ...message, params: { ...message.params, requestId } }
   }
 }
 
-/** With no session there is no stream on which changes could be announced. */
-function withoutAnnouncements<Response extends JSONRPCMessage> (response: Response): Response {
-  if (!('result' in response) || !isObject(response.result)) return response
-  const capabilities = { ...objectOrEmpty(response.result.capabilities) }
-  for (const list of LIST_NAMES) {
-    const { listChanged, subscribe, ...rest } = objectOrEmpty(capabilities[list])
-    if (list in capabilities) capabilities[list] = rest
-  }
-  return { ...response, result: { ...response.result, capabilities } }
+export function serverClosed (): Error {
+  return interrupted('The server was closed.')
 }

@@ -1,8 +1,7 @@
 // The SDK shows handlers their HTTP request as a web `Request`, in `context.http.req`.
 
 import type { AuthInfo } from '../../../types/sdk.js'
-import type { WholeFrame } from '../../http/sink.js'
-import type { Caller } from '../../sessions/caller.js'
+import type { Caller } from '../../call/caller.js'
 
 // Properties, because a WeakMap would carry each call's objects through V8's young collections.
 const kCaller = Symbol('mcp.caller')
@@ -78,10 +77,4 @@ export function authInfoOf ({ sent }: Caller): AuthInfo | undefined {
   const resource: unknown = authInfo?.resource
   if (typeof resource !== 'string' || !URL.canParse(resource)) return authInfo
   return { ...authInfo as AuthInfo, resource: new URL(resource) }
-}
-
-/** Turns a response that the SDK has made itself, such as a scope challenge, into a frame. */
-export async function toFrame (response: Response): Promise<WholeFrame> {
-  const headers = Object.fromEntries(response.headers)
-  return { type: 'whole', status: response.status, headers, text: await response.text() }
 }

@@ -1,7 +1,7 @@
-import type { Handler, TypedContext } from '../../../types/typed.js'
+import type { Handler, TypedContext } from '../../../types/handler.js'
 import { missingCapability } from '../../protocol/input-requests.js'
 import type { JsonObject } from '../../protocol/json.js'
-import { toolFailure } from '../../sessions/explain-error.js'
+import { toolFailure } from '../../call/result.js'
 import type { HandlerContext } from './context.js'
 
 /** With no field to fill in, the client shows the message, and the user accepts or declines. */
@@ -35,9 +35,5 @@ export function confirmed (
 
 /** Wraps a tool's handler, so that it gets what `prepare` has made of the arguments. */
 export function prepared (prepare: Handler<JsonObject, unknown>, handler: Step): Step<JsonObject> {
-  return async (args, context) => {
-    const input = await prepare(args, context)
-    // `prepare` may have caught the error by which `elicit` stops it. The question is asked anyway.
-    return context.isAsking ? '' : handler(input, context)
-  }
+  return async (args, context) => handler(await prepare(args, context), context)
 }

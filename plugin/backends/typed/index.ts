@@ -1,14 +1,15 @@
 import type { ServerInfo, TypedServer, TypedServerOptions } from '../../../types/typed.js'
-import { aBoolean, aCount, anObject, aString, checkOptions, type Rule } from '../../options/check.js'
+import {
+  aBoolean, aCount, anObject, aString, checkOptions, type Rule
+} from '../../options/check.js'
 import { InvalidOption } from '../../options/errors.js'
 import { objectOrEmpty } from '../../protocol/json.js'
 import { SERVER_OPTIONS } from '../../server/options.js'
 import { createServer } from '../../server/server.js'
+import { typedBackend } from './backend.js'
 import { Boot } from './boot.js'
 import { catalogMethods } from './catalog/methods.js'
-import { typedEngine } from './engine.js'
 import { Registry } from './registry.js'
-import { ResultEncoder } from './results.js'
 import type { AnyHandler, AnyToolDefinition } from './tool.js'
 
 const OPTIONS: Record<string, Rule> = {
@@ -40,7 +41,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
   checkOptions('typedServer', options, OPTIONS)
   const boot = new Boot()
   const registry = new Registry(info, options, boot)
-  const engine = typedEngine(registry, new ResultEncoder(info, options), boot, info.name)
+  const backend = typedBackend(registry, info, options, boot)
   const definers: Pick<TypedServer, 'tool' | 'method'> = {
     tool (name, definition, handler) {
       registry.catalog.addTool(name, definition as AnyToolDefinition, handler as AnyHandler)
@@ -51,7 +52,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
       return server
     }
   }
-  const shared = createServer(engine, { ...options, sessions: options.sessions ?? false })
+  const shared = createServer(backend, { ...options, sessions: options.sessions ?? false })
   const server = Object.assign(catalogMethods(shared, registry.catalog), definers) as TypedServer
   return server
 }
@@ -59,8 +60,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
 export type {
   Completer, ListedResource, PromptResult, ResourceResult, UriVariables, Viewer
 } from '../../../types/catalog.js'
-export type { CallInfo, EndedCall, SessionInfo } from '../../../types/server.js'
+export type { CallInfo, EndedCall, Middleware, SessionInfo } from '../../../types/server.js'
 export { JsonRpcError } from '../../protocol/json-rpc-error.js'
-export type {
-  LogLevel, ToolResult, TypedContext, TypedServer, TypedServerOptions
-} from '../../../types/typed.js'
+export type { LogLevel, TypedContext } from '../../../types/handler.js'
+export type { ToolResult, TypedServer, TypedServerOptions } from '../../../types/typed.js'

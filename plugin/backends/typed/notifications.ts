@@ -3,8 +3,7 @@
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { checkLogLevel } from '../../protocol/log-levels.js'
 import { stringAt } from '../../protocol/params.js'
-import { LIST_NAMES } from '../../sessions/notifier.js'
-import { withoutStream } from './catalog/access.js'
+import { LIST_NAMES } from '../../protocol/events.js'
 import { unknownResource } from './catalog/resources.js'
 import type { HandlerContext } from './context.js'
 
@@ -19,7 +18,7 @@ export const SESSION_METHODS = new Map<string, SessionMethod>([
   ['resources/unsubscribe', ({ params }) => { stringAt('uri', params.uri) }],
   ['resources/subscribe', async (context, resources) => {
     const uri = stringAt('uri', context.params.uri)
-    if (!await withoutStream(resources.mayRead(uri, context), context)) throw unknownResource(uri)
+    if (!await resources.mayRead(uri, context)) throw unknownResource(uri)
   }]
 ])
 
@@ -32,16 +31,4 @@ export function withNotifications (capabilities: JsonObject): JsonObject {
     extended[list] = { listChanged: true, subscribe, ...objectOrEmpty(capabilities[list]) }
   }
   return extended
-}
-
-/** Tells the layer what a `subscriptions/listen` may hear: only of URIs its caller may read. */
-export async function vetListen (
-  context: HandlerContext, capabilities: JsonObject, resources: Resources
-): Promise<JsonObject> {
-  const asked = objectOrEmpty(context.params.notifications).resourceSubscriptions
-  const resourceSubscriptions: string[] = []
-  for (const uri of new Set(asked as string[] | undefined)) {
-    if (await resources.mayRead(uri, context)) resourceSubscriptions.push(uri)
-  }
-  return { capabilities: withNotifications(capabilities), resourceSubscriptions }
 }

@@ -2,7 +2,7 @@
 
 import type { PromptDefinition } from '../../../types/catalog.js'
 import type { Era } from '../../../types/classify.js'
-import type { ObjectSchema } from '../../../types/typed.js'
+import type { ObjectSchema } from '../../../types/handler.js'
 import { aList, anObject, aString, checkOptions, type Rule } from '../../options/check.js'
 import { InvalidDefinition } from '../../options/errors.js'
 import { INVALID_PARAMS } from '../../protocol/codes.js'

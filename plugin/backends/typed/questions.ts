@@ -1,47 +1,39 @@
-import { INTERNAL_ERROR } from '../../protocol/codes.js'
+import type { Call } from '../../call/call.js'
+import { utf8 } from '../../classify/utf8.js'
+import { askAsModern, checkCanAsk } from '../../eras/input-required.js'
 import { digest } from '../../protocol/digest.js'
-import { JsonRpcError } from '../../protocol/json-rpc-error.js'
-import type { JsonObject } from '../../protocol/json.js'
-import { type Answer, questionOf, readAnswer } from './form.js'
-import { ELICIT_PREFIX, type RetryState, writeRetryState } from './retry-state.js'
+import { METHODS_THAT_MAY_ASK } from '../../protocol/input-requests.js'
+import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { sortKeys } from '../../schema/ajv.js'
+import { normalize } from '../../schema/normalize.js'
+import { type Answer, questionOf, readAnswer } from './form.js'
+import { ELICIT_PREFIX, readRetryState, type RetryState, writeRetryState } from './retry-state.js'
+
+const METHOD = 'elicitation/create'
 
 /**
- * The questions of one run of a handler. `elicit` gives an answer that the client has sent already.
- * Any other question stops the handler, which runs again when the client has answered.
+ * The questions of one run of a handler. It also keeps their answers, with which another run could
+ * get as far without asking: on an instance that does not hold this one, or after `input_required`.
  */
 export class Questions {
-  /** Those with no answer yet, as `inputRequests`. */
-  #open: JsonObject | undefined
   /** How often each question has been put in this run, so that a repeat gets its own answer. */
   readonly #counts = new Map<string, number>()
   readonly #subject: string
 
-  constructor (method: string, params: JsonObject, private readonly state: RetryState) {
-    // An answer holds for one question about one request, however a client orders its keys.
-    this.#subject = fingerprint([method, params.name, params.uri, params.arguments ?? {}])
+  constructor (private readonly call: Call, private readonly state: RetryState) {
+    this.#subject = subjectOf(call)
   }
 
-  get areOpen (): boolean {
-    return this.#open !== undefined
-  }
-
-  /** Takes a form's schema, or a URL. */
-  answerTo (message: string, schemaOrUrl: object | string, revision: string): Answer | Promise<Answer> {
-    const params = questionOf(message, schemaOrUrl, revision)
-    const key = this.#keyOf(params)
-    if (!Object.hasOwn(this.state.answers, key)) {
-      (this.#open ??= {})[key] = { method: 'elicitation/create', params }
-      // A `JsonRpcError` passes through a tool without being taken for its failure.
-      throw new JsonRpcError(INTERNAL_ERROR, 'elicit() has stopped this run to ask the client.')
-    }
-    return readAnswer(this.state.answers[key] as Answer, schemaOrUrl, revision)
-  }
-
-  /** The result that asks the open questions, whatever the handler made of being stopped. */
-  toResult (): JsonObject {
-    const requestState = writeRetryState(this.state)
-    return { resultType: 'input_required', inputRequests: this.#open, requestState }
+  /**
+   * It never rejects, or a `catch` could go on to do what the user has not agreed to. With no
+   * usable answer the call is aborted, and the handler stays where it is.
+   */
+  elicit (message: string, schemaOrUrl: object | string): Promise<Answer> {
+    return new Promise((resolve) => {
+      this.#answerTo(message, schemaOrUrl).then((answer) => {
+        if (this.call.abortReason === undefined) resolve(answer)
+      }, (error: Error) => this.call.abort(error))
+    })
   }
 
   /** Keeps the answers so far through an `input_required` of the handler's own. */
@@ -51,12 +43,45 @@ export class Questions {
     return { ...result, requestState: writeRetryState({ answers, ...own }) }
   }
 
+  async #answerTo (message: string, schemaOrUrl: object | string): Promise<Answer> {
+    const { call, state } = this
+    if (!METHODS_THAT_MAY_ASK.includes(call.method)) {
+      throw new Error(`Only ${METHODS_THAT_MAY_ASK.join(', ')} can ask the user.`)
+    }
+    const params = questionOf(message, schemaOrUrl, call.revision)
+    const key = this.#keyOf(params)
+    if (!Object.hasOwn(state.answers, key)) {
+      const form = params.mode === 'url' ? undefined : normalize(schemaOrUrl as object)
+      const replayState = (): string => writeRetryState({ ...state, subject: this.#subject })
+      const question = { method: METHOD, params, key, form, replayState }
+      checkCanAsk([question], call)
+      state.answers[key] = await askAsModern(call, question)
+    }
+    return readAnswer(state.answers[key] as Answer, schemaOrUrl, call.revision)
+  }
+
   #keyOf (question: JsonObject): string {
     const name = fingerprint([this.#subject, question])
     const count = (this.#counts.get(name) ?? 0) + 1
     this.#counts.set(name, count)
     return `${ELICIT_PREFIX}${name}.${count}`
   }
+}
+
+/** Throws if the retry's fields are not sound. */
+export function isAboutSameRequest (retry: Call): boolean {
+  return readRetryState(retry.params).subject === subjectOf(retry)
+}
+
+/**
+ * A modern client's answer holds for one request, however it orders its keys. A handler may have
+ * changed its arguments by now, so they are read from the bytes that were sent.
+ */
+function subjectOf ({ era, method, request }: Call): string {
+  if (era === 'handshake') return ''
+  const sent = objectOrEmpty(JSON.parse(utf8.decode(request.mcpRawBody as Buffer)))
+  const { name, uri, arguments: args } = objectOrEmpty(sent.params)
+  return fingerprint([method, name, uri, args ?? {}])
 }
 
 function fingerprint (value: unknown): string {

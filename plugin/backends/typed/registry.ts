@@ -1,24 +1,22 @@
 import type { Viewer } from '../../../types/catalog.js'
 import type { Era } from '../../../types/classify.js'
-import type {
-  MethodDefinition, ObjectSchema, ServerInfo, TypedServerOptions
-} from '../../../types/typed.js'
+import type { ObjectSchema } from '../../../types/handler.js'
+import type { MethodDefinition, ServerInfo, TypedServerOptions } from '../../../types/typed.js'
 import { anObject, checkOptions, type Rule } from '../../options/check.js'
 import { InvalidDefinition } from '../../options/errors.js'
 import { METHOD_NOT_FOUND } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty, quote } from '../../protocol/json.js'
-import { checkLogLevel } from '../../protocol/log-levels.js'
-import { LOG_LEVEL_KEY } from '../../protocol/meta.js'
+import { checkRequestedLevel } from '../../protocol/log-levels.js'
 import { invalidParams, stringAt } from '../../protocol/params.js'
 import { TASKS_EXTENSION } from '../../protocol/tasks.js'
-import { LIST_NAMES } from '../../sessions/notifier.js'
+import { LIST_NAMES } from '../../protocol/events.js'
 import { andThen } from '../../protocol/attempt.js'
 import type { Boot } from './boot.js'
 import { Catalog, checkEntry } from './catalog/catalog.js'
 import { callTool, completeArgument, getPrompt, readResource } from './catalog/requests.js'
 import type { HandlerContext } from './context.js'
-import { SESSION_METHODS, vetListen, withNotifications } from './notifications.js'
+import { SESSION_METHODS, withNotifications } from './notifications.js'
 import { compile } from '../../schema/compile.js'
 import { TASK_METHODS } from './tasks.js'
 import type { AnyHandler } from './tool.js'
@@ -69,6 +67,11 @@ export class Registry {
     return this.catalog.resources.mayRead(uri, viewer, this.hasMethod(viewer.era, 'resources/read'))
   }
 
+  capabilitiesForListening ({ params }: { params: JsonObject }): JsonObject {
+    checkRequestedLevel(params)
+    return withNotifications(this.#capabilities('modern'))
+  }
+
   addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: AnyHandler): void {
     checkOptions(`method "${name}"`, definition, METHOD_RULES)
     const eras = definition.era === undefined ? ERAS : [definition.era]
@@ -96,12 +99,10 @@ export class Registry {
 
   /** Returns the result or its promise. */
   run (context: HandlerContext): unknown {
-    const { leg: { era, revisions }, message: { method } } = context.call
+    const { era, method, caller } = context.call
+    const revisions = caller.leg.versions[era]
     const { catalog } = this
-    const logLevel = era === 'modern' ? objectOrEmpty(context.params._meta)[LOG_LEVEL_KEY] : null
-    if (logLevel !== undefined && logLevel !== null && this.#declaresNotifications(era)) {
-      checkLogLevel(logLevel, `params/_meta/${LOG_LEVEL_KEY}`)
-    }
+    if (era === 'modern') checkRequestedLevel(context.params)
     if (catalog.tools.wasUsed || this.options.capabilities?.tools !== undefined) {
       if (method === 'tools/call') return callTool(catalog, context)
       if (method === 'tools/list') return catalog.tools.page(context)
@@ -122,10 +123,8 @@ export class Registry {
     }
     if (era === 'handshake' && method === 'initialize') return this.#initialize(context, revisions)
     if (era === 'handshake' && method === 'ping') return {}
-    if (era === 'modern' && method === 'subscriptions/listen') {
-      return vetListen(context, this.#capabilities(era), this)
-    }
-    const ofSession = context.call.session && SESSION_METHODS.get(method)
+    const ofSession =
+      era === 'handshake' && context.clientCapabilities && SESSION_METHODS.get(method)
     if (ofSession) return ofSession(context, this)
     const list = LISTS.get(method)
     if (list && familyOf(method) in this.#capabilities(era)) return list(catalog, context)
@@ -159,7 +158,8 @@ export class Registry {
   }
 
   #capabilities (era: Era): JsonObject {
-    const capabilities: JsonObject = {}
+    // Any handler may call `sendLog`, and a modern client needs no session to get the message.
+    const capabilities: JsonObject = era === 'modern' ? { logging: {} } : {}
     for (const list of LIST_NAMES) {
       if (this.catalog[list].wasUsed) capabilities[list] = {}
     }

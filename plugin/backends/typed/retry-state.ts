@@ -12,6 +12,8 @@ export const ELICIT_PREFIX = 'mcp-era-elicit.'
 export interface RetryState {
   /** The answers for `elicit`, of all rounds so far. */
   answers: JsonObject
+  /** Names the request that they are about. */
+  subject?: unknown
   /** These two are the handler's, as if it had never used `elicit`. */
   inputResponses: JsonObject | undefined
   requestState: string | undefined
@@ -51,12 +53,12 @@ function isAnswer (answer: unknown): boolean {
 }
 
 function decode (text = ''): RetryState {
-  const { answers, inputResponses, requestState } = parseOrEmpty(text)
+  const { answers, subject, inputResponses, requestState } = parseOrEmpty(text)
   const isSound = text.startsWith(ELICIT_PREFIX) && isObject(answers) &&
     (inputResponses === undefined || isObject(inputResponses)) &&
     (requestState === undefined || typeof requestState === 'string')
   if (!isSound) throw invalidParams('params/requestState must be repeated exactly as it was given')
-  return { answers, inputResponses, requestState }
+  return { answers, subject, inputResponses, requestState }
 }
 
 function parseOrEmpty (text: string): JsonObject {

@@ -1,30 +1,31 @@
 // Tools that run as tasks, and the methods by which a client follows them.
 // https://github.com/modelcontextprotocol/ext-tasks/blob/main/specification/draft/tasks.md
 
-import { setTimeout as sleep } from 'node:timers/promises'
-import { INTERNAL_ERROR, INVALID_PARAMS } from '../../protocol/codes.js'
+import type { HandedOff, TypedContext } from '../../../types/handler.js'
+import type { Call, Handler } from '../../call/call.js'
+import type { Identity } from '../../call/caller.js'
+import { Cancelled } from '../../call/errors.js'
+import type { Recipient } from '../../call/recipient.js'
+import { Refused } from '../../endpoint/refuse.js'
+import { toModernError } from '../../eras/errors.js'
+import { checkInputRequired, untilComplete } from '../../eras/input-required.js'
+import { andThen } from '../../protocol/attempt.js'
+import { INVALID_PARAMS } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { invalidParams, stringAt } from '../../protocol/params.js'
 import { declaresTasks, needsTasks } from '../../protocol/tasks.js'
-import type { SessionAccess } from '../../sessions/cluster.js'
 import type { TaskRun } from '../../tasks/run.js'
 import { type Tasks, tasksOf } from '../../tasks/tasks.js'
-import { andThen } from '../../protocol/attempt.js'
-import type { HandlerContext } from './context.js'
-import { errorForEra } from './errors.js'
-import { checkInputRequired } from './input-required.js'
+import { HandlerContext } from './context.js'
 import { checked } from './form.js'
 import { FixedResult } from './results.js'
-import { TaskContext } from './task-context.js'
 
 const POLL_INTERVAL_MS = 1000
-/** The wait before a handler runs again that has returned `input_required` with no question. */
-const RETRY_MS = 250
 
 /** Runs a tool's handler, and checks its result. */
 type Work = (context: HandlerContext) => unknown
-type TaskMethod = (tasks: Tasks, id: string, access: SessionAccess, params: JsonObject) => unknown
+type TaskMethod = (tasks: Tasks, id: string, identity: Identity, params: JsonObject) => unknown
 
 /** Whether this call of a tool becomes a task. Throws if it must and cannot. */
 export function becomesTask (mode: true | 'required', { era, params }: HandlerContext): boolean {
@@ -34,44 +35,63 @@ export function becomesTask (mode: true | 'required', { era, params }: HandlerCo
 }
 
 /** Makes the task, and gives the call's result while `work` goes on. */
-export async function startTask (context: HandlerContext, work: Work): Promise<FixedResult> {
-  const { call, clientCapabilities } = context
-  const request = { pollIntervalMs: POLL_INTERVAL_MS, clientCapabilities }
-  const { task, run } = await tasksOf(call).create(call, request)
+export async function startTask ({ call }: HandlerContext, work: Work): Promise<JsonObject> {
+  const { task, run } = await tasksOf(call).create(call, { pollIntervalMs: POLL_INTERVAL_MS })
   // The response goes out first, even if the handler begins with long work that never yields.
-  setImmediate(() => runToEnd(context, run, work))
-  return new FixedResult({ ...task, resultType: 'task' })
+  setImmediate(() => runToEnd(call, run, work))
+  return { ...task, resultType: 'task' }
 }
 
-async function runToEnd (first: HandlerContext, run: TaskRun, work: Work): Promise<void> {
-  const answers = new Map<string, Promise<JsonObject>>()
-  let context = new TaskContext(first.call, run, answers, first)
+/** The work is a call too, whose client is the task's record. */
+async function runToEnd (first: Call, run: TaskRun, work: Work): Promise<void> {
+  if (run.signal.aborted) return
+  const _meta = { ...objectOrEmpty(first.params._meta), progressToken: run.taskId }
+  const call = first.fork({ ...first.params, _meta }, recipientOf(run))
+  run.signal.addEventListener('abort', () => call.abort(new Cancelled('The task has ended.')))
+
+  const handOff: TypedContext['handOff'] = async (enqueue) => {
+    // In the other order, a crash between the two would leave a task that nobody works on.
+    await enqueue(run.taskId)
+    await run.handOff()
+    return new FixedResult({}) as unknown as HandedOff
+  }
+  const runOnce: Handler = async (round) => {
+    const context = new HandlerContext(round, handOff)
+    const result = context.carryAnswers(await work(context)) as JsonObject
+    if (result.resultType === 'input_required') checkInputRequired(result, round)
+    return result
+  }
   try {
-    while (!run.signal.aborted) {
-      const result = await work(context) as JsonObject
-      if (result.resultType !== 'input_required') return await run.complete(result)
-      checkInputRequired(result, context)
-      const requests = objectOrEmpty(result.inputRequests)
-      const inputResponses = Object.keys(requests).length === 0
-        ? await sleep(RETRY_MS, undefined)
-        : await run.requireInput(requests)
-      const requestState = result.requestState as string | undefined
-      context = new TaskContext(first.call, run, answers, { inputResponses, requestState })
+    await run.complete(await call.unlessAborted(untilComplete(call, runOnce, Infinity)))
+  } catch (error) {
+    const shown = call.mask(toModernError(error))
+    if (run.signal.aborted) return
+    await run.fail(shown instanceof Refused ? shown.refusal.body.error : shown)
+  }
+}
+
+function recipientOf (run: TaskRun): Recipient {
+  return {
+    async notify ({ method, params = {} }) {
+      if (method !== 'notifications/progress') return
+      const { progress, total, message } = params
+      const count = total === undefined ? progress : `${progress} of ${total}`
+      await run.status(String(message ?? count))
+    },
+    async ask ({ method, params, key = 'input', form, replayState }) {
+      const name = replayState === undefined ? key : 'elicit'
+      return (await run.requireInput({ [name]: { method, params } }, form))[name] as JsonObject
     }
-  } catch (thrown) {
-    const error = errorForEra('modern', thrown)
-    if (error instanceof JsonRpcError) await run.fail(error)
-    else await run.fail({ code: INTERNAL_ERROR, message: context.explain(error) })
   }
 }
 
 export const TASK_METHODS = new Map([
-  ['tasks/get', taskMethod((tasks, id, access) =>
-    andThen(tasks.ledger.read(id, access), (record) => record && new FixedResult(record.view)))],
-  ['tasks/cancel', taskMethod(async (tasks, id, access) => await tasks.cancel(id, access) && {})],
-  ['tasks/update', taskMethod(async (tasks, id, access, { inputResponses }) => {
+  ['tasks/get', taskMethod((tasks, id, identity) =>
+    andThen(tasks.ledger.read(id, identity), (record) => record && new FixedResult(record.view)))],
+  ['tasks/cancel', taskMethod(async (tasks, id, whose) => await tasks.cancel(id, whose) && {})],
+  ['tasks/update', taskMethod(async (tasks, id, identity, { inputResponses }) => {
     if (!isObject(inputResponses)) throw invalidParams('params/inputResponses must be object')
-    return await tasks.answer(id, access, inputResponses, checked) && {}
+    return await tasks.answer(id, identity, inputResponses, checked) && {}
   })]
 ])
 
@@ -80,8 +100,8 @@ function taskMethod (serve: TaskMethod): Work {
   return ({ call, params }) => {
     if (!declaresTasks(params)) throw needsTasks()
     const id = stringAt('taskId', params.taskId)
-    return andThen(call.leg.accessOf(call.caller), (access) =>
-      andThen(serve(tasksOf(call), id, access, params), orNotFound))
+    return andThen(call.caller.identify(), (identity) =>
+      andThen(serve(tasksOf(call), id, identity, params), orNotFound))
   }
 }
 

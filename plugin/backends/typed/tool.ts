@@ -1,5 +1,6 @@
 import type { Era } from '../../../types/classify.js'
-import type { Handler, ObjectSchema, Schema, ToolDefinition } from '../../../types/typed.js'
+import type { Handler, ObjectSchema } from '../../../types/handler.js'
+import type { Schema, ToolDefinition } from '../../../types/typed.js'
 import { Refused } from '../../endpoint/refuse.js'
 import {
   aBoolean, aFunction, aList, anObject, aString, checkOptions, type Rule
@@ -10,13 +11,13 @@ import { invalidArguments, invalidParams } from '../../protocol/params.js'
 import { toJson } from '../../protocol/results.js'
 import {
   checkParamHeaders, findParamHeaders, type ParamHeader
-} from '../../server/param-headers.js'
-import { toolFailure } from '../../sessions/explain-error.js'
+} from '../../call/param-headers.js'
+import { toolFailure } from '../../call/result.js'
 import { andThen, attempt } from '../../protocol/attempt.js'
 import { ACCESS_RULES } from './catalog/access.js'
 import { confirmed, prepared, type Step } from './confirm.js'
 import type { HandlerContext } from './context.js'
-import { wrapOutputSchema } from './older-revisions.js'
+import { wrapOutputSchema } from '../../eras/older-revisions.js'
 import { afterToJson, FixedResult } from './results.js'
 import { compile, type CompiledSchema, type SchemaSettings } from '../../schema/compile.js'
 import { becomesTask, startTask } from './tasks.js'
@@ -128,7 +129,7 @@ export class Tool {
       ? { content: [{ type: 'text', text: returned }] }
       : afterToJson(returned)
     if (!isObject(result)) throw new Error('A tool must return an object or a string.')
-    if (result.resultType === 'input_required') return result
+    if (result.resultType === 'input_required' || result.resultType === 'task') return result
     if (this.#output === undefined || result.isError === true) return this.#forEra(result, era)
     return andThen(this.#output.write(result.structuredContent), (parsed) => {
       if (parsed.problem !== undefined) {
@@ -161,7 +162,7 @@ export class Tool {
 function explained (context: HandlerContext, work: () => unknown): unknown {
   return attempt(work, (result) => result, (error) => {
     const isForClient = error instanceof JsonRpcError || error instanceof Refused
-    if (isForClient || context.isAsking) throw error
-    return toolFailure(context.explain(error))
+    if (isForClient) throw error
+    return toolFailure(context.call.explain(error))
   })
 }

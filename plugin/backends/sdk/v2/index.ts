@@ -3,27 +3,18 @@
 
 import { createRequire } from 'node:module'
 import * as imported from '@modelcontextprotocol/server'
-import type { McpServer, Server } from '@modelcontextprotocol/server'
+import type { Server } from '@modelcontextprotocol/server'
 import { refusal } from '../../../classify/refusal.js'
 import { NOT_A_MESSAGE } from '../../../endpoint/gates.js'
 import { Refused } from '../../../endpoint/refuse.js'
 import { objectOrEmpty } from '../../../protocol/json.js'
 import { isRequest } from '../../../protocol/messages.js'
-import type { BuiltServer } from '../build.js'
+import type { BuiltServer } from '../built-server.js'
 import { incompleteInitialize } from '../check-message.js'
 import { Guard, type GuardSettings } from '../guard.js'
 import { ModernConnection } from './modern.js'
+import type { Sdk, V2Server } from './server.js'
 import { SharedConnection } from './shared.js'
-
-export type Sdk = typeof imported
-
-export interface V2Server {
-  product: McpServer | Server
-  server: Server
-  /** The build of the SDK that it came from. */
-  sdk: Sdk
-  guard: Guard
-}
 
 /** Takes a server that the SDK can put into the modern era, and leaves any other. */
 export function adopt (
@@ -48,9 +39,8 @@ export function adopt (
   return {
     ...built,
     acceptSubscriptions: () => acceptSubscriptions(server),
-    openModern: (leg, request) => request === undefined
-      ? SharedConnection.open(built, leg)
-      : new ModernConnection(built, request)
+    openForCall: () => new ModernConnection(built),
+    openForMany: (context, onToolsChanged) => SharedConnection.open(built, context, onToolsChanged)
   }
 }
 

@@ -1,37 +1,45 @@
 import type { JSONRPCMessage, Transport } from '@modelcontextprotocol/server'
-import { JsonRpcError } from '../../../protocol/json-rpc-error.js'
+import type { Connection } from '../../../call/backend.js'
+import type { Call } from '../../../call/call.js'
+import type { Caller } from '../../../call/caller.js'
+import { type ErrorFields, RequestError } from '../../../call/errors.js'
 import type { JsonObject } from '../../../protocol/json.js'
-import type { Call } from '../../../sessions/call.js'
-import type { Caller } from '../../../sessions/caller.js'
-import type { Connection } from '../../../sessions/engine.js'
-import { authInfoOf, toFrame } from '../web-request.js'
-import type { V2Server } from './index.js'
+import { refusalWithChallenge } from '../scope-challenge.js'
+import { serverClosed } from '../transport.js'
+import { authInfoOf, toWebRequest } from '../web-request.js'
+import type { V2Server } from './server.js'
 
 /**
- * One modern request on a server of its own. Only the SDK's HTTP handler can put a server into the
- * modern era, so the request goes in through that. What the server sends is taken off the
- * handler's transport, before it would be written into a response.
+ * One modern request on a server of its own. It goes in through the SDK's HTTP handler, which puts
+ * the server into the modern era for that client. What the server sends is taken off the handler's
+ * transport, before it would be written into a response.
  */
 export class ModernConnection implements Connection {
-  constructor (private readonly built: V2Server, private readonly request: Request) {}
+  constructor (private readonly built: V2Server) {}
 
-  call (call: Call): void {
+  readonly handle = (call: Call): Promise<JsonObject> => new Promise((resolve, reject) => {
     const { server } = this.built
     const connect = server.connect.bind(server)
+    let isTaken = false
     server.connect = async (transport) => {
       await connect(transport)
-      this.#intercept(transport, call)
+      this.#intercept(transport, call, () => { isTaken = true }, resolve, reject)
     }
-    // The layer may ask for something else than the client did, in the client's name.
-    if (call.message !== call.caller.sent.body) {
-      this.request.headers.set('mcp-method', call.message.method)
+
+    const request = toWebRequest(call.caller)
+    const { name } = call
+    // A middleware may have named another tool than the client did.
+    if (name !== undefined && name !== call.original.name) {
+      request.headers.set('mcp-name', `=?base64?${Buffer.from(name).toString('base64')}?=`)
     }
-    this.#serve(call).catch((error: unknown) => call.fail(error))
-  }
+    this.#fetch(request, { jsonrpc: '2.0', ...call.message }, call.caller)
+      .then(async (response) => isTaken || reject(await refusalIn(response)))
+      .catch(reject)
+  })
 
   receive (message: JsonObject, caller: Caller): void {
     // The promise does not reject: the SDK's handler reports its errors to `onerror`.
-    this.#fetch(message, caller)
+    this.#fetch(toWebRequest(caller), message, caller)
   }
 
   close (): void {
@@ -39,44 +47,49 @@ export class ModernConnection implements Connection {
     server.close().catch(server.onerror)
   }
 
-  async #serve (call: Call): Promise<void> {
-    const response = await this.#fetch(call.message, call.caller)
-    if (call.isOver) return
-    // The SDK has refused the request before the server saw it. Only the challenge for a missing
-    // scope is not a JSON-RPC error.
-    const { status } = response
-    if (status === 403) return call.end(await toFrame(response))
-    const json = await response.text()
-    const { code, message, data } = (JSON.parse(json) as { error: JsonRpcError }).error
-    call.error = new JsonRpcError(code, message, data)
-    call.end({ type: 'message', id: call.message.id, json, status })
-  }
-
-  #fetch (parsedBody: unknown, caller: Caller): Promise<Response> {
-    const { sdk, product } = this.built
-    const onerror = (error: Error): void => {
-      caller.log.info({ err: error }, 'MCP SDK reported an error')
-    }
+  #fetch (request: Request, parsedBody: unknown, caller: Caller): Promise<Response> {
+    const { sdk, product, guard } = this.built
+    const onerror = (error: Error): void => guard.onError(error)
     return sdk.createMcpHandler(() => product, { legacy: 'reject', keepAliveMs: 0, onerror })
-      .fetch(this.request, { parsedBody, authInfo: authInfoOf(caller) })
+      .fetch(request, { parsedBody, authInfo: authInfoOf(caller) })
   }
 
-  #intercept (transport: Transport, call: Call): void {
+  #intercept (
+    transport: Transport, call: Call, onTaken: () => void,
+    resolve: (result: JsonObject) => void, reject: (error: unknown) => void
+  ): void {
     const { guard } = this.built
     const { onmessage, onclose } = transport
     transport.onmessage = (message, extra) => {
+      onTaken()
       // The client may have left while the SDK waited for a scope check.
       if (call.isOver) this.close()
       else guard.dispatch(call, () => onmessage?.(message, extra))
     }
     transport.onclose = () => {
-      call.abort()
+      if (!call.isOver) call.abort(serverClosed())
       onclose?.()
     }
     transport.send = async (message: JSONRPCMessage, options) => {
-      if (!('method' in message)) return guard.respond(call, message)
-      // In this era, only a message about the request has a stream to go on.
-      if (options?.relatedRequestId === call.message.id) await call.send(JSON.stringify(message))
+      if ('method' in message) {
+        // In this era, only a message about the request has a stream to go on.
+        if (options?.relatedRequestId === call.message.id) await call.recipient.notify(message)
+        return
+      }
+      try {
+        resolve(guard.resultOf(call, message))
+      } catch (error) {
+        reject(error)
+      }
     }
   }
+}
+
+/** The SDK has refused the request before the server saw it. */
+async function refusalIn (response: Response): Promise<Error> {
+  const { status, headers } = response
+  const body = await response.json() as { error: ErrorFields, error_description: string }
+  // Only the challenge for a missing scope is not a JSON-RPC error.
+  if (status !== 403) return new RequestError(body.error, status)
+  return refusalWithChallenge(body.error_description, headers.get('www-authenticate') as string)
 }

@@ -2,77 +2,69 @@ import { createRequire } from 'node:module'
 import * as imported from '@modelcontextprotocol/server'
 import type { Transport } from '@modelcontextprotocol/server'
 import { serveStdio } from '@modelcontextprotocol/server/stdio'
+import {
+  type Connection, type Listener, type OpenContext, requestFor, type Watch
+} from '../../../call/backend.js'
+import type { Call } from '../../../call/call.js'
+import type { Caller } from '../../../call/caller.js'
+import { NOBODY } from '../../../call/recipient.js'
+import { Announcements } from '../../../eras/announcements.js'
 import { UNSUPPORTED_VERSION } from '../../../protocol/codes.js'
 import { JsonRpcError } from '../../../protocol/json-rpc-error.js'
-import { objectOrEmpty } from '../../../protocol/json.js'
-import { isRequest } from '../../../protocol/messages.js'
-import { CAPABILITIES_KEY, CLAIM_KEY } from '../../../protocol/meta.js'
+import { type JsonObject, objectOrEmpty } from '../../../protocol/json.js'
+import { CAPABILITIES_KEY, CLAIM_KEY, SERVER_INFO_KEY } from '../../../protocol/meta.js'
 import { MODERN_REVISIONS } from '../../../protocol/revisions.js'
-import type { WholeFrame } from '../../../http/sink.js'
-import type { Call } from '../../../sessions/call.js'
-import type { Caller } from '../../../sessions/caller.js'
-import type { Connection, LegSettings, Watch, Watcher } from '../../../sessions/engine.js'
-import { Announcements } from '../announcements.js'
-import { askQuietly } from '../ask.js'
-import { HeaderIndex } from '../header-index.js'
 import { CallTransport } from '../transport.js'
-import type { Guard } from '../guard.js'
-import type { V2Server } from './index.js'
+import type { V2Server } from './server.js'
 
-/** One server of SDK 2.x for many modern calls. */
+/** One server of SDK 2.x for many modern requests. */
 export class SharedConnection implements Connection {
-  onClose: (() => void) | undefined
   readonly #transport: CallTransport
-  readonly #headers = new HeaderIndex()
-  readonly #announcements = new Announcements(this.#headers)
+  readonly #announcements: Announcements | undefined
 
-  private constructor (private readonly guard: Guard, private readonly leg: LegSettings) {
+  private constructor (
+    { guard }: V2Server, { scope, onClose }: OpenContext, onToolsChanged: () => void
+  ) {
+    // A server that was made for one listen stream runs no calls, so it has nothing to announce.
+    this.#announcements = scope === 'call' ? undefined : new Announcements(onToolsChanged)
     this.#transport = new CallTransport(guard, {
-      send: (json) => { this.#announcements.take(JSON.parse(json)) },
-      end: () => {
-        this.#announcements.end()
-        this.onClose?.()
+      session: { ...NOBODY, notify: async (sent) => { this.#announcements?.take(sent) } },
+      onClose: () => {
+        this.#announcements?.end()
+        onClose?.()
       }
     })
   }
 
-  static async open (built: V2Server, leg: LegSettings): Promise<Connection> {
-    const connection = new SharedConnection(built.guard, leg)
+  static async open (
+    built: V2Server, context: OpenContext, onToolsChanged: () => void
+  ): Promise<Connection> {
+    const connection = new SharedConnection(built, context, onToolsChanged)
     await enterModernEra(built)
     await connection.#transport.connect(built.product)
     return connection
   }
 
-  async admit (messages: unknown[], caller: Caller): Promise<WholeFrame | undefined> {
+  async admit (messages: unknown[], caller: Caller): Promise<void> {
     // It gets "Method not found", whatever the handshake era would say of its params.
-    if (objectOrEmpty(messages[0]).method === 'initialize') return undefined
-    const challenge = await this.#transport.admit(messages, caller)
-    const [message] = messages
-    if (!isRequest(message) || message.method !== 'tools/call') return challenge
-    const params = objectOrEmpty(message.params)
-    await this.#headers.check(params, caller, (page) =>
-      askQuietly(this, this.leg, caller, 'tools/list', { ...page, _meta: params._meta }))
-    return challenge
+    if (objectOrEmpty(messages[0]).method === 'initialize') return
+    await this.#transport.admit(messages, caller)
   }
 
-  call (call: Call): void {
-    const { body } = call.caller.sent
-    // What the layer asks in a client's name, as for a listen stream, has not been admitted.
-    if (call.message !== body) this.guard.check(body)
+  readonly handle = async (call: Call): Promise<JsonObject> => {
     // The SDK checks the revision only as a connection opens.
-    const requested = objectOrEmpty(call.params._meta)[CLAIM_KEY] as string
-    if (!MODERN_REVISIONS.includes(requested)) {
-      const cause = `Unsupported protocol version: ${requested}`
-      throw new JsonRpcError(UNSUPPORTED_VERSION, cause, { supported: MODERN_REVISIONS, requested })
-    }
-    this.#transport.deliverCall(call, call.params)
+    const requested = call.revision
+    if (MODERN_REVISIONS.includes(requested)) return this.#transport.handle(call)
+    const cause = `Unsupported protocol version: ${requested}`
+    throw new JsonRpcError(UNSUPPORTED_VERSION, cause, { supported: MODERN_REVISIONS, requested })
   }
 
-  /** A client's notification could be about any caller's request, so none is passed on. */
-  receive (): void {}
-
-  async watch (watcher: Watcher): Promise<Watch> {
-    return { uris: watcher.uris, stop: this.#announcements.add(watcher) }
+  readonly watch = async (call: Call, uris: string[], listener: Listener): Promise<Watch> => {
+    const params = { _meta: call.params._meta }
+    const result = await requestFor(call.caller, this.handle, 'server/discover', params)
+    const capabilities = objectOrEmpty(result.capabilities)
+    const serverInfo = objectOrEmpty(result._meta)[SERVER_INFO_KEY]
+    return { capabilities, serverInfo, uris, stop: this.#announcements?.add(listener) }
   }
 
   close (): void {

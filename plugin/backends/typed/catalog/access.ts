@@ -1,9 +1,11 @@
 import type { FastifyRequest } from 'fastify'
 import type { Access, Viewer } from '../../../../types/catalog.js'
+import { refusal } from '../../../classify/refusal.js'
 import { logError } from '../../../endpoint/log-error.js'
+import { Refused } from '../../../endpoint/refuse.js'
+import { stateOf } from '../../../endpoint/request-state.js'
 import { aFunction, anObject, type Rule, someScopes } from '../../../options/check.js'
 import { andThen, attempt } from '../../../protocol/attempt.js'
-import type { HandlerContext } from '../context.js'
 
 export const ACCESS_RULES: Record<string, Rule> = {
   visible: aFunction,
@@ -31,18 +33,17 @@ export function isGuarded ({ visible, scopes }: Entry<unknown>): boolean {
   return visible !== undefined || scopes.length > 0
 }
 
-/** A caller for the time of one request, with what each `visible` has said of it. */
-export interface KnownViewer extends Viewer {
-  visibility?: Map<unknown, boolean | Promise<boolean>>
-}
+/** What each `visible` has said of a request's caller. */
+const visibility = new WeakMap<FastifyRequest, Map<unknown, boolean | Promise<boolean>>>()
 
 /** Many entries and URIs share one function, such as `isAdmin`, which may ask a database. */
 export function isVisible (
-  { visible, key }: Entry<unknown>, viewer: KnownViewer
+  { visible, key }: Entry<unknown>, viewer: Viewer
 ): boolean | Promise<boolean> {
   if (visible === undefined) return true
   const { request, era } = viewer
-  const known = viewer.visibility ??= new Map()
+  const known = visibility.get(request) ?? new Map<unknown, boolean | Promise<boolean>>()
+  visibility.set(request, known)
   const isShown = known.get(visible) ??
     attempt(() => visible({ request, era }), (answer) => answer === true, (error) => {
       // It hides its entry, since an error would show that the name exists.
@@ -50,6 +51,7 @@ export function isVisible (
       return false
     })
   known.set(visible, isShown)
+  if (isShown instanceof Promise) isShown.then((answer) => known.set(visible, answer))
   return isShown
 }
 
@@ -63,13 +65,16 @@ export function firstVisible<Found extends { entry: Entry<unknown> }> (
     isShown ? candidate : firstVisible(candidates, viewer, from + 1))
 }
 
-/** However long `visible` takes, a hidden name must get JSON where an unknown one does. */
-export function withoutStream<Value> (lookUp: Value, { call }: HandlerContext): Value {
-  if (lookUp instanceof Promise) call.group.sink.postponeStream?.(lookUp)
-  return lookUp
-}
-
 /** A request with no token holds no scope. */
 export function holdsScopes ({ scopes }: Entry<unknown>, request: FastifyRequest): boolean {
   return scopes.every((scope) => request.mcpAuth?.scopes.includes(scope))
+}
+
+/** https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#runtime-insufficient-scope-errors */
+export function insufficientScope (scopes: readonly string[], request: FastifyRequest): Refused {
+  const resource = stateOf(request).protectedResource
+  const hint = resource === null ? ' This endpoint has no "auth" option to grant them.' : ''
+  const message = `This request needs the scopes: ${scopes.join(', ')}.${hint}`
+  const headers = resource === null ? undefined : { 'www-authenticate': resource.challenge(scopes) }
+  return new Refused({ ...refusal('insufficient-scope', message), headers })
 }

@@ -1,13 +1,15 @@
-import type { Access, CatalogOptions, Viewer } from '../../../../types/catalog.js'
+import type { Access, CatalogOptions } from '../../../../types/catalog.js'
+import type { Call } from '../../../call/call.js'
 import { InvalidDefinition } from '../../../options/errors.js'
-import { objectOrEmpty, quote } from '../../../protocol/json.js'
-import { isRequest, type RpcRequest } from '../../../protocol/messages.js'
-import type { ListName } from '../../../sessions/notifier.js'
+import { andThen } from '../../../protocol/attempt.js'
+import { isThenable, objectOrEmpty, quote } from '../../../protocol/json.js'
+import type { RpcRequest } from '../../../protocol/messages.js'
+import type { ListName } from '../../../protocol/events.js'
 import type { Boot } from '../boot.js'
 import { type AnyPromptDefinition, Prompt } from '../prompt.js'
 import { type AnyResourceDefinition, Resource } from '../resource.js'
 import { type AnyHandler, type AnyToolDefinition, Tool } from '../tool.js'
-import { type Entry, entryOf, firstVisible, holdsScopes } from './access.js'
+import { type Entry, entryOf, firstVisible, holdsScopes, insufficientScope } from './access.js'
 import { Listing } from './listing.js'
 import { Resources } from './resources.js'
 
@@ -27,7 +29,7 @@ export class Catalog {
   // Each of these stays true once an entry has needed it. Until then its feature costs nothing.
   completes = false
   hasTasks = false
-  hasScopes = false
+  #hasGuards = false
   #hasConfig = false
 
   constructor (private readonly options: CatalogOptions, private readonly boot: Boot) {
@@ -84,17 +86,26 @@ export class Catalog {
     return this.#hasConfig ? this.#candidatesOf(request)[0]?.entry.config : undefined
   }
 
-  /** If the caller lacks a scope for any of these messages, gives all scopes that they need. */
-  screen (messages: unknown[], viewer: Viewer): Promise<string[] | undefined> | undefined {
-    const all = messages.filter(isRequest).map((request) => this.#candidatesOf(request))
-    const isDenied = ({ entry }: Candidates<unknown>[0]): boolean =>
-      !holdsScopes(entry, viewer.request)
-    if (!all.some((candidates) => candidates.some(isDenied))) return undefined
-    // A challenge for a hidden entry would show that it exists.
-    return Promise.all(all.map((candidates) => firstVisible(candidates, viewer))).then((found) => {
-      const meant = found.filter((candidate) => candidate !== undefined)
-      if (meant.some(isDenied)) return [...new Set(meant.flatMap(({ entry }) => entry.scopes))]
-    })
+  /**
+   * If the caller lacks a scope for any of these calls, it throws a challenge with all that they
+   * need. It also waits for `visible`, so that a hidden name is then answered as an unknown one is.
+   */
+  authorize (calls: Call[]): Promise<void> | undefined {
+    if (!this.#hasGuards) return undefined
+    const found = calls.map((call) => firstVisible(this.#candidatesOf(call.message), call))
+    const check = (all: Array<Candidates<unknown>[0] | undefined>): undefined => {
+      const entries = all.flatMap((candidate) => candidate?.entry ?? [])
+      const { request } = calls[0] ?? {}
+      if (!request || entries.every((entry) => holdsScopes(entry, request))) return
+      throw insufficientScope([...new Set(entries.flatMap(({ scopes }) => scopes))], request)
+    }
+    return found.some(isThenable) ? Promise.all(found).then(check) : check(found as never)
+  }
+
+  /** Whether the call names entries, and its caller may see none of them. */
+  isHidden (call: Call): boolean | Promise<boolean> {
+    const candidates = this.#candidatesOf(call.message)
+    return candidates.length > 0 && andThen(firstVisible(candidates, call), (found) => !found)
   }
 
   #candidatesOf ({ method, params = {} }: RpcRequest): Candidates<unknown> {
@@ -108,8 +119,9 @@ export class Catalog {
     }
   }
 
-  #added (list: ListName, { scopes, config, complete }: Access & { complete?: object }): void {
-    this.hasScopes ||= scopes !== undefined
+  #added (list: ListName, definition: Access & { complete?: object }): void {
+    const { scopes, visible, config, complete } = definition
+    this.#hasGuards ||= scopes !== undefined || visible !== undefined
     this.#hasConfig ||= config !== undefined
     this.completes ||= complete !== undefined
     this.#changed(list)

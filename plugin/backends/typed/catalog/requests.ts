@@ -1,15 +1,13 @@
 // The requests that use one entry of the catalog. Each returns its result or the promise of it.
 
-import { Refused } from '../../../endpoint/refuse.js'
 import { INVALID_PARAMS } from '../../../protocol/codes.js'
 import { JsonRpcError } from '../../../protocol/json-rpc-error.js'
 import { objectOrEmpty, quote } from '../../../protocol/json.js'
 import { stringAt } from '../../../protocol/params.js'
-import { insufficientScope } from '../../../server/screen.js'
 import { andThen } from '../../../protocol/attempt.js'
 import type { HandlerContext } from '../context.js'
 import { afterToJson } from '../results.js'
-import { type Entry, firstVisible, holdsScopes, isGuarded, withoutStream } from './access.js'
+import { type Entry, firstVisible, holdsScopes, insufficientScope, isGuarded } from './access.js'
 import { type Catalog, only } from './catalog.js'
 import { complete, readCompletionRequest } from './completion.js'
 import { MAX_URI_LENGTH, unknownResource } from './resources.js'
@@ -73,13 +71,13 @@ function use<Found extends { entry: Entry<unknown> }> (
   candidates: Found[], context: HandlerContext,
   onFound: (found: Found) => unknown, onUnknown: () => unknown
 ): unknown {
-  return andThen(withoutStream(firstVisible(candidates, context), context), (found) => {
+  return andThen(firstVisible(candidates, context), (found) => {
     // The client may have left while `visible` was waiting.
-    if (context.call.isAborted) return undefined
+    if (context.call.abortReason !== undefined) throw context.call.abortReason
     if (found === undefined) return onUnknown()
-    // The request has passed `screen`, but the entry may have appeared since.
+    // The request was authorized, but a middleware may have changed it, or the entry is new.
     if (holdsScopes(found.entry, context.request)) return onFound(found)
-    throw new Refused(insufficientScope(found.entry.scopes, context.request))
+    throw insufficientScope(found.entry.scopes, context.request)
   })
 }
 

@@ -1,0 +1,91 @@
+import type { Middleware } from '../../types/server.js'
+import { isObject, type JsonObject } from '../protocol/json.js'
+import { CACHEABLE, toModernResult } from '../protocol/results.js'
+import type { Call, Handler } from './call.js'
+import { fromAppCode } from './errors.js'
+import { type Result, SerializedResult } from './result.js'
+
+/** What `next()` rejects with when the call goes on later, after a question or as a task. */
+class CallContinues extends Error {
+  override readonly name = 'CallContinues'
+
+  constructor (readonly result: JsonObject) {
+    super('This call has no result yet. Its middleware runs again when it goes on.')
+  }
+}
+
+/** Runs `handler` inside a server's middleware. The first of them is the outermost. */
+export async function runMiddleware (
+  middleware: readonly Middleware[], call: Call, handler: Handler
+): Promise<Result> {
+  let continues: CallContinues | undefined
+  let copy: LazyCopy | undefined
+
+  async function runHandler (inner: Call): Promise<JsonObject> {
+    // A middleware that tries again after an error must not ask twice, or start a second task.
+    if (continues !== undefined) throw continues
+    if (inner.abortReason !== undefined) throw inner.abortReason
+    const result = await inner.unlessAborted(handler(inner))
+    if (result instanceof SerializedResult) return (copy = new LazyCopy(result)).value
+    if (result.resultType !== 'input_required' && result.resultType !== 'task') return result
+    throw (continues = new CallContinues(result))
+  }
+
+  async function runFrom (index: number, current: Call): Promise<JsonObject> {
+    const step = middleware[index]
+    if (step === undefined) return runHandler(current.fork())
+    const result = await step(current, async (params) =>
+      runFrom(index + 1, params === undefined ? current : withParams(current, params)))
+    if (isObject(result)) return result
+    throw new Error('A middleware must return a result, such as the one that next() gives.')
+  }
+
+  try {
+    const result = await runFrom(0, call)
+    return continues?.result ?? copy?.sourceOf(result) ?? forEra(call, result)
+  } catch (error) {
+    if (continues !== undefined) return continues.result
+    throw fromAppCode(error)
+  }
+}
+
+/** The copy has only what a client could have sent. What the protocol needs is kept. */
+function withParams (call: Call, params: JsonObject): Call {
+  if (!isObject(params)) throw new Error('next() takes the params as an object, or nothing.')
+  const { _meta, requestState, inputResponses } = call.params
+  return call.fork(JSON.parse(JSON.stringify({ _meta, requestState, inputResponses, ...params })))
+}
+
+/** A middleware may have made the result for this caller, so no shared cache may keep it. */
+function forEra ({ era, method }: Call, result: JsonObject): JsonObject {
+  if (era === 'handshake') return result
+  const own = CACHEABLE.has(method) ? { ...result, cacheScope: 'private' } : result
+  return toModernResult(own, method)
+}
+
+/**
+ * A serialized result is shared by all callers, so a middleware gets a copy that it may change.
+ * The copy is made when a field is first used. Until then the JSON can be sent as it is.
+ */
+class LazyCopy {
+  readonly value: JsonObject = {}
+  #parsed: JsonObject | undefined
+
+  constructor (private readonly source: SerializedResult) {
+    const parse = (): JsonObject => (this.#parsed ??= source.toJSON())
+    for (const field of source.fields ?? Object.keys(parse())) {
+      Object.defineProperty(this.value, field, {
+        enumerable: true,
+        configurable: true,
+        get: () => parse()[field],
+        set: (value) => { parse()[field] = value }
+      })
+    }
+  }
+
+  /** The source, if `result` is this copy and nothing has used it. */
+  sourceOf (result: JsonObject): SerializedResult | undefined {
+    if (result !== this.value || this.#parsed !== undefined) return undefined
+    return Object.keys(result).join() === this.source.fields?.join() ? this.source : undefined
+  }
+}

@@ -1,0 +1,32 @@
+import type { JsonObject } from '../protocol/json.js'
+
+/** A result that is JSON already, as a list is for all callers until it changes. */
+export class SerializedResult {
+  /** `fields` are its keys. With them, a middleware that reads none costs no parsing. */
+  constructor (readonly json: string, readonly fields?: readonly string[]) {}
+
+  toJSON (): JsonObject {
+    return JSON.parse(this.json) as JsonObject
+  }
+}
+
+/** What a call gives. It stays a value until it is written. */
+export type Result = JsonObject | SerializedResult
+
+/** Lets code look at a result's `resultType` or `isError`. A serialized one has neither. */
+export function fieldsOf (result: Result): JsonObject {
+  return result as JsonObject
+}
+
+/** Throws unless the result is written as an object, which its `toJSON` may prevent. */
+export function serialize (result: Result): string {
+  if (result instanceof SerializedResult) return result.json
+  const json: string | undefined = JSON.stringify(result)
+  if (json?.[0] !== '{') throw new Error('A result must be a JSON object.')
+  return json
+}
+
+/** A tool's failure as a result, which the model sees and can act on. */
+export function toolFailure (text: string): JsonObject {
+  return { content: [{ type: 'text', text }], isError: true }
+}

@@ -1,0 +1,32 @@
+import type { Listener } from '../call/backend.js'
+import type { Notification } from '../call/recipient.js'
+import { eventOf } from '../protocol/events.js'
+
+/** Brings the changes that one server announces to the modern clients that listen to it. */
+export class Announcements {
+  readonly #listeners = new Set<Listener>()
+
+  constructor (private readonly onToolsChanged: () => void) {}
+
+  /** Returns the function that removes it again. */
+  add (listener: Listener): () => void {
+    this.#listeners.add(listener)
+    return () => this.#listeners.delete(listener)
+  }
+
+  /** Returns whether the notification was an announcement. */
+  take ({ method, params }: Notification): boolean {
+    const event = eventOf(method, params)
+    if (event === undefined) return false
+    if (event.kind === 'tools_list_changed') this.onToolsChanged()
+    for (const listener of this.#listeners) listener.deliver(event)
+    return true
+  }
+
+  end (): void {
+    // A listener that ends may call this again, which must not go through the others recursively.
+    const listeners = [...this.#listeners]
+    this.#listeners.clear()
+    for (const listener of listeners) listener.complete()
+  }
+}

@@ -1,0 +1,203 @@
+import { randomUUID } from 'node:crypto'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import {
+  type Connection, type Listener, type OpenContext, requestFor, type Watch
+} from '../call/backend.js'
+import type { Call } from '../call/call.js'
+import { type Caller, identifyIfNamed } from '../call/caller.js'
+import { NOBODY, type Notification, type Question, type Recipient } from '../call/recipient.js'
+import { fieldsOf } from '../call/result.js'
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
+import { METHOD_NOT_FOUND } from '../protocol/codes.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { type JsonObject, objectOrEmpty, quote } from '../protocol/json.js'
+import { checkRequestedLevel } from '../protocol/log-levels.js'
+import { CAPABILITIES_KEY } from '../protocol/meta.js'
+import { stringAt } from '../protocol/params.js'
+import { toModernResult } from '../protocol/results.js'
+import { Announcements } from './announcements.js'
+import { ANY_CLIENT, asHandshakeClient, type HandshakeClient, withoutEnvelope } from './envelope.js'
+import { withModernErrors } from './errors.js'
+import { heldCallIsGone } from './held-call.js'
+import { RunningCalls } from './running-calls.js'
+import { Subscriptions } from './subscriptions.js'
+
+/** The modern era has dropped these, and a shared server must not take them from one caller. */
+const HANDSHAKE_ONLY = new Set<unknown>([
+  'initialize', 'ping', 'logging/setLevel', 'resources/subscribe', 'resources/unsubscribe',
+  'tasks/get', 'tasks/list', 'tasks/result', 'tasks/cancel',
+  'notifications/elicitation/complete', 'notifications/tasks/status'
+])
+
+const UNCERTAIN = 'Several callers are using this shared server, so there is no telling whom to ' +
+  'ask. Use extra.sendRequest, or pass relatedRequestId.'
+
+/** Gives the modern era to a server that knows only the handshake era. */
+export class Translator implements Connection {
+  #server!: Connection
+  /** Its result for `initialize`. */
+  #description: JsonObject = {}
+  readonly #calls: RunningCalls
+  readonly #announcements: Announcements
+  readonly #subscriptions = new Subscriptions((caller, method, uri) =>
+    this.#request(caller, method, { uri }).then(() => true, () => false))
+
+  constructor (private readonly scope: OpenContext['scope'], onToolsChanged: () => void) {
+    this.#calls = new RunningCalls(scope)
+    this.#announcements = new Announcements(onToolsChanged)
+  }
+
+  /** The client that the server's code is working for at this moment. */
+  get currentClient (): HandshakeClient {
+    const call = this.#calls.inContext
+    return call === undefined ? ANY_CLIENT : asHandshakeClient(call.settings)
+  }
+
+  get serverInfo (): unknown {
+    return this.#description.serverInfo
+  }
+
+  /** Opens the server as a session would, and initializes it. */
+  async open (
+    { caller, call, onClose }: OpenContext,
+    openServer: (context: OpenContext) => Promise<Connection>
+  ): Promise<void> {
+    this.#server = await openServer({ caller, call, scope: 'session', ...this.#asSession(onClose) })
+    try {
+      await this.#initialize(call?.caller ?? nobodyOn(caller), call)
+    } catch (error) {
+      this.close()
+      throw error
+    }
+  }
+
+  async admit (messages: unknown[], caller: Caller): Promise<void> {
+    // These get "Method not found", whatever the handshake era would say of their params.
+    if (HANDSHAKE_ONLY.has(objectOrEmpty(messages[0]).method)) return
+    await this.#server.admit?.(messages, caller)
+  }
+
+  readonly handle = async (call: Call): Promise<JsonObject> => {
+    const { method, params } = call
+    if (HANDSHAKE_ONLY.has(method)) {
+      throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
+    }
+    checkRequestedLevel(params)
+    // Such a server gives out no state, so a retry that has come this far must not run it again.
+    if (params.requestState !== undefined) {
+      stringAt('requestState', params.requestState)
+      throw heldCallIsGone()
+    }
+    const { instructions, serverInfo } = this.#description
+    const supportedVersions = call.caller.leg.versions.modern
+    const result = method === 'server/discover'
+      ? { supportedVersions, capabilities: this.#capabilities(), instructions }
+      : await withModernErrors(call, () => this.#forward(call))
+    return toModernResult(result, method, serverInfo)
+  }
+
+  readonly watch = async (call: Call, asked: string[], listener: Listener): Promise<Watch> => {
+    const { caller } = call
+    const capabilities = this.#capabilities()
+    const uris: string[] = []
+    for (const uri of objectOrEmpty(capabilities.resources).subscribe === true ? asked : []) {
+      if (await this.#subscriptions.add(uri, caller)) uris.push(uri)
+    }
+    const remove = this.#announcements.add(listener)
+    const stop = (): void => {
+      remove()
+      for (const uri of uris) this.#subscriptions.remove(uri, caller)
+    }
+    return { capabilities, serverInfo: this.serverInfo, uris, stop }
+  }
+
+  close (): void {
+    this.#server.close()
+  }
+
+  /** The tasks of 2025-11-25 are not those of the modern era's extension. */
+  #capabilities (): JsonObject {
+    const { tasks, ...capabilities } = objectOrEmpty(this.#description.capabilities)
+    return capabilities
+  }
+
+  /** A server for one call is opened in the name of its client. */
+  async #initialize (caller: Caller, call: Call | undefined): Promise<void> {
+    const client = call === undefined ? ANY_CLIENT : asHandshakeClient(call.settings)
+    const initialize = (more?: JsonObject): Promise<JsonObject> =>
+      this.#request(caller, 'initialize', { ...client, ...more })
+    this.#description = await initialize().catch(async (cause: unknown) => {
+      if (cause instanceof Refused) throw cause
+      // Only the server knows what it makes of a client's capabilities.
+      if (call && await initialize({ capabilities: {} }).catch(() => false)) {
+        const problem = `The server does not accept this params._meta["${CAPABILITIES_KEY}"].`
+        throw new Refused(refusal('invalid-envelope', problem))
+      }
+      throw new Error('The server refused to be initialized', { cause })
+    })
+
+    this.#server.receive?.({ jsonrpc: '2.0', method: 'notifications/initialized' }, caller)
+    // Each call's own level is applied on the way out.
+    const wantsLogs = call === undefined || call.settings.logLevel !== undefined
+    if (wantsLogs && this.#capabilities().logging !== undefined) {
+      await this.#request(caller, 'logging/setLevel', { level: 'debug' }).catch(() => {})
+    }
+  }
+
+  #request (caller: Caller, method: string, params: JsonObject): Promise<JsonObject> {
+    return requestFor(caller, this.#server.handle, method, params)
+  }
+
+  async #forward (call: Call): Promise<JsonObject> {
+    const needsOwner = this.scope === 'process' && call.caller.leg.hasOwners
+    const owner = needsOwner ? (await identifyIfNamed(call.caller)).owner : ''
+    return fieldsOf(await this.#calls.run(call, owner, (progressToken) => {
+      const params = withoutEnvelope(call.params)
+      if (params._meta.progressToken !== undefined) params._meta.progressToken = progressToken
+      return this.#server.handle(call.fork(params, this.#recipient(() => call)))
+    }))
+  }
+
+  #asSession (onClose: OpenContext['onClose']): Pick<OpenContext, 'session' | 'onClose'> {
+    const calls = this.#calls
+    const unrelated = this.#recipient(({ method, params }) => {
+      if (method === 'notifications/progress') return calls.withToken(params?.progressToken)
+      return calls.isContextCertain ? calls.inContext : undefined
+    })
+    return {
+      // Such a server may keep what belongs to one client under this id.
+      session: { id: randomUUID(), ...unrelated },
+      onClose: () => {
+        this.#announcements.end()
+        onClose?.()
+      }
+    }
+  }
+
+  /** Takes what the server sends. `callOf` says whom a message is for, if anyone. */
+  #recipient (callOf: (message: Notification) => Call | undefined): Recipient {
+    return {
+      notify: (notification) => {
+        const isDone =
+          this.#announcements.take(notification) || HANDSHAKE_ONLY.has(notification.method)
+        return (isDone ? NOBODY : callOf(notification)?.recipient ?? NOBODY).notify(notification)
+      },
+      ask: async (question: Question) => {
+        if (question.method === 'ping') return nextTurn({})
+        const call = callOf(question)
+        if (call !== undefined) return call.ask(question)
+        if (this.#calls.isContextCertain) return NOBODY.ask(question)
+        await nextTurn()
+        throw new JsonRpcError(METHOD_NOT_FOUND, UNCERTAIN)
+      }
+    }
+  }
+}
+
+/** For what is said in no caller's name. A server must not keep, or see, its first caller's. */
+function nobodyOn ({ leg }: Caller): Caller {
+  const sent = { method: 'POST', url: 'http://localhost/', headers: {}, body: {} }
+  const identity = { owner: '', tenant: undefined, pathParams: '' }
+  return { leg, sent, log: leg.log, tenant: undefined, identify: () => identity }
+}

@@ -1,0 +1,97 @@
+import { randomUUID } from 'node:crypto'
+import type { Connection } from '../call/backend.js'
+import type { Call, Handler } from '../call/call.js'
+import { type Identity, identifyIfNamed } from '../call/caller.js'
+import type { Result } from '../call/result.js'
+import {
+  type HeldCall, heldCallIsGone, type HeldState, type Hold, readHeldState
+} from '../eras/held-call.js'
+import { MAX_HOLD_MS } from '../limits/limits.js'
+import type { Shelf } from './entry.js'
+import { ModernEntry, type ModernTable, relayCall } from './modern-table.js'
+import { admit, type Runner } from './runner.js'
+
+/** Keeps the modern calls that wait for a retry, and brings each retry to its call. */
+export class HeldCalls {
+  readonly #shelf: Shelf
+
+  constructor (private readonly table: ModernTable, private readonly runner: Runner) {
+    this.#shelf = table.newShelf(Math.min(MAX_HOLD_MS, table.idleTimeout))
+  }
+
+  /** `bytes` are those of a server that stays only for this call. */
+  async hold (held: HeldCall, connection: Connection, bytes: number | undefined): Promise<Hold> {
+    const { table, runner } = this
+    const { caller } = held.call
+    const identity = await identifyIfNamed(caller)
+    const id = randomUUID()
+    await table.join()
+    // The record comes first, so that no other call gives way to one that cannot be stored.
+    await table.reserve(id, identity)
+    const entry = table.fill(id, () => table.add(this.#shelf, identity, caller, () =>
+      new HeldEntry(id, identity, this.#shelf, { held, connection, runner })))
+    table.establish(entry, bytes)
+    return { id, release: () => entry.end('closed') }
+  }
+
+  /** Gives nothing if no call of this caller is waiting for the retry. */
+  async resume (retry: Call, { id, replayState }: HeldState): Promise<Result | undefined> {
+    const { table } = this
+    const identity = await identifyIfNamed(retry.caller)
+    let mayHaveRun = false
+    const here = async (entry: ModernEntry): Promise<Result | undefined> => {
+      mayHaveRun = true
+      return entry.handlerFor(retry)?.(retry)
+    }
+    const entry = table.find(id, identity)
+    if (entry !== undefined) return here(entry)
+
+    try {
+      await table.join()
+      return await table.visit(id, identity, retry.caller, {
+        here,
+        atPeer: (peer) => {
+          mayHaveRun = true
+          return relayCall(peer, retry)
+        },
+        missing: async () => ({ value: undefined })
+      })
+    } catch (error) {
+      // A handler that can run again from its top needs no cluster.
+      if (mayHaveRun || replayState === '') throw error
+    }
+  }
+}
+
+class HeldEntry extends ModernEntry {
+  readonly isReplaceable = false
+
+  constructor (
+    id: string, identity: Identity, shelf: Shelf,
+    private readonly parts: { held: HeldCall, connection: Connection, runner: Runner }
+  ) {
+    super(id, identity, shelf)
+  }
+
+  handlerFor (retry: Call): Handler | undefined {
+    const state = readHeldState(retry.params.requestState) as HeldState
+    return this.parts.held.isFor(retry, state) ? () => this.#resume(retry, state) : undefined
+  }
+
+  protected release (): void {
+    this.parts.held.close()
+  }
+
+  async #resume (retry: Call, state: HeldState): Promise<Result> {
+    const { held, connection, runner } = this.parts
+    this.beginUse()
+    try {
+      // A retry may come with another token, which needs the same scopes.
+      await admit(connection, retry)
+      if (!held.isFor(retry, state)) throw heldCallIsGone()
+      return await runner.count(retry, held.resume(retry))
+    } finally {
+      this.endUse()
+    }
+  }
+}

@@ -1,0 +1,147 @@
+// A session's request that another instance than its home has received. The home keeps the stream,
+// so that it can be resumed, and sends its frames back. The receiver has the Fastify request, so
+// the home hands each call back to it, if a middleware or the backend needs that.
+
+import type { CallOutcome } from '../../types/server.js'
+import type { Handler } from '../call/call.js'
+import type { SentRequest } from '../call/caller.js'
+import type { ClientSettings } from '../call/recipient.js'
+import { callsOf, type Exchange, type HttpExchange } from '../http/exchange.js'
+import type { ResponseFrame, ResponseSink } from '../http/sink.js'
+import type { JsonObject } from '../protocol/json.js'
+import type { Channel, Peer, Served } from './cluster.js'
+import {
+  copyOf, lendClient, type Reply, replyFor, resultOf, runForPeer, takeThrown, typeFor
+} from './relayed-call.js'
+import type { Runner } from './runner.js'
+import type { Session } from './session.js'
+
+/** How many characters an awaited notification lets pass before it waits for the client itself. */
+const DRAIN_EVERY = 256 * 1024
+
+export interface RelayedExchange {
+  sent: SentRequest
+  /** Whether the receiver wants each call handed back, and whether it wants to hear of its end. */
+  runsCalls: boolean
+  seesCalls: boolean
+}
+
+interface Ending { outcome: CallOutcome, thrown?: JsonObject, settings: ClientSettings }
+
+/** On the receiver. It settles when the response has ended and the home has ended every call. */
+export function relayExchange (
+  home: Peer, exchange: HttpExchange, runner: Runner
+): Promise<Served<void>> {
+  const { sent, sink, calls } = exchange
+  const { chain, backend, activity } = runner
+  const runsAnywhere = backend.handshakeScope === 'call'
+  const runsCalls = runsAnywhere || chain.middleware.length > 0
+  const data: RelayedExchange = { sent, runsCalls, seesCalls: chain.seesCalls }
+
+  return home.connect(data, (channel) => {
+    channel.on('frame', (frame: ResponseFrame) => {
+      if (frame.type === 'message') {
+        calls.find(({ message }) => message.id === frame.id)?.noteResponse?.(frame.json)
+      }
+      sink.put(frame)
+    })
+    channel.on('drain', () => sink.drained())
+    sink.onDrop(() => channel.send('drop'))
+
+    const runAtHome: Handler = async (call) =>
+      resultOf(await channel.request<Reply>(typeFor('next', call), call.params), call)
+    const run: Handler = (call) => runsAnywhere ? runner.runAnywhere(call) : runAtHome(call)
+    for (const call of calls) {
+      channel.on(typeFor('run', call), (settings: ClientSettings) => {
+        call.settings = settings
+        // The call lasts until the home has its result.
+        activity.begin()
+        channel.onClose(() => activity.end())
+        return runForPeer(channel, call.fork(), (own) => chain.run(own, run))
+      })
+      channel.on(typeFor('ended', call), ({ outcome, thrown, settings }: Ending) => {
+        call.settings = settings
+        takeThrown(call, thrown)
+        call.end(outcome)
+      })
+    }
+  })
+}
+
+/** On the home. */
+export async function acceptExchange (
+  { sent, runsCalls, seesCalls }: RelayedExchange, channel: Channel, session: Session,
+  runner: Runner, serve: (exchange: Exchange, handler: Handler) => void | Promise<void>
+): Promise<Served<void>> {
+  const { leg } = runner
+  const sink = new ChannelSink(channel)
+  const caller = { leg, sent, log: leg.log, tenant: session.tenant, identify: () => session }
+  const exchange = { ...caller, sink, calls: callsOf(caller) }
+  const { revision, capabilities, clientInfo, logLevel } = session.state
+  const settings = { revision, capabilities, clientInfo, logLevel }
+
+  const runHere: Handler = (call) => runner.runAdmitted(session.connection, call)
+  const handBack: Handler = async (call) => {
+    lendClient(channel, call)
+    channel.on(typeFor('next', call), (params: JsonObject) => replyFor(call.fork(params), runHere))
+    const reply = channel.request<Reply>(typeFor('run', call), settings)
+    // This also stops what the receiver has started here, if it is lost.
+    reply.catch((error: Error) => call.abort(error))
+    return resultOf(await reply, call)
+  }
+  const endings = exchange.calls.map((call) => new Promise<void>((resolve) => call.onEnd(() => {
+    const ending = { outcome: call.outcome, thrown: copyOf(call.error), settings }
+    if (seesCalls) channel.send(typeFor('ended', call), ending)
+    resolve()
+  })))
+
+  await serve(exchange, runsCalls ? handBack : runHere)
+  if (sent.method === 'POST') await Promise.all([...endings, sink.ended])
+  return { value: undefined }
+}
+
+/** Sends each frame of a response to the instance that has the client. */
+class ChannelSink implements ResponseSink {
+  readonly ended: Promise<void>
+  readonly #dropListeners: Array<() => void> = []
+  #resolveEnded!: () => void
+  #isOpen = true
+  #lastSend: Promise<unknown> | undefined
+  #caughtUp: Promise<unknown> | undefined
+  #sentSinceDrain = 0
+
+  constructor (private readonly channel: Channel) {
+    this.ended = new Promise((resolve) => { this.#resolveEnded = resolve })
+    channel.on('drop', () => this.#drop())
+    channel.onClose(() => this.#drop())
+  }
+
+  put (frame: ResponseFrame): void {
+    if (!this.#isOpen) return
+    const { backlog } = this.channel
+    const isNotification = frame.type === 'message' && frame.id === undefined
+    if (isNotification && backlog.isSwamped) return backlog.cutOff()
+    this.#lastSend = this.channel.send('frame', frame)
+    if (frame.type === 'message') this.#sentSinceDrain += frame.json.length
+    else if (frame.type === 'end') this.#resolveEnded()
+  }
+
+  async drained (): Promise<void> {
+    if (this.#sentSinceDrain >= DRAIN_EVERY) {
+      this.#sentSinceDrain = 0
+      this.#caughtUp = this.channel.request('drain').catch(() => {})
+    }
+    await Promise.all([this.#caughtUp, this.#lastSend])
+  }
+
+  onDrop (listener: () => void): void {
+    if (this.#isOpen) this.#dropListeners.push(listener)
+    else listener()
+  }
+
+  #drop (): void {
+    this.#isOpen = false
+    this.#resolveEnded()
+    for (const listener of this.#dropListeners.splice(0)) listener()
+  }
+}
