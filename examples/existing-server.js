@@ -20,5 +20,6 @@ function createServer () {
 }
 
 const app = Fastify()
-await app.register(mcpEra, sdkServer(createServer).legs)
+// It keeps nothing between calls, so each modern call can have a new server.
+await app.register(mcpEra, sdkServer(createServer, { shared: false }).legs)
 suggestCalls(await listen(app))

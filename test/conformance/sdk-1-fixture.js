@@ -100,4 +100,4 @@ export const fixture = sdkServer(() => {
     server.setRequestHandler(types[`${request}RequestSchema`], ({ params }, extra) => handler(params, extra, server))
   }
   return server
-})
+}, { shared: false })
