@@ -3,7 +3,7 @@ import type { FastifyRequest } from 'fastify'
 import { expect, test } from 'tstyche'
 import { sdkServer } from '../plugin/backends/sdk/index.js'
 import { typedServer, type TypedServer } from '../plugin/backends/typed/index.js'
-import type { CallOutcome, ServerStats, SessionEndReason } from './server.js'
+import type { CallOutcome, Middleware, ServerStats, SessionEndReason } from './server.js'
 
 const info = { name: 'test', version: '1' }
 const sdk = sdkServer(() => new McpServer(info), { tenant: async ({ hostname }) => hostname })
@@ -18,6 +18,16 @@ test('a hook gets the argument of its name', () => {
   sdk.addHook('onSessionEnd', ({ reason }) => expect(reason).type.toBe<SessionEndReason>())
   expect(sdk.addHook).type.not.toBeCallableWith('onRequest', () => {})
   expect(typedServer(info).addHook('preCall', () => {})).type.toBe<TypedServer>()
+})
+
+test('a middleware gets the call, and must return a result', () => {
+  expect(sdk.use).type.toBeCallableWith(((call, next) => next({ ...call.params })) as Middleware)
+  sdk.use(async (call, next) => {
+    expect(call.name).type.toBe<string | undefined>()
+    return next()
+  })
+  expect(sdk.use).type.not.toBeCallableWith(async () => {})
+  expect(typedServer(info).use((_call, next) => next())).type.toBe<TypedServer>()
 })
 
 test('a tenant is a string in an object', () => {

@@ -3,9 +3,9 @@ import { context, propagation, trace } from '@opentelemetry/api'
 import { NodeTracerProvider } from '@opentelemetry/sdk-trace-node'
 import t from 'tap'
 import { instrument } from 'fastify-mcp-era/otel'
-import { hooksOf } from '../../dist/plugin/server/server.js'
+import { JsonRpcError } from 'fastify-mcp-era/typed'
 import { send, until } from '../support/http.js'
-import { handshake, rpc, text } from '../support/messages.js'
+import { handshake, modern, text } from '../support/messages.js'
 import { KINDS, newProbe, serveLegs, shakeHands } from '../support/servers.js'
 import { traced } from './telemetry.js'
 
@@ -24,10 +24,11 @@ t.test('wrong arguments stop the boot', async (t) => {
 })
 
 t.test('an error of the call itself passes through, and the call runs once', async (t) => {
-  const server = KINDS.typed(newProbe())
-  instrument(server)
   let runs = 0
-  t.throws(() => hooksOf(server).tracer.around(rpc('ping'), () => { throw new Error(`run ${++runs}`) }), /run 1/)
+  const server = KINDS.typed(newProbe()).method('test/fail', {}, () => { throw new JsonRpcError(4001, `run ${++runs}`) })
+  instrument(server)
+  const { url } = await serveLegs(t, server)
+  t.strictSame((await send(url, modern('test/fail'))).last.error, { code: 4001, message: 'run 1' })
 })
 
 for (const [fault, options] of Object.entries({

@@ -153,7 +153,7 @@ t.test('a relayed call has one span, which is the parent on its session\'s home'
   const headers = await shakeHands(home.url)
   const call = (id, method, params) => send(other.url, handshake(method, params, { id, headers }))
   const { last } = await call(1, 'tools/call', { name: 'run', _meta: { traceparent, baggage: 'user=ann' } })
-  t.strictSame([last.result, other.probe.built], [text('ann'), 0])
+  t.strictSame([last.result, other.probe.built], [text('ann'), 1], 'the one server is from the boot, for its name')
   await call(2, 'tools/call', { name: 'run' })
   await call(3, 'resources/read', { uri: 'test://refused' })
   t.strictSame(failure(await spanOfCall(3)), [true, '4001', '4001'])

@@ -128,10 +128,10 @@ for (const sessions of [{}, false]) {
   })
 }
 
-t.test('with exposeErrors, the SDK keeps the error of a tool to itself', async (t) => {
-  for (const [kind, message] of [['sdk', undefined], ['typed', 'secret']]) {
+t.test('with exposeErrors too, hooks see what a tool threw', async (t) => {
+  for (const kind of ['sdk', 'typed']) {
     const { url, seen } = await serve(t, KINDS[kind](newProbe(), { exposeErrors: true }))
     await send(url, modern('tools/call', { name: 'fail' }))
-    t.strictSame([await seen.ended(), seen.after[0].error?.message], [['fail tool-error'], message])
+    t.strictSame([await seen.ended(), seen.after[0].error?.message], [['fail tool-error'], 'secret'])
   }
 })

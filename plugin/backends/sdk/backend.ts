@@ -57,7 +57,9 @@ export class SdkBackend implements Backend {
     }
 
     const isOneRequest = scope === 'call' && call?.method !== 'subscriptions/listen'
-    if (built.openForCall && isOneRequest) return checked(built.openForCall())
+    // The SDK's own handler would hold the client's headers against a middleware's params.
+    const isAsSent = call?.params === call?.original.params
+    if (built.openForCall && isOneRequest && isAsSent) return checked(built.openForCall())
     const headers = scope === 'call' ? this.#headersOfCallers : new ToolHeaders(false)
     if (built.openForMany) return checked(await built.openForMany(context, headers.forget), headers)
 

@@ -47,7 +47,8 @@ export class CheckedConnection implements Connection {
 
   async admit (messages: unknown[], caller: Caller): Promise<void> {
     await this.inner.admit?.(messages, caller)
-    const { method, params } = objectOrEmpty(messages[0])
+    // The headers repeat what the client sent, whatever a middleware has made of it.
+    const { method, params } = objectOrEmpty(caller.sent.body)
     if (method !== 'tools/call') return
     await this.headers?.check(objectOrEmpty(params), caller, this.inner.handle)
   }

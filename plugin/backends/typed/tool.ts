@@ -103,8 +103,10 @@ export class Tool {
   call (context: HandlerContext): unknown {
     const args = context.params.arguments ?? {}
     if (!isObject(args)) throw invalidParams('params/arguments must be object')
-    if (context.era === 'modern') {
-      checkParamHeaders(this.#paramHeaders, args, context.request.headers)
+    // The headers repeat what the client sent, whatever a middleware has made of it.
+    const { original, name } = context.call
+    if (context.era === 'modern' && original.name === name) {
+      checkParamHeaders(this.#paramHeaders, original.params.arguments, context.request.headers)
     }
     return explained(context, () => andThen(this.#input.read(args), (parsed) => {
       if (parsed.problem === undefined) return this.#start(parsed.value as JsonObject, context)

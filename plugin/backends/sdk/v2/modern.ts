@@ -26,13 +26,7 @@ export class ModernConnection implements Connection {
       this.#intercept(transport, call, () => { isTaken = true }, resolve, reject)
     }
 
-    const request = toWebRequest(call.caller)
-    const { name } = call
-    // A middleware may have named another tool than the client did.
-    if (name !== undefined && name !== call.original.name) {
-      request.headers.set('mcp-name', `=?base64?${Buffer.from(name).toString('base64')}?=`)
-    }
-    this.#fetch(request, { jsonrpc: '2.0', ...call.message }, call.caller)
+    this.#fetch(toWebRequest(call.caller), { jsonrpc: '2.0', ...call.message }, call.caller)
       .then(async (response) => isTaken || reject(await refusalIn(response)))
       .catch(reject)
   })

@@ -1,0 +1,17 @@
+import t from 'tap'
+import { callText, CLIENTS, connect } from '../support/clients.js'
+import { until } from '../support/http.js'
+import { serve } from '../support/process.js'
+
+t.test('the example hides addresses, keeps each team to its tickets, and searches once for each', async (t) => {
+  const example = await serve(t, 'examples/middleware.js')
+  const expected = { north: 'The printer is jammed. Write to [hidden].', south: 'The printer is out of paper.' }
+  for (const [team, tickets] of Object.entries(expected)) {
+    for (const setup of CLIENTS) {
+      const client = await connect(t, setup, example.url, { requestInit: { headers: { 'x-team': team } } })
+      t.strictSame(await callText(client, 'search', { query: 'printer', team: 'north' }), tickets)
+    }
+  }
+  await until(() => example.output.includes('"team":"south"'))
+  t.strictSame(example.output.match(/(?<="team":")\w+/g), ['north', 'south'])
+})
