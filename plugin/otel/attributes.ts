@@ -1,9 +1,10 @@
 // https://github.com/open-telemetry/semantic-conventions-genai/blob/main/docs/gen-ai/mcp.md#server
 import type { Attributes } from '@opentelemetry/api'
 import type { InstrumentOptions } from '../../types/otel.js'
+import type { Call } from '../call/call.js'
+import { digest } from '../protocol/digest.js'
 import { clip } from '../protocol/json.js'
 import { HANDSHAKE_REVISIONS, MODERN_REVISIONS } from '../protocol/revisions.js'
-import type { Call } from '../call/call.js'
 import { type Ending, responseOf } from './ending.js'
 import { type Names, OTHER } from './known-names.js'
 
@@ -37,9 +38,10 @@ export function startAttributes (call: Call): Attributes {
   })
 }
 
-export function endAttributes (call: Call, ending: Ending): Attributes {
+/** With no owners, a session's id is all that it takes to use the session, so it is hashed. */
+export function endAttributes ({ sessionId, caller }: Call, ending: Ending): Attributes {
   return defined({
-    'mcp.session.id': call.sessionId,
+    'mcp.session.id': sessionId && (caller.leg.hasOwners ? sessionId : digest(sessionId)),
     'mcp.protocol.version': clip(ending.revision),
     'rpc.response.status_code': ending.code?.toString(),
     'error.type': ending.errorType

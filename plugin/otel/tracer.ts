@@ -14,6 +14,8 @@ import { type Ending, endingOf, keepResponseOf } from './ending.js'
 import { KnownNames, spanName } from './known-names.js'
 import { carryToHome, parentOf, relayedContext } from './propagation.js'
 
+const SPAN_OF_CALL = Symbol('span of the MCP call')
+
 /** Keeps one span for each call, from its arrival to its end. */
 export class CallTracer implements Tracer {
   readonly #spanFactory: SpanFactory
@@ -30,7 +32,7 @@ export class CallTracer implements Tracer {
       const { parent, links } = parentOf(call.message)
       const options = { kind: SpanKind.SERVER, attributes: startAttributes(call), links }
       const span = this.#spanFactory.startSpan(spanName(this.#names.of(call)), options, parent)
-      const inside = trace.setSpan(parent, span)
+      const inside = trace.setSpan(parent, span).setValue(SPAN_OF_CALL, span)
       this.#started.set(call, { span, inside })
       carryToHome(call, inside)
     } catch (error) {
@@ -42,8 +44,10 @@ export class CallTracer implements Tracer {
   around (call: Call, handler: Handler): Result | Promise<Result> {
     let hasRun = false
     try {
-      const inside = this.#started.get(call.original)?.inside ?? relayedContext(call.message)
-      return context.with(inside, () => {
+      const { span, inside = relayedContext(call.message) } = this.#started.get(call.original) ?? {}
+      // A middleware may have begun a span of its own inside the call's.
+      const isInside = span !== undefined && context.active().getValue(SPAN_OF_CALL) === span
+      return context.with(isInside ? context.active() : inside, () => {
         hasRun = true
         return handler(call)
       })

@@ -1,4 +1,5 @@
 // Runs alone, because OpenTelemetry's providers are global.
+import { createHash } from 'node:crypto'
 import FastifyOtel from '@fastify/otel'
 import { McpServer } from '@modelcontextprotocol/server'
 import { propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api'
@@ -14,6 +15,7 @@ import { startRedis } from '../support/redis.js'
 import { KINDS, newProbe, serveLegs, shakeHands } from '../support/servers.js'
 import { exporter, NETWORK, PARENT, spanOfCall, spansOf, TRACE, traced, traceparent } from './telemetry.js'
 
+const hashed = (id) => createHash('sha256').update(id).digest('base64url')
 const ADD = { name: 'add', arguments: { a: 2, b: 3 } }
 const idOf = (span) => span.spanContext().spanId
 const failure = ({ status, attributes }) => [status.code === SpanStatusCode.ERROR, attributes['error.type'], attributes['rpc.response.status_code']]
@@ -37,7 +39,7 @@ for (const kind of Object.keys(KINDS)) {
       t.type(port, 'number')
       t.strictSame(attributes, {
         ...NETWORK,
-        ...(headers?.['mcp-session-id'] && { 'mcp.session.id': headers['mcp-session-id'] }),
+        ...(headers?.['mcp-session-id'] && { 'mcp.session.id': hashed(headers['mcp-session-id']) }),
         'mcp.method.name': 'tools/call',
         'mcp.protocol.version': era === 'modern' ? MODERN : LATEST_HANDSHAKE,
         'gen_ai.tool.name': 'run',
@@ -98,7 +100,7 @@ t.test('arguments and results are recorded on request, and cut', async (t) => {
 
 t.test('initialize, a batch, a lost session and a malformed _meta', async (t) => {
   const { url, headers, probe } = await traced(t, 'sdk', 'handshake')
-  t.has((await spanOfCall(0)).attributes, { 'mcp.session.id': headers['mcp-session-id'], 'mcp.protocol.version': LATEST_HANDSHAKE })
+  t.has((await spanOfCall(0)).attributes, { 'mcp.session.id': hashed(headers['mcp-session-id']), 'mcp.protocol.version': LATEST_HANDSHAKE })
 
   probe.run = workInSpan
   await send(url, { headers: { ...headers, [VERSION]: '2025-03-26' }, body: [rpc('tools/call', { name: 'run' }, 1), rpc('tools/call', { name: 'run' }, 2), rpc('ping', undefined, 3)] })
@@ -166,3 +168,20 @@ t.test('a relayed call has one span, which is the parent on its session\'s home'
   t.equal(spansOf('fastify-mcp-era').filter(({ name }) => name === 'tools/call run').length, 3)
   await other.app.close()
 })
+
+t.test('a session with an owner is named by its own id', async (t) => {
+  const create = (probe) => KINDS.typed(probe, { sessions: { owner: () => 'ann' } })
+  const { call, headers } = await traced(t, 'typed', 'handshake', { create })
+  t.strictSame((await call('ping')).span.attributes['mcp.session.id'], headers['mcp-session-id'])
+})
+
+for (const era of ['modern', 'handshake']) {
+  t.test(`${era}: a middleware's span is the child of the call's, and the parent of the handler's`, async (t) => {
+    const { call, server, probe } = await traced(t, 'sdk', era)
+    server.use((_call, next) => trace.getTracer('middleware').startActiveSpan('around', (span) => next().finally(() => span.end())))
+    probe.run = () => text(trace.getActiveSpan().spanContext().spanId)
+    const { answer, span } = await call('tools/call', { name: 'run' })
+    const [around] = spansOf('middleware')
+    t.strictSame([around.parentSpanContext.spanId, answer.last.result.content[0].text], [idOf(span), idOf(around)])
+  })
+}
