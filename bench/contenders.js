@@ -51,19 +51,17 @@ async function clusterOn (port) {
 }
 
 export const CONTENDERS = {
-  bare (app, { readsFirst }) {
-    if (readsFirst) app.addHook('preHandler', (_request, _reply, done) => { setImmediate(done) })
-    return route(app, '/mcp')
-  },
+  bare: (app) => route(app, '/mcp'),
   async plain (app) {
     const { mcpEra } = await import('fastify-mcp-era')
     app.register(mcpEra, { modern: (leg) => route(leg, '/'), handshake: (leg) => route(leg, '/') })
   },
-  async typed (app, { tools, async, hooks, jwk, sessions, task, redisPort }) {
+  async typed (app, { tools, async, hooks, middleware, jwk, sessions, task, redisPort }) {
     const { Type, mcpEra, typedServer } = await ownPackages()
     const server = typedServer(info, { sessions, cluster: task === 'redis' ? await clusterOn(redisPort) : undefined })
     if (task) server.tool('add_later', { input: typeBoxTools(Type)[0][1], task: true }, add)
     if (hooks) addHooks(server)
+    if (middleware) server.use((_call, next) => next())
     for (const [name, input] of typeBoxTools(Type, tools)) server.tool(name, { input }, async ? async (args) => add(args) : add)
     app.register(mcpEra, { ...server.legs, auth: jwk && await authFor(jwk) })
   },

@@ -1,10 +1,9 @@
-import { BARE, BARE_READING_FIRST, RECIPE, TYPED } from './scenarios.js'
+import { BARE, RECIPE, TYPED } from './scenarios.js'
 import { medianWithInterval, quantile } from './statistics.js'
 
 /** [what, scenario, ours, against, its name in the README] */
 const HEADLINES = [
   ['Typed server', 'modern call', TYPED, BARE, 'a bare Fastify route'],
-  ['Typed server', 'modern call', TYPED, BARE_READING_FIRST, 'that route, if it too [reads first](docs/benchmarks.md#reading-first)'],
   ['Typed server', 'modern call, peers', TYPED, 'tmcp', 'tmcp'],
   ['Typed server', 'modern call, peers', TYPED, RECIPE, "the SDK's own Fastify recipe"],
   ['SDK server', 'existing server, one tool', 'SDK 2.x', RECIPE, "the SDK's own Fastify recipe"]

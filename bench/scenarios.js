@@ -2,7 +2,6 @@ import { handshake, modern } from '../test/support/messages.js'
 import { newToken } from './token.js'
 
 export const BARE = 'bare Fastify'
-export const BARE_READING_FIRST = 'bare, reads first'
 export const PLAIN = 'plain route leg'
 export const TYPED = 'typed server'
 export const SDK = 'SDK server'
@@ -41,15 +40,15 @@ export const SCENARIOS = [
     contenders: {
       [BARE]: { kind: 'bare' },
       'bare Fastify again': { kind: 'bare' },
-      [BARE_READING_FIRST]: { kind: 'bare', readsFirst: true },
       [PLAIN]: { kind: 'plain' },
       [TYPED]: { kind: 'typed' },
       'typed, async tool': { kind: 'typed', async: true },
-      'typed, two hooks': { kind: 'typed', hooks: true }
+      'typed, two hooks': { kind: 'typed', hooks: true },
+      'typed, middleware': { kind: 'typed', middleware: true }
     },
     ratios: [
-      ['bare Fastify again', BARE], [BARE_READING_FIRST, BARE], [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1], [TYPED, BARE_READING_FIRST],
-      ['typed, async tool', BARE, 0.9], ['typed, two hooks', TYPED, 0.95, 1]
+      ['bare Fastify again', BARE], [PLAIN, BARE, 0.9, 1], [TYPED, BARE, 0.9, 1],
+      ['typed, async tool', BARE, 0.9], ['typed, two hooks', TYPED, 0.95, 1], ['typed, middleware', TYPED]
     ]
   },
   {
@@ -112,8 +111,13 @@ export const SCENARIOS = [
     name: 'list of 100 tools',
     request: modern('tools/list'),
     expect: hundredTools,
-    contenders: { [TYPED]: { kind: 'typed', tools: 100 }, tmcp: { peer: 'tmcp', tools: 100 }, [RECIPE]: { kind: 'recipe', tools: 100 } },
-    ratios: [[TYPED, 'tmcp', 25, 40], [TYPED, RECIPE]]
+    contenders: {
+      [TYPED]: { kind: 'typed', tools: 100 },
+      'typed, middleware': { kind: 'typed', tools: 100, middleware: true },
+      tmcp: { peer: 'tmcp', tools: 100 },
+      [RECIPE]: { kind: 'recipe', tools: 100 }
+    },
+    ratios: [[TYPED, 'tmcp', 25, 40], [TYPED, RECIPE], ['typed, middleware', TYPED]]
   },
   {
     name: 'list of 100 tools, handshake',
@@ -200,7 +204,7 @@ export const SCENARIOS = [
     request: call,
     expect: sum,
     rounds: NEAR_TARGET.rounds,
-    contenders: { [RECIPE]: { kind: 'recipe', tools }, 'SDK 2.x': { kind: 'sdk', tools }, 'SDK 1.x': { kind: 'sdk', tools, v1: true } },
+    contenders: { [RECIPE]: { kind: 'recipe', tools }, 'SDK 2.x': { kind: 'sdk', tools }, 'SDK 1.x': { kind: 'sdk', tools, v1: true, shared: false } },
     ratios: [['SDK 2.x', RECIPE, 1, 1.5], ['SDK 1.x', RECIPE, 1, 1.5]]
   })),
   {
