@@ -6,7 +6,7 @@ import { REFUSALS } from '../dist/plugin/classify/refusal.js'
 const read = (path) => readFileSync(path, 'utf8')
 const filesIn = (folder, ending) => readdirSync(folder).filter((name) => name.endsWith(ending)).map((name) => join(folder, name))
 const unindented = (code) => code.replace(/^ +/gm, '')
-const pages = ['README.md', ...filesIn('docs', '.md')]
+const pages = ['README.md', 'CHANGELOG.md', ...filesIn('docs', '.md')]
 
 t.test('the code on each page comes from an example that a test runs', async (t) => {
   const tests = [...filesIn('test/examples', '.test.js'), ...filesIn('test/deploy', '.js')].map(read).join()
