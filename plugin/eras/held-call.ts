@@ -21,16 +21,16 @@ import { invalidParams } from '../protocol/params.js'
 import { toModernResult } from '../protocol/results.js'
 
 const PREFIX = 'mcp-era-held.'
-const STATE = /^mcp-era-held\.([\da-f-]{36})\.([\da-f-]{36})\.(.*)$/s
+const STATE = /^mcp-era-held\.([\da-f-]{36})\.[\da-f-]{36}\.(.*)$/s
 
 /** The `requestState` of a held call. `replayState` is for a backend that can run it again. */
-export interface HeldState { id: string, nonce: string, replayState: string }
+export interface HeldState { id: string, replayState: string }
 
 export function readHeldState (requestState: unknown): HeldState | undefined {
   if (typeof requestState !== 'string' || !requestState.startsWith(PREFIX)) return undefined
-  const [, id, nonce = '', replayState = ''] = STATE.exec(requestState) ?? []
+  const [, id, replayState = ''] = STATE.exec(requestState) ?? []
   if (id === undefined) throw heldCallIsGone()
-  return { id, nonce, replayState }
+  return { id, replayState }
 }
 
 export function heldCallIsGone (): JsonRpcError {
@@ -55,7 +55,7 @@ export class HeldCall implements Recipient {
   #isAboutToAsk = false
   #hold: Hold | undefined
   /** What the next retry must repeat. Each is good once. */
-  #nonce: string | undefined
+  #state: string | undefined
   #stopCounting: (() => void) | undefined
 
   /** `keep` is called if the handler asks. It rejects if the call cannot be held. */
@@ -83,15 +83,16 @@ export class HeldCall implements Recipient {
     return this.#serve(this.#request as Call)
   }
 
-  isFor ({ method, name }: Call, { nonce }: HeldState): boolean {
-    return nonce === this.#nonce && method === this.call.method && name === this.call.name
+  isFor ({ method, name, params }: Call): boolean {
+    const { call } = this
+    return params.requestState === this.#state && method === call.method && name === call.name
   }
 
   /** Takes the answers of a retry, and gives its response. */
   resume (retry: Call): Promise<Result> {
     const questions = this.#questions as OpenQuestions
     const answers = checkAnswers(questions.entries(), retry.params.inputResponses)
-    this.#nonce = undefined
+    this.#state = undefined
     this.#stopCounting?.()
     for (const [key, answer] of answers) questions.answer(key, answer)
     this.#askSoon()
@@ -100,7 +101,7 @@ export class HeldCall implements Recipient {
 
   /** Drops the run where it stands, since no retry will come for it. */
   close (reason: Error = interrupted('The server gave this call up.')): void {
-    this.#nonce = undefined
+    this.#state = undefined
     this.#stopCounting?.()
     this.call.abort(reason)
     this.#hold?.release()
@@ -174,9 +175,8 @@ export class HeldCall implements Recipient {
     if (this.call.abortReason !== undefined) return
 
     const hold = this.#hold
-    this.#nonce = randomUUID()
-    const requestState = hold ? `${PREFIX}${hold.id}.${this.#nonce}.${replayState}` : replayState
-    const result = { resultType: 'input_required', inputRequests, requestState }
+    this.#state = hold ? `${PREFIX}${hold.id}.${randomUUID()}.${replayState}` : replayState
+    const result = { resultType: 'input_required', inputRequests, requestState: this.#state }
     this.#request = undefined
     this.#respond?.(toModernResult(result, this.call.method, this.serverInfo))
     if (hold === undefined) this.close()

@@ -3,9 +3,7 @@ import type { Connection } from '../call/backend.js'
 import type { Call, Handler } from '../call/call.js'
 import { type Identity, identifyIfNamed } from '../call/caller.js'
 import type { Result } from '../call/result.js'
-import {
-  type HeldCall, heldCallIsGone, type HeldState, type Hold, readHeldState
-} from '../eras/held-call.js'
+import { type HeldCall, heldCallIsGone, type HeldState, type Hold } from '../eras/held-call.js'
 import { MAX_HOLD_MS } from '../limits/limits.js'
 import type { Shelf } from './entry.js'
 import { ModernEntry, type ModernTable, relayCall } from './modern-table.js'
@@ -74,21 +72,20 @@ class HeldEntry extends ModernEntry {
   }
 
   handlerFor (retry: Call): Handler | undefined {
-    const state = readHeldState(retry.params.requestState) as HeldState
-    return this.parts.held.isFor(retry, state) ? () => this.#resume(retry, state) : undefined
+    return this.parts.held.isFor(retry) ? () => this.#resume(retry) : undefined
   }
 
   protected release (): void {
     this.parts.held.close()
   }
 
-  async #resume (retry: Call, state: HeldState): Promise<Result> {
+  async #resume (retry: Call): Promise<Result> {
     const { held, connection, runner } = this.parts
     this.beginUse()
     try {
       // A retry may come with another token, which needs the same scopes.
       await admit(connection, retry)
-      if (!held.isFor(retry, state)) throw heldCallIsGone()
+      if (!held.isFor(retry)) throw heldCallIsGone()
       return await runner.count(retry, held.resume(retry))
     } finally {
       this.endUse()
