@@ -1,15 +1,13 @@
-import { type Connection, type Listener, requestFor, type Watch } from '../../call/backend.js'
+import type { Connection, Listener, Watch } from '../../call/backend.js'
 import type { Call, Handler } from '../../call/call.js'
 import type { Caller } from '../../call/caller.js'
+import { MAX_SUBSCRIPTIONS, mayRead } from '../../call/may-read.js'
 import type { Result } from '../../call/result.js'
-import { INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND } from '../../protocol/codes.js'
+import { RESOURCE_NOT_FOUND } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { withCurrentCall } from './tasks.js'
 import type { ToolHeaders } from './tool-headers.js'
-
-/** The server is asked for each URI in turn. A client learns which of its URIs were taken. */
-const MAX_SUBSCRIPTIONS = 1000
 
 /** What is known of how a server was made. */
 export interface Origin {
@@ -77,21 +75,8 @@ export class CheckedConnection implements Connection {
     throw new JsonRpcError(RESOURCE_NOT_FOUND, 'Resource not found', { uri })
   }
 
-  /** A caller hears only of what it may read, and only a read shows whether it may. */
-  async #mayRead (uri: string, { caller, params: { _meta } }: Call): Promise<boolean> {
-    const request = { jsonrpc: '2.0', id: 0, method: 'resources/read', params: { uri, _meta } }
-    try {
-      await this.inner.admit?.([request], caller)
-      const result = await requestFor(caller, this.inner.handle, request.method, request.params)
-      return result.resultType !== 'input_required'
-    } catch (error) {
-      const { code } = objectOrEmpty(error)
-      // A client may wait for a resource to appear. It may also be one that is kept from this
-      // caller, if anything tells callers apart.
-      const areCallersAlike = !caller.leg.hasOwners &&
-        (caller.tenant ?? caller.sent.authInfo ?? this.rights) === undefined
-      const isUnknown = code === RESOURCE_NOT_FOUND || code === INVALID_PARAMS
-      return code === METHOD_NOT_FOUND || (isUnknown && areCallersAlike)
-    }
+  #mayRead (uri: string, call: Call): Promise<boolean> {
+    const { inner, rights } = this
+    return mayRead({ admit: inner.admit?.bind(inner), handle: inner.handle, rights }, uri, call)
   }
 }

@@ -1,6 +1,7 @@
 import type { ServerInfo, TypedServerOptions } from '../../../types/typed.js'
 import type { Backend, Connection, Watch } from '../../call/backend.js'
 import type { Call, Handler } from '../../call/call.js'
+import { MAX_SUBSCRIPTIONS } from '../../call/may-read.js'
 import { toModernError } from '../../eras/errors.js'
 import { untilComplete } from '../../eras/input-required.js'
 import { MAX_HOLD_MS } from '../../limits/limits.js'
@@ -27,7 +28,9 @@ export function typedBackend (
   /** A client hears only of the URIs that it may read. */
   async function watch (call: Call, asked: string[]): Promise<Watch> {
     const uris: string[] = []
-    for (const uri of asked) if (await registry.mayRead(uri, call)) uris.push(uri)
+    for (const uri of asked.slice(0, MAX_SUBSCRIPTIONS)) {
+      if (await registry.mayRead(uri, call)) uris.push(uri)
+    }
     return { capabilities: registry.capabilitiesForListening(call), serverInfo: info, uris }
   }
 

@@ -1,5 +1,6 @@
 // What a typed server tells clients besides results: changes to its lists and resources, and logs.
 
+import type { Call } from '../../call/call.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { checkLogLevel } from '../../protocol/log-levels.js'
 import { stringAt } from '../../protocol/params.js'
@@ -8,7 +9,7 @@ import { unknownResource } from './catalog/resources.js'
 import type { HandlerContext } from './context.js'
 
 interface Resources {
-  mayRead (uri: string, context: HandlerContext): boolean | Promise<boolean>
+  mayRead (uri: string, call: Call): Promise<boolean>
 }
 type SessionMethod = (context: HandlerContext, resources: Resources) => unknown
 
@@ -18,7 +19,7 @@ export const SESSION_METHODS = new Map<string, SessionMethod>([
   ['resources/unsubscribe', ({ params }) => { stringAt('uri', params.uri) }],
   ['resources/subscribe', async (context, resources) => {
     const uri = stringAt('uri', context.params.uri)
-    if (!await resources.mayRead(uri, context)) throw unknownResource(uri)
+    if (!await resources.mayRead(uri, context.call)) throw unknownResource(uri)
   }]
 ])
 

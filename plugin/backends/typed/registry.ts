@@ -1,7 +1,8 @@
-import type { Viewer } from '../../../types/catalog.js'
 import type { Era } from '../../../types/classify.js'
 import type { ObjectSchema } from '../../../types/handler.js'
 import type { MethodDefinition, ServerInfo, TypedServerOptions } from '../../../types/typed.js'
+import type { Call, Handler } from '../../call/call.js'
+import { mayRead } from '../../call/may-read.js'
 import { anObject, checkOptions, type Rule } from '../../options/check.js'
 import { InvalidDefinition } from '../../options/errors.js'
 import { METHOD_NOT_FOUND } from '../../protocol/codes.js'
@@ -15,7 +16,7 @@ import { andThen } from '../../protocol/attempt.js'
 import type { Boot } from './boot.js'
 import { Catalog, checkEntry } from './catalog/catalog.js'
 import { callTool, completeArgument, getPrompt, readResource } from './catalog/requests.js'
-import type { HandlerContext } from './context.js'
+import { HandlerContext } from './context.js'
 import { SESSION_METHODS, withNotifications } from './notifications.js'
 import { compile } from '../../schema/compile.js'
 import { TASK_METHODS } from './tasks.js'
@@ -62,9 +63,12 @@ export class Registry {
     return this.#methods[era].has(name)
   }
 
-  /** Whether a read of `uri` would reach a handler. It never throws or rejects. */
-  mayRead (uri: string, viewer: Viewer): boolean | Promise<boolean> {
-    return this.catalog.resources.mayRead(uri, viewer, this.hasMethod(viewer.era, 'resources/read'))
+  /** Whether a read of `uri` would pass its guards and its handler. It never rejects. */
+  async mayRead (uri: string, call: Call): Promise<boolean> {
+    const hasFallback = this.hasMethod(call.era, 'resources/read')
+    const handle: Handler = async (read) => objectOrEmpty(await this.run(new HandlerContext(read)))
+    return await this.catalog.resources.mayRead(uri, call, hasFallback) &&
+      await mayRead({ handle }, uri, call)
   }
 
   capabilitiesForListening ({ params }: { params: JsonObject }): JsonObject {
