@@ -96,6 +96,11 @@ export function rightsOf ({ sent }: Caller): string[] {
   return lists.flatMap(([kind, list]) => [list].flat().map((it) => JSON.stringify([kind, it])))
 }
 
+/** What one token has begun is not for a token with fewer rights, even if both have one owner. */
+export function hasRightsOf (caller: Caller, other: Caller): boolean {
+  return holdsRights(rightsOf(caller), rightsOf(other))
+}
+
 export function holdsRights (held: readonly string[], needed: Iterable<string>): boolean {
   return [...needed].every((right) => held.includes(right))
 }

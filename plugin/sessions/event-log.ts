@@ -1,3 +1,4 @@
+import { holdsRights } from '../call/caller.js'
 import { type BudgetHolder, eventLogBudget } from '../limits/budget.js'
 import { MAX_EVENT_LOG } from '../limits/limits.js'
 import { weighText } from '../limits/weight.js'
@@ -12,6 +13,8 @@ interface Entry {
   stream: string
   number: number
   frame: MessageFrame
+  /** What a token needs to be sent it again. */
+  rights: readonly string[]
   expiresAt: number
 }
 
@@ -28,20 +31,21 @@ export class EventLog implements BudgetHolder {
     return -this.#size
   }
 
-  add (stream: string, number: number, frame: MessageFrame): void {
+  add (stream: string, number: number, frame: MessageFrame, rights: readonly string[]): void {
     const size = sizeOf(frame)
     this.#dropWhile(() => this.#size + size > MAX_EVENT_LOG)
-    this.#entries.push({ stream, number, frame, expiresAt: Date.now() + RETENTION_MS })
+    this.#entries.push({ stream, number, frame, rights, expiresAt: Date.now() + RETENTION_MS })
     this.#size += size
     this.#expiry ??= setInterval(() => this.#expire(), RETENTION_MS / 4).unref()
     eventLogBudget.set(this, this.#size)
   }
 
   /** What is left of a stream after the event with this number. */
-  after (stream: string, number: number): MessageFrame[] {
+  after (stream: string, number: number, held: readonly string[]): MessageFrame[] {
     this.#expire()
     return this.#entries
       .filter((entry) => entry?.stream === stream && entry.number > number)
+      .filter((entry) => holdsRights(held, (entry as Entry).rights))
       .map((entry) => (entry as Entry).frame)
   }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { Connection } from '../call/backend.js'
 import type { Call, Handler } from '../call/call.js'
-import { type Identity, identifyIfNamed } from '../call/caller.js'
+import { hasRightsOf, type Identity, identifyIfNamed } from '../call/caller.js'
 import type { Result } from '../call/result.js'
 import { type HeldCall, heldCallIsGone, type HeldState, type Hold } from '../eras/held-call.js'
 import { MAX_HOLD_MS } from '../limits/limits.js'
@@ -72,7 +72,9 @@ class HeldEntry extends ModernEntry {
   }
 
   handlerFor (retry: Call): Handler | undefined {
-    return this.parts.held.isFor(retry) ? () => this.#resume(retry) : undefined
+    const { held } = this.parts
+    const isTaken = held.isFor(retry) && hasRightsOf(retry.caller, held.call.caller)
+    return isTaken ? () => this.#resume(retry) : undefined
   }
 
   protected release (): void {

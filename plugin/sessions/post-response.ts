@@ -34,8 +34,9 @@ export class PostResponse implements CallSink {
 
   open (): ResumableStream {
     if (this.#stream === undefined) {
-      const { sent, sink, calls } = this.exchange
-      this.#stream = this.session.streams.create(sent, calls.map(({ message }) => message.id))
+      const { sink, calls } = this.exchange
+      const pending = calls.map(({ message }) => message.id)
+      this.#stream = this.session.streams.create(this.exchange, pending)
       this.#stream.open(sink).then(() => this.#readerDone())
     }
     return this.#stream

@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { RequestId } from '../../types/classify.js'
+import { holdsRights } from '../call/caller.js'
 import { pendingPrefix, STANDING_PREFIX } from '../http/event-id.js'
 import type { MessageFrame, ResponseFrame, ResponseSink } from '../http/sink.js'
 import { errorResponse } from '../protocol/messages.js'
@@ -22,6 +23,8 @@ export class ResumableStream {
   /** With no `log`, events get no ids and are not kept. A GET stream has no `pending`. */
   constructor (
     readonly key: string,
+    /** Those of the token that began it. */
+    readonly rights: string[],
     private readonly log: EventLog | undefined,
     private pending?: RequestId[]
   ) {
@@ -30,6 +33,10 @@ export class ResumableStream {
 
   get isResumable (): boolean {
     return this.#idPrefix !== undefined
+  }
+
+  isOpenTo (rights: readonly string[]): boolean {
+    return holdsRights(rights, this.rights)
   }
 
   /** Takes its first reader, and resolves when that one leaves or the stream ends. */
@@ -88,7 +95,7 @@ export class ResumableStream {
     }
     this.#count++
     frame.eventId = this.#eventId()
-    this.log?.add(this.key, this.#count, frame)
+    this.log?.add(this.key, this.#count, frame, this.rights)
   }
 
   #eventId (): string | undefined {

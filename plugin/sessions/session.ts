@@ -1,7 +1,7 @@
 import type { SessionEndReason } from '../../types/server.js'
 import { type Backend, type Connection, requestFor } from '../call/backend.js'
 import type { Call, Handler } from '../call/call.js'
-import { type Caller, holdsRights, type Identity, rightsOf } from '../call/caller.js'
+import { type Caller, hasRightsOf, holdsRights, type Identity, rightsOf } from '../call/caller.js'
 import { Cancelled, interrupted } from '../call/errors.js'
 import { NOBODY, type Notification, type Question } from '../call/recipient.js'
 import type { Result } from '../call/result.js'
@@ -200,16 +200,18 @@ export class Session extends Entry {
   }
 
   #receive (message: JsonObject, caller: Caller): void {
-    if (message.method === undefined) this.#streams?.takeAnswer(message)
+    if (message.method === undefined) this.#streams?.takeAnswer(message, caller)
     else if (message.method === 'notifications/cancelled') this.#cancel(message, caller)
     else this.connection.receive?.(message, caller)
   }
 
   /** https://modelcontextprotocol.io/specification/2025-11-25/basic/utilities/cancellation */
-  #cancel (notification: JsonObject, { log }: Caller): void {
+  #cancel (notification: JsonObject, caller: Caller): void {
+    const { log } = caller
     const { requestId, reason } = objectOrEmpty(notification.params)
     const [call, other] = this.#calls
       .filter(({ message, abortReason }) => message.id === requestId && abortReason === undefined)
+      .filter((call) => hasRightsOf(caller, call.caller))
     // Some hosted clients give all their calls the same id. A guess could stop the wrong one.
     if (other === undefined) call?.abort(new Cancelled(typeof reason === 'string' ? reason : ''))
     else log.warn('Ignored an MCP cancellation, because several running calls have its request id')

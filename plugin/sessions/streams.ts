@@ -1,7 +1,7 @@
 import { randomBytes, randomUUID } from 'node:crypto'
 import type { RequestId } from '../../types/classify.js'
 import type { Call } from '../call/call.js'
-import { rightsOf, type SentRequest } from '../call/caller.js'
+import { type Caller, holdsRights, rightsOf } from '../call/caller.js'
 import { Cancelled, interrupted } from '../call/errors.js'
 import { countAsWaiting, OpenQuestions } from '../call/questions.js'
 import type { Question } from '../call/recipient.js'
@@ -30,6 +30,8 @@ export class SessionStreams implements Subscriber {
   /** Those of the token that reads the GET stream. */
   #rights: string[] = []
   #questions: OpenQuestions | undefined
+  /** By the id of an open question, the rights of the token that was asked. */
+  #askedRights: Map<unknown, string[]> | undefined
 
   constructor (
     private readonly notifier: Notifier,
@@ -38,9 +40,10 @@ export class SessionStreams implements Subscriber {
   ) {}
 
   /** Makes the stream for the calls of a POST, or with no `pending`, a GET stream. */
-  create ({ isResumable }: SentRequest, pending?: RequestId[]): ResumableStream {
+  create (caller: Caller, pending?: RequestId[]): ResumableStream {
     const key = PROCESS_TAG + (streamCount++).toString(36)
-    const stream = new ResumableStream(key, isResumable ? this.#log : undefined, pending)
+    const log = caller.sent.isResumable ? this.#log : undefined
+    const stream = new ResumableStream(key, rightsOf(caller), log, pending)
     this.#live.set(key, stream)
     return stream
   }
@@ -55,13 +58,16 @@ export class SessionStreams implements Subscriber {
     const { sent, sink } = exchange
     const position = parseEventId(sent.resumeAfter)
     const isCall = position?.pending !== undefined
-    if (!isCall) this.#rights = rightsOf(exchange)
-    if (position !== undefined && (isCall || position.stream === this.#currentStanding()?.key)) {
-      return this.#resume(position, sink)
+    const rights = rightsOf(exchange)
+    const standing = this.#currentStanding()
+    const isStanding = standing?.key === position?.stream && standing?.isOpenTo(rights) === true
+    if (!isCall) this.#rights = rights
+    if (position !== undefined && (isCall || isStanding)) {
+      return this.#resume(position, rights, sink)
     }
     // A session has one GET stream. The newer wins, since the older may have died unnoticed.
     this.#endStanding()
-    this.#standing = this.create(sent)
+    this.#standing = this.create(exchange)
     this.notifier.subscribers.add(this)
     return this.#standing.open(sink)
   }
@@ -97,14 +103,17 @@ export class SessionStreams implements Subscriber {
     const { method, params, signal } = question
     send({ id, method, params: params?.mode === 'url' ? { elicitationId: id, ...params } : params })
     const answer = questions.add(id, { method })
+    const askedRights = this.#askedRights ??= new Map()
+    askedRights.set(id, stream?.rights ?? this.#rights)
     signal?.addEventListener('abort', () => withdraw(new Cancelled(String(signal.reason))))
     call?.onAbort(withdraw)
     call?.onEnd(() => questions.reject(id, new Cancelled('The call has ended.')))
     const stopCounting = call && countAsWaiting(call, params, (error) => call.abort(error))
-    return answer.finally(stopCounting)
+    return answer.finally(stopCounting).finally(() => askedRights.delete(id))
   }
 
-  takeAnswer ({ id, result, error }: JsonObject): void {
+  takeAnswer ({ id, result, error }: JsonObject, caller: Caller): void {
+    if (!holdsRights(rightsOf(caller), this.#askedRights?.get(id) ?? [])) return
     if (isObject(result)) return this.#questions?.answer(id as string, result)
     const { code, message, data } = objectOrEmpty(error)
     this.#questions?.reject(id as string, typeof code === 'number' && typeof message === 'string'
@@ -124,9 +133,12 @@ export class SessionStreams implements Subscriber {
     setImmediate(() => this.#log.release())
   }
 
-  async #resume ({ stream: key, number }: EventPosition, sink: ResponseSink): Promise<void> {
-    const missed = this.#log.after(key, number)
+  async #resume (
+    { stream: key, number }: EventPosition, rights: string[], sink: ResponseSink
+  ): Promise<void> {
+    const missed = this.#log.after(key, number, rights)
     const stream = this.#live.get(key)
+    if (stream?.isOpenTo(rights) === false) return
     if (stream === undefined && missed.length === 0) return
     sink.put({ type: 'open' })
     for (const frame of missed) sink.put(frame)

@@ -5,7 +5,7 @@ import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
 import { declaresTasks, needsTasks, TASKS_EXTENSION } from '../protocol/tasks.js'
 import type { FollowTasks } from '../sessions/listen.js'
-import type { Ledger } from './ledger.js'
+import { accessOf, type Ledger } from './ledger.js'
 import { isFinal } from './record.js'
 import { tasksOf } from './tasks.js'
 import type { Read, Watcher } from './watchers.js'
@@ -28,9 +28,9 @@ export const followTasks: FollowTasks = async (call, capabilities) => {
   }
 
   const { ledger } = tasksOf(call)
-  const { owner, tenant, pathParams } = await call.caller.identify()
+  const own = await accessOf(call.caller)
   // Only the SDK can name its principal. With no owner, nothing else guards a task that has one.
-  const access = { owner, tenant, pathParams, ignoresPrincipal: owner !== '' }
+  const access = { ...own, ignoresPrincipal: own.owner !== '' }
   const ids: string[] = []
   for (const id of new Set(taskIds)) if (await ledger.read(id, access)) ids.push(id)
   if (ids.length === 0) return undefined

@@ -1,5 +1,7 @@
 import { isRandomId } from '../protocol/messages.js'
-import type { Identity } from '../call/caller.js'
+import { type Caller, holdsRights, type Identity, rightsOf } from '../call/caller.js'
+import { andThen } from '../protocol/attempt.js'
+import { digest } from '../protocol/digest.js'
 import { ended, interruption, isFinal, type TaskRecord } from './record.js'
 import type { Found, TaskStore } from './store.js'
 import { type Read, Watchers } from './watchers.js'
@@ -11,6 +13,16 @@ export interface TaskAccess extends Identity {
   /** A digest of the SDK's principal. */
   readonly principal?: string
   readonly ignoresPrincipal?: boolean
+  /** Digests of the token's rights, if it has any. */
+  readonly rights?: readonly string[]
+}
+
+export function accessOf (caller: Caller): TaskAccess | Promise<TaskAccess> {
+  // A token may name hundreds of groups, so each digest is cut to 72 bits.
+  const digests = rightsOf(caller).map((right) => digest(right).slice(0, 12))
+  const rights = digests.length > 0 ? digests : undefined
+  return andThen(caller.identify(), ({ owner, tenant, pathParams }) =>
+    ({ owner, tenant, pathParams, rights }))
 }
 
 /** Gives the next record of a task that has not ended, or nothing to leave it as it is. */
@@ -60,7 +72,9 @@ export class Ledger {
   }
 }
 
-function admits ({ state: { principal } }: TaskRecord, access: TaskAccess | undefined): boolean {
-  if (principal === undefined || access === undefined) return true
-  return access.ignoresPrincipal === true || access.principal === principal
+function admits ({ state }: TaskRecord, access: TaskAccess | undefined): boolean {
+  const { principal, rights = [] } = state
+  if (access === undefined) return true
+  if (!holdsRights(access.rights ?? [], rights)) return false
+  return principal === undefined || access.ignoresPrincipal === true || access.principal === principal
 }

@@ -15,6 +15,8 @@ export interface TaskState {
   readonly maxSize: number
   /** A digest of the SDK's principal, if that has bound the task to one. */
   readonly principal?: string
+  /** Digests of the rights of the token that made it, which any other token must have too. */
+  readonly rights?: readonly string[]
   /** Whether it no longer depends on the instance that made it. */
   readonly isHandedOff?: boolean
   /** By the key of an open question, the schema that its answer's content must fit. */
@@ -73,9 +75,9 @@ export function continued (
 }
 
 export function ended (record: TaskRecord, { status, statusMessage, json }: Ending): TaskRecord {
-  const { maxSize, principal } = record.state
+  const { maxSize, principal, rights } = record.state
   const task = { ...openTaskOf(record), statusMessage, inputRequests: undefined }
-  const last = next(record, task, { status, maxSize, principal })
+  const last = next(record, task, { status, maxSize, principal, rights })
   if (json === undefined) return last
   const field = status === 'completed' ? 'result' : 'error'
   return { ...last, view: `${last.view.slice(0, -1)},"${field}":${json}}` }

@@ -13,7 +13,7 @@ import { keptRequestQuota } from '../limits/budget.js'
 import { TASK_DEFAULTS } from '../limits/limits.js'
 import { weighCall } from '../limits/weight.js'
 import { answered, type CheckForm } from './answers.js'
-import { Ledger, type TaskAccess } from './ledger.js'
+import { accessOf, Ledger, type TaskAccess } from './ledger.js'
 import { MemoryStore } from './memory-store.js'
 import { ended, type Ending, firstRecord, type TaskRecord } from './record.js'
 import { TaskRun } from './run.js'
@@ -77,10 +77,10 @@ export class Tasks {
   async create (call: Call, request: TaskRequest): Promise<{ task: JsonObject, run: TaskRun }> {
     const { ttl, max, maxPerOwner, maxResultSize: maxSize } = this.#limits
     const { pollIntervalMs, principal } = request
-    const access = await call.caller.identify()
+    const { rights, ...access } = await accessOf(call.caller)
     const [id, now, ttlMs] = [randomUUID(), Date.now(), Math.min(request.ttlMs ?? ttl, ttl)]
     const task = { taskId: id, createdAt: new Date(now).toISOString(), ttlMs, pollIntervalMs }
-    const record = firstRecord(task, { maxSize, principal })
+    const record = firstRecord(task, { maxSize, principal, rights })
     const made = { id, access, expiresAt: now + ttlMs }
     // Callers with no name all count as one, so only the overall cap holds for them.
     const caps = { max, maxPerOwner: access.owner === '' ? Infinity : maxPerOwner }

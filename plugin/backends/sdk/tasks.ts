@@ -10,7 +10,7 @@ import { INTERNAL_ERROR } from '../../protocol/codes.js'
 import { digest } from '../../protocol/digest.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { quote } from '../../protocol/json.js'
-import type { TaskAccess } from '../../tasks/ledger.js'
+import { accessOf, type TaskAccess } from '../../tasks/ledger.js'
 import { type Tasks, tasksOf } from '../../tasks/tasks.js'
 
 interface Principal { principal?: string }
@@ -37,13 +37,13 @@ export function taskStore (endpoints: () => Tasks[]): SdkTaskStore {
       return task as Task
     }),
     get: (id, caller) => inCall(async (call) => {
-      const record = await tasksOf(call).ledger.read(id, await accessOf(call, caller))
+      const record = await tasksOf(call).ledger.read(id, await accessFor(call, caller))
       return record && JSON.parse(record.view)
     }),
     update: (id, responses, caller) =>
-      inCall(async (call) => tasksOf(call).answer(id, await accessOf(call, caller), responses)),
+      inCall(async (call) => tasksOf(call).answer(id, await accessFor(call, caller), responses)),
     cancel: (id, caller) =>
-      inCall(async (call) => tasksOf(call).cancel(id, await accessOf(call, caller))),
+      inCall(async (call) => tasksOf(call).cancel(id, await accessFor(call, caller))),
     handle (id) {
       const all = endpoints()
       const tasks = all.length === 1 ? all[0] : all.find((endpoint) => endpoint.has(id))
@@ -73,9 +73,8 @@ async function inCall<Value> (work: (call: Call) => Promise<Value>): Promise<Val
   }
 }
 
-async function accessOf ({ caller }: Call, named: Principal | undefined): Promise<TaskAccess> {
-  const { owner, tenant, pathParams } = await caller.identify()
-  return { owner, tenant, pathParams, principal: digestOf(named) }
+async function accessFor ({ caller }: Call, named: Principal | undefined): Promise<TaskAccess> {
+  return { ...await accessOf(caller), principal: digestOf(named) }
 }
 
 function digestOf ({ principal }: Principal = {}): string | undefined {

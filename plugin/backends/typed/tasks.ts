@@ -3,7 +3,6 @@
 
 import type { HandedOff, TypedContext } from '../../../types/handler.js'
 import type { Call, Handler } from '../../call/call.js'
-import type { Identity } from '../../call/caller.js'
 import { Cancelled } from '../../call/errors.js'
 import type { Recipient } from '../../call/recipient.js'
 import { Refused } from '../../endpoint/refuse.js'
@@ -15,6 +14,7 @@ import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { invalidParams, stringAt } from '../../protocol/params.js'
 import { declaresTasks, needsTasks } from '../../protocol/tasks.js'
+import { accessOf, type TaskAccess } from '../../tasks/ledger.js'
 import type { TaskRun } from '../../tasks/run.js'
 import { type Tasks, tasksOf } from '../../tasks/tasks.js'
 import { HandlerContext } from './context.js'
@@ -25,7 +25,7 @@ const POLL_INTERVAL_MS = 1000
 
 /** Runs a tool's handler, and checks its result. */
 type Work = (context: HandlerContext) => unknown
-type TaskMethod = (tasks: Tasks, id: string, identity: Identity, params: JsonObject) => unknown
+type TaskMethod = (tasks: Tasks, id: string, access: TaskAccess, params: JsonObject) => unknown
 
 /** Whether this call of a tool becomes a task. Throws if it must and cannot. */
 export function becomesTask (mode: true | 'required', { era, params }: HandlerContext): boolean {
@@ -86,12 +86,12 @@ function recipientOf (run: TaskRun): Recipient {
 }
 
 export const TASK_METHODS = new Map([
-  ['tasks/get', taskMethod((tasks, id, identity) =>
-    andThen(tasks.ledger.read(id, identity), (record) => record && new FixedResult(record.view)))],
+  ['tasks/get', taskMethod((tasks, id, access) =>
+    andThen(tasks.ledger.read(id, access), (record) => record && new FixedResult(record.view)))],
   ['tasks/cancel', taskMethod(async (tasks, id, whose) => await tasks.cancel(id, whose) && {})],
-  ['tasks/update', taskMethod(async (tasks, id, identity, { inputResponses }) => {
+  ['tasks/update', taskMethod(async (tasks, id, access, { inputResponses }) => {
     if (!isObject(inputResponses)) throw invalidParams('params/inputResponses must be object')
-    return await tasks.answer(id, identity, inputResponses, checked) && {}
+    return await tasks.answer(id, access, inputResponses, checked) && {}
   })]
 ])
 
@@ -100,8 +100,8 @@ function taskMethod (serve: TaskMethod): Work {
   return ({ call, params }) => {
     if (!declaresTasks(params)) throw needsTasks()
     const id = stringAt('taskId', params.taskId)
-    return andThen(call.caller.identify(), (identity) =>
-      andThen(serve(tasksOf(call), id, identity, params), orNotFound))
+    return andThen(accessOf(call.caller), (access) =>
+      andThen(serve(tasksOf(call), id, access, params), orNotFound))
   }
 }
 
