@@ -27,10 +27,12 @@ export function toJson (value: unknown): string {
 export function toModernResult (
   result: JsonObject, method: string, serverInfo?: unknown, defaults?: CacheFields
 ): JsonObject {
-  const modern = { ...result }
+  // V8 takes twenty times as long to add a field to a copy that was made by a leading spread.
+  const modern: JsonObject = Object.assign({}, result)
   modern.resultType ??= 'complete'
   if (serverInfo !== undefined) {
-    modern._meta = { ...objectOrEmpty(result._meta), [SERVER_INFO_KEY]: serverInfo }
+    const meta = modern._meta = Object.assign({}, objectOrEmpty(result._meta))
+    meta[SERVER_INFO_KEY] = serverInfo
   }
   if (modern.resultType === 'complete' && CACHEABLE.has(method)) {
     modern.ttlMs = wholeMilliseconds(result.ttlMs ?? defaults?.ttlMs)
