@@ -7,10 +7,7 @@ import type { RequestId } from '../../types/classify.js'
 import { isRequestId } from '../protocol/messages.js'
 
 /** The id comes back in a header, and proxies limit those. */
-const MAX_PENDING_LENGTH = 2048
-
-/** The start of the ids of a GET stream. */
-export const STANDING_PREFIX = 'standing.'
+const MAX_PENDING_BYTES = 1536
 
 export interface EventPosition {
   stream: string
@@ -19,10 +16,14 @@ export interface EventPosition {
   pending: RequestId[] | undefined
 }
 
-/** The start of the ids of a call's stream, unless the requests' ids are too long for that. */
-export function pendingPrefix (pending: readonly RequestId[]): string | undefined {
-  const encoded = Buffer.from(JSON.stringify(pending)).toString('base64url')
-  return encoded.length > MAX_PENDING_LENGTH ? undefined : `pending.${encoded}`
+/** Ids that are too long are left out. Their stream can still be resumed while its log lasts. */
+export function listable (ids: RequestId[]): RequestId[] {
+  return Buffer.byteLength(JSON.stringify(ids)) > MAX_PENDING_BYTES ? [] : ids
+}
+
+export function formatEventId ({ stream, number, pending }: EventPosition): string {
+  const list = pending ? Buffer.from(JSON.stringify(pending)).toString('base64url') : ''
+  return `${pending ? 'pending' : 'standing'}.${list}.${stream}.${number}`
 }
 
 export function parseEventId (eventId: string | undefined): EventPosition | undefined {

@@ -10,7 +10,6 @@ import { ResponseBody } from './body.js'
 import {
   acceptsEventStream, formatEvent, KEEP_ALIVE_COMMENT, OPENING_COMMENT, RETRY_FIELD, sendEvents
 } from './event-stream.js'
-import { HeldFrames } from './held-frames.js'
 import { formatNextItem, sendLargeJson, streamJson } from './large-json.js'
 import {
   END, type MessageFrame, type OpenFrame, type ResponseFrame, type ResponseSink
@@ -33,7 +32,9 @@ export class ResponseWriter implements ResponseSink {
   /** What cut it short, unless that was a disconnect. */
   refusal: Refusal | undefined
   #state: 'open' | 'complete' | 'dropped' = 'open'
-  readonly #held = new HeldFrames()
+  /** What waits for the choice between JSON and a stream. It is never more than a small message. */
+  readonly #held: Array<OpenFrame | MessageFrame> = []
+  #heldSize = 0
   #opening: NodeJS.Immediate | undefined
   #stream: ResponseBody | undefined
   /** Whether the stream is the JSON array of a batch, and not one of events. */
@@ -72,7 +73,6 @@ export class ResponseWriter implements ResponseSink {
         // A stream has sent its status and headers already, so it can only end.
         if (this.#stream !== undefined) return this.put(END)
         this.#leave('complete')
-        this.#held.take()
         this.reply.code(frame.status).send()
         return
       case 'end':
@@ -97,7 +97,6 @@ export class ResponseWriter implements ResponseSink {
 
   /** The response has been read or its connection is gone, which cuts an open one short. */
   closed (): void {
-    this.#held.take()
     this.#stream?.destroy()
     this.#forgetLargeJson?.()
     if (this.isOpen) this.#drop(this.#dropListeners)
@@ -114,15 +113,24 @@ export class ResponseWriter implements ResponseSink {
   #addMessage (frame: MessageFrame): void {
     if (frame.id === undefined && this.#stream?.turnsAway(frame.json) === true) return
     this.#add(frame)
-    if (frame.id !== undefined) this.pending = this.pending.filter((id) => id !== frame.id)
-    if (frame.id === undefined) this.#openStream()
-    // The rest of a batch may be waiting for the room that its first results take.
-    else if (this.#held.isLarge && this.pending.length > 0) this.#beginBatch()
+    if (frame.id === undefined) {
+      this.#openStream()
+      return
+    }
+    this.pending = this.pending.filter((id) => id !== frame.id)
+    if (this.#stream !== undefined || this.#heldSize <= SMALL_MESSAGE) return
+    // The budget counts only what is on its way to the reader.
+    if (this.pending.length > 0 || Array.isArray(this.reply.request.body)) this.#beginBatch()
+    else this.#finish()
   }
 
   #add (frame: OpenFrame | MessageFrame): void {
     this.lastEventId = frame.eventId ?? this.lastEventId
-    if (this.#stream === undefined) return this.#held.add(frame)
+    if (this.#stream === undefined) {
+      this.#held.push(frame)
+      if (frame.type === 'message') this.#heldSize += frame.json.length
+      return
+    }
     const { mcpVersion } = this.reply.request
     const text = this.#isArray ? formatNextItem(frame) : formatEvent(frame, mcpVersion)
     if (text === '') return
@@ -137,16 +145,16 @@ export class ResponseWriter implements ResponseSink {
     }
     this.#isArray = true
     this.#stream = new ResponseBody(this.reply)
-    this.#stream.add(`[${this.#held.take().map(formatNextItem).join('').slice(1)}`)
+    this.#stream.add(`[${this.#held.splice(0).map(formatNextItem).join('').slice(1)}`)
     streamJson(this.reply, 200, this.#stream)
   }
 
   #takeHeldEvents (): string {
     const { mcpVersion } = this.reply.request
-    return OPENING_COMMENT + this.#held.take().map((it) => formatEvent(it, mcpVersion)).join('')
+    return OPENING_COMMENT + this.#held.splice(0).map((it) => formatEvent(it, mcpVersion)).join('')
   }
 
-  #openStream (firstEvents?: string): ResponseBody {
+  #openStream (): ResponseBody {
     if (this.#stream !== undefined) return this.#stream
     const { reply } = this
     const stream = this.#stream = new ResponseBody(reply)
@@ -155,7 +163,7 @@ export class ResponseWriter implements ResponseSink {
     if (routeOptions.handlerTimeout > 0 && (this.isStanding || method === 'GET')) {
       stream.onStart = () => reply.hijack()
     }
-    stream.add(firstEvents ?? this.#takeHeldEvents())
+    stream.add(this.#takeHeldEvents())
     sendEvents(reply, stream)
     return stream
   }
@@ -174,7 +182,7 @@ export class ResponseWriter implements ResponseSink {
     const { request } = this.reply
     const listeners = this.#dropListeners
     this.refusal = refused
-    if (!this.isStreaming && this.#held.isEmpty) {
+    if (!this.isStreaming && this.#held.length === 0) {
       const body = errorResponse(idOf(request.body), code, message, data)
       refuse(this.reply, { ...refused, body })
     } else {
@@ -194,14 +202,13 @@ export class ResponseWriter implements ResponseSink {
     if (this.#isArray) this.#stream?.add(']')
     if (this.#stream !== undefined) return this.#stream.finish()
     if (!isStreaming) return this.#sendResponses()
-    const events = this.#takeHeldEvents()
-    if (events.length <= SMALL_MESSAGE) sendEvents(this.reply, events)
-    else this.#openStream(events).finish()
+    if (this.#heldSize <= SMALL_MESSAGE) sendEvents(this.reply, this.#takeHeldEvents())
+    else this.#openStream().finish()
   }
 
   #sendResponses (): void {
     const { reply } = this
-    const responses = this.#held.take() as MessageFrame[]
+    const responses = this.#held.splice(0) as MessageFrame[]
     const [first] = responses
     if (first === undefined) reply.code(202).send()
     else if (!Array.isArray(reply.request.body)) this.#sendJson(first.status ?? 200, first.json)

@@ -98,44 +98,36 @@ export function serveWithSession (sessions: Sessions): Serve {
 }
 
 async function serveGet (exchange: HttpExchange, serve: () => Promise<void>): Promise<void> {
-  const { request, sent, sink } = exchange
-  sent.resumeAfter = sink.lastEventId = lastEventIdOf(request)
-  const pending = parseEventId(sent.resumeAfter)?.pending
-  sink.pending = pending ?? []
-  await (pending === undefined ? followSession(exchange, serve) : resumeCalls(exchange, serve))
-  sink.put(END)
-}
-
-/**
- * Official clients give up on a GET stream after two tries. So one that is open stays open while
- * its session moves or the cluster recovers.
- */
-async function followSession (exchange: HttpExchange, serve: () => Promise<void>): Promise<void> {
-  const { sent, sink } = exchange
-  while (sink.isOpen) {
-    try {
-      return await serve()
-    } catch (error) {
-      if (!isTransient(error) || !sink.isStreaming) throw error
-      sent.resumeAfter = sink.lastEventId
-      await sleep(REATTACH_MS)
-    }
-  }
-}
-
-/** A call whose response cannot be had any more gets an error, so that its client stops waiting. */
-async function resumeCalls ({ sink }: HttpExchange, serve: () => Promise<void>): Promise<void> {
-  await serve().catch((error: unknown) => {
-    if (!isTransient(error)) throw error
-  })
+  const { request, sink } = exchange
+  sink.lastEventId = lastEventIdOf(request)
+  sink.pending = parseEventId(sink.lastEventId)?.pending ?? []
+  await followSession(exchange, serve)
+  // A call whose response cannot be had any more gets an error, so that its client stops waiting.
   if (sink.pending.length > 0) {
     sink.put({ type: 'open' })
     throw interrupted('The connection for this call was lost.')
   }
   // 204 tells a client of server-sent events not to come back.
-  if (!sink.isStreaming) sink.put({ type: 'status', status: 204 })
+  sink.put(sink.isStreaming ? END : { type: 'status', status: 204 })
 }
 
-function isTransient (error: unknown): boolean {
-  return error instanceof Refused && error.statusCode === 503
+/**
+ * Official clients give up on a GET after two tries. So one that is open, or that resumes a call,
+ * stays open while its session moves or the cluster recovers.
+ */
+async function followSession (exchange: HttpExchange, serve: () => Promise<void>): Promise<void> {
+  const { sent, sink } = exchange
+  while (sink.isOpen) {
+    sent.resumeAfter = sink.lastEventId
+    try {
+      return await serve()
+    } catch (error) {
+      if (!(error instanceof Refused) || error.statusCode !== 503) throw error
+      if (sink.isStanding && !sink.isStreaming) throw error
+      // The session needs a new home, so its calls were lost with the old one.
+      if (!sink.isStanding && error.refusal.reason === 'too-many-sessions') return
+      sink.put({ type: 'open' })
+      await sleep(REATTACH_MS)
+    }
+  }
 }

@@ -36,7 +36,8 @@ export function createServer (backend: Backend, options: LayerOptions): Server {
     (mounts.get(versions) ?? addMount(leg, versions)).route(leg, era, versions)
   }
   const publish = (event: ServerEvent, audience: unknown): void => {
-    const addressed = { ...event, tenant: tenantIn(audience, options) }
+    const isForAll = objectOrEmpty(audience).allTenants === true
+    const addressed = { ...event, tenant: isForAll ? undefined : tenantIn(audience, options) }
     for (const { notifier } of mounts.values()) notifier.add(addressed, true)
   }
 
@@ -52,8 +53,7 @@ export function createServer (backend: Backend, options: LayerOptions): Server {
           throw new TypeError('This server has tenants, so resourceUpdated takes { tenant }, or ' +
             '{ allTenants: true } for a resource that they share.')
         }
-        const isForAll = objectOrEmpty(audience).allTenants === true
-        publish({ kind: 'resource_updated', uri: String(uri) }, isForAll ? undefined : audience)
+        publish({ kind: 'resource_updated', uri: String(uri) }, audience)
       }
     },
     addHook (name, hook) {
@@ -92,5 +92,5 @@ function tenantIn (audience: unknown, options: LayerOptions): string | undefined
   // With no tenants, `notify.toolsChanged` can be a listener, which gets arguments of any kind.
   if (options.tenant === undefined && !('tenant' in fields)) return undefined
   // A tenant that is missing or misplaced by mistake must not mean all of them.
-  throw new TypeError('Pass { tenant }, a string that is not empty. To reach all, leave it out.')
+  throw new TypeError('Pass { tenant }, a string that is not empty.')
 }

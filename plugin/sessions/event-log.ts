@@ -20,9 +20,7 @@ interface Entry {
 
 /** The recent events of one session, oldest first. */
 export class EventLog implements BudgetHolder {
-  #entries: Array<Entry | undefined> = []
-  /** The index of the oldest entry. Shifting a long array for each would copy all the others. */
-  #first = 0
+  #entries: Entry[] = []
   #size = 0
   #expiry: NodeJS.Timeout | undefined
 
@@ -33,7 +31,10 @@ export class EventLog implements BudgetHolder {
 
   add (stream: string, number: number, frame: MessageFrame, rights: readonly string[]): void {
     const size = sizeOf(frame)
-    this.#dropWhile(() => this.#size + size > MAX_EVENT_LOG)
+    // A quarter goes at once, since each drop copies the entries that stay.
+    if (this.#size + size > MAX_EVENT_LOG) {
+      this.#dropWhile(() => this.#size + size > MAX_EVENT_LOG * 0.75)
+    }
     this.#entries.push({ stream, number, frame, rights, expiresAt: Date.now() + RETENTION_MS })
     this.#size += size
     this.#expiry ??= setInterval(() => this.#expire(), RETENTION_MS / 4).unref()
@@ -44,14 +45,13 @@ export class EventLog implements BudgetHolder {
   after (stream: string, number: number, held: readonly string[]): MessageFrame[] {
     this.#expire()
     return this.#entries
-      .filter((entry) => entry?.stream === stream && entry.number > number)
-      .filter((entry) => holdsRights(held, (entry as Entry).rights))
-      .map((entry) => (entry as Entry).frame)
+      .filter((entry) => entry.stream === stream && entry.number > number)
+      .filter(({ rights }) => holdsRights(held, rights))
+      .map(({ frame }) => frame)
   }
 
   release (): void {
     this.#entries = []
-    this.#first = 0
     this.#size = 0
     clearInterval(this.#expiry)
     this.#expiry = undefined
@@ -66,15 +66,13 @@ export class EventLog implements BudgetHolder {
   }
 
   #dropWhile (condition: (oldest: Entry) => boolean): void {
-    let oldest = this.#entries[this.#first]
-    while (oldest !== undefined && condition(oldest)) {
+    let count = 0
+    for (const oldest of this.#entries) {
+      if (!condition(oldest)) break
       this.#size -= sizeOf(oldest.frame)
-      this.#entries[this.#first++] = undefined
-      oldest = this.#entries[this.#first]
+      count++
     }
-    if (this.#first <= this.#entries.length / 2) return
-    this.#entries = this.#entries.slice(this.#first)
-    this.#first = 0
+    this.#entries.splice(0, count)
   }
 }
 

@@ -1,7 +1,8 @@
 import type { Call } from '../call/call.js'
 import type { Question } from '../call/recipient.js'
 import { PROTOCOL_VERSION_HEADER } from '../classify/header.js'
-import type { CallSink } from '../http/answer.js'
+import { type CallSink, errorFrame } from '../http/answer.js'
+import { listable } from '../http/event-id.js'
 import { knowsEmptyEvents } from '../http/event-stream.js'
 import type { Exchange } from '../http/exchange.js'
 import { END, type ResponseFrame } from '../http/sink.js'
@@ -35,8 +36,8 @@ export class PostResponse implements CallSink {
   open (): ResumableStream {
     if (this.#stream === undefined) {
       const { sink, calls } = this.exchange
-      const pending = calls.map(({ message }) => message.id)
-      this.#stream = this.session.streams.create(this.exchange, pending)
+      const ids = listable(calls.map(({ message }) => message.id))
+      this.#stream = this.session.streams.create(this.exchange, ids)
       this.#stream.open(sink).then(() => this.#readerDone())
     }
     return this.#stream
@@ -55,8 +56,10 @@ export class PostResponse implements CallSink {
 
   put (frame: ResponseFrame): void {
     const isLast = frame.type !== 'message' || frame.id !== undefined
-    const sink = isLast ? this.#stream ?? this.exchange.sink : this.open()
-    sink.put(frame)
+    if (isLast && this.#stream === undefined) return this.exchange.sink.put(frame)
+    if (frame.type !== 'refusal') return this.open().put(frame)
+    // A reader that comes back must find the error in the log. Only a lone call gives a refusal.
+    this.open().put(errorFrame(this.exchange.calls[0] as Call, frame.refusal.body.error))
   }
 
   drained (): Promise<void> {

@@ -1,9 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import type { RequestId } from '../../types/classify.js'
-import { holdsRights } from '../call/caller.js'
-import { pendingPrefix, STANDING_PREFIX } from '../http/event-id.js'
-import type { MessageFrame, ResponseFrame, ResponseSink } from '../http/sink.js'
-import { errorResponse } from '../protocol/messages.js'
+import { type EventPosition, formatEventId } from '../http/event-id.js'
+import type { ResponseFrame, ResponseSink } from '../http/sink.js'
 import type { EventLog } from './event-log.js'
 
 /**
@@ -17,32 +14,20 @@ export class ResumableStream {
   leftAt: number | undefined
   #reader: ResponseSink | undefined
   #letReaderGo: (() => void) | undefined
-  #count = 0
-  #idPrefix: string | undefined
 
-  /** With no `log`, events get no ids and are not kept. A GET stream has no `pending`. */
   constructor (
-    readonly key: string,
-    /** Those of the token that began it. */
-    readonly rights: string[],
-    private readonly log: EventLog | undefined,
-    private pending?: RequestId[]
-  ) {
-    if (log !== undefined) this.#idPrefix = pending ? pendingPrefix(pending) : STANDING_PREFIX
-  }
-
-  get isResumable (): boolean {
-    return this.#idPrefix !== undefined
-  }
-
-  isOpenTo (rights: readonly string[]): boolean {
-    return holdsRights(rights, this.rights)
-  }
+    /** That of its last event. */
+    readonly position: EventPosition,
+    /** Those of the token that has read it last. A later reader needs them too. */
+    public rights: readonly string[],
+    /** With none, events get no ids and are not kept. */
+    private readonly log: EventLog | undefined
+  ) {}
 
   /** Takes its first reader, and resolves when that one leaves or the stream ends. */
   open (reader: ResponseSink): Promise<void> {
     // An event with only an id lets the client resume even before the first message.
-    reader.put({ type: 'open', eventId: this.#eventId() })
+    reader.put({ type: 'open', eventId: this.log && formatEventId(this.position) })
     return this.attach(reader)
   }
 
@@ -61,7 +46,7 @@ export class ResumableStream {
 
   /** Sends the reader away, to come back for the rest. */
   pause (): void {
-    if (!this.isResumable) return
+    if (this.log === undefined) return
     this.#reader?.put({ type: 'pause' })
     this.detach()
   }
@@ -73,32 +58,18 @@ export class ResumableStream {
   }
 
   put (frame: ResponseFrame): void {
-    // A reader that comes back must find the error in the log.
-    if (frame.type === 'refusal') {
-      const [id] = this.pending as RequestId[]
-      const { code, message, data } = frame.refusal.body.error
-      frame = { type: 'message', id, json: JSON.stringify(errorResponse(id, code, message, data)) }
+    const { position, log } = this
+    if (frame.type === 'message' && log !== undefined) {
+      position.number++
+      position.pending = position.pending?.filter((id) => id !== frame.id)
+      frame.eventId = formatEventId(position)
+      log.add(position.stream, position.number, frame, this.rights)
     }
-    if (frame.type === 'message' && this.isResumable) this.#record(frame)
     this.#reader?.put(frame)
   }
 
   async drained (): Promise<void> {
     // With no reader to wait for, a loop of progress would keep the event loop to itself.
     await (this.#reader?.drained() ?? nextTurn())
-  }
-
-  #record (frame: MessageFrame): void {
-    if (frame.id !== undefined && this.pending !== undefined) {
-      this.pending = this.pending.filter((id) => id !== frame.id)
-      this.#idPrefix = pendingPrefix(this.pending)
-    }
-    this.#count++
-    frame.eventId = this.#eventId()
-    this.log?.add(this.key, this.#count, frame, this.rights)
-  }
-
-  #eventId (): string | undefined {
-    return this.#idPrefix && `${this.#idPrefix}.${this.key}.${this.#count}`
   }
 }

@@ -10,6 +10,7 @@ interface Occupant {
   readonly isEstablished: boolean
   readonly isBusy: boolean
   readonly isCalling: boolean
+  end (reason: 'displaced'): void
 }
 
 /** Whom an entry is counted for: its owner, or where callers have no names, its address. */
@@ -31,6 +32,9 @@ interface Seat<Item> {
 
 /** Calls that nobody waits for are seldom many. This many are passed over to spare them. */
 const MAX_SPARED = 32
+
+/** The rooms that hold a part of `liveServerBytes`, which is one limit for the process. */
+const bytesByRoom = new Map<Room<Occupant>, number>()
 
 /** Holds the entries of one kind to their caps, and picks those that give way. */
 export class Room<Item extends Occupant> {
@@ -83,7 +87,7 @@ export class Room<Item extends Occupant> {
   delete (item: Item): void {
     const seat = this.#seats.get(item) as Seat<Item>
     this.#seats.delete(item)
-    liveServerQuota.add(-seat.bytes)
+    this.#count(-seat.bytes)
     seat.amongAll.leave()
     seat.amongOwn.leave()
     if (--seat.group.size === 0) this.#groups.delete(seat.group.key)
@@ -93,22 +97,43 @@ export class Room<Item extends Occupant> {
    * Has others give way to a new entry of so many bytes, or throws a refusal. It is asked once the
    * server has accepted the new one, so that a bad `initialize` costs nobody a session.
    */
-  makeRoomFor (item: Item, bytes: number, giveWay: (other: Item) => void): void {
+  makeRoomFor (item: Item, bytes: number): void {
     const seat = this.#seats.get(item) as Seat<Item>
     const own = seat.group
-    const isOverCap = this.#seats.size > this.#max || (own.isOwner && own.size > this.#maxPerOwner)
-    const displaceOne = (): void => {
-      const other = nextToGiveWay(own.order) ??
-        (this.#mayDisplaceOthers(own, 0) ? nextToGiveWay(this.#order) : undefined)
+    const displace = (other: Occupant | undefined): void => {
       if (other === undefined) throw this.noRoom(own)
-      giveWay(other)
+      other.end('displaced')
     }
 
-    if (isOverCap) displaceOne()
+    if (this.#seats.size > this.#max || (own.isOwner && own.size > this.#maxPerOwner)) {
+      displace(this.#nextFor(own))
+    }
     // One always fits, however heavy it is.
     const isTooHeavy = (): boolean => bytes > 0 && !liveServerQuota.fits(bytes)
-    while (isTooHeavy() && this.#seats.size > 1) displaceOne()
-    liveServerQuota.add(seat.bytes = bytes)
+    while (isTooHeavy() && bytesByRoom.has(this)) {
+      displace(this.#nextOfHeavierRoom() ?? this.#nextFor(own))
+    }
+    this.#count(seat.bytes = bytes)
+  }
+
+  #count (bytes: number): void {
+    liveServerQuota.add(bytes)
+    const total = (bytesByRoom.get(this) ?? 0) + bytes
+    if (total > 0) bytesByRoom.set(this, total)
+    else bytesByRoom.delete(this)
+  }
+
+  #nextFor (own: Group<Item>): Item | undefined {
+    const ofOwn = nextToGiveWay(own.order)
+    if (ofOwn?.isCalling === false || !this.#mayDisplaceOthers(own, 0)) return ofOwn
+    const ofAll = nextToGiveWay(this.#order)
+    return ofAll?.isCalling === false ? ofAll : ofOwn ?? ofAll
+  }
+
+  /** Else the idle sessions of one endpoint would leave no bytes for anything else. */
+  #nextOfHeavierRoom (): Occupant | undefined {
+    const [heaviest] = [...bytesByRoom].reduce((one, other) => other[1] > one[1] ? other : one)
+    return heaviest === this ? undefined : nextToGiveWay(heaviest.#order)
   }
 
   /** An address may be a proxy's, so it has no cap. But past an owner's, it displaces its own. */

@@ -193,6 +193,7 @@ export class Session extends Entry {
   /** A change to the state is answered only once a cluster has stored it. */
   async #save (change: () => void, result: Result): Promise<Result> {
     change()
+    this.#streams?.renewIfNarrower()
     await this.context.save(this)?.catch(({ message }: Error) => {
       throw new JsonRpcError(INTERNAL_ERROR, message)
     })

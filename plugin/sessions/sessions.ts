@@ -55,7 +55,7 @@ export class Sessions {
     const call = exchange.calls[0] as Call
     const { protocolVersion, capabilities, clientInfo } = call.params
     const state = new SessionState({ protocolVersion, capabilities, clientInfo })
-    if (state.toString().length > MAX_STATE) {
+    if (state.isTooLarge) {
       const cause = `The capabilities and clientInfo are over ${MAX_STATE / 1024} KiB.`
       throw new Refused(refusal('session-too-large', cause))
     }

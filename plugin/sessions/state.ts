@@ -16,14 +16,20 @@ export const MAX_STATE = 128 * 1024
 export class SessionState implements ClientSettings {
   logLevel: string | undefined
   readonly #subscriptions = new Set<string>()
-  /** The length of its JSON, from the first subscription on, so that no other serializes all. */
-  #length: number | undefined
+  /** The characters that `initialize` and the subscriptions take as JSON. */
+  #length: number
   /** The lists whose changes the server has promised to announce. */
   #announcedLists: string[] = []
   /** What the tokens that have subscribed were allowed. */
   #subscriberRights: Set<string> | undefined
 
-  constructor (readonly initialize: JsonObject) {}
+  constructor (readonly initialize: JsonObject) {
+    this.#length = JSON.stringify(initialize).length
+  }
+
+  get isTooLarge (): boolean {
+    return this.#length > MAX_STATE
+  }
 
   get subscriptions (): ReadonlySet<string> {
     return this.#subscriptions
@@ -46,7 +52,7 @@ export class SessionState implements ClientSettings {
     try {
       const { initialize, subscriptions, logLevel } = objectOrEmpty(JSON.parse(text))
       const state = new SessionState(objectOrEmpty(initialize))
-      for (const uri of new Set(subscriptions as string[])) state.#subscriptions.add(uri)
+      for (const uri of new Set(subscriptions as string[])) state.#add(uri)
       state.logLevel = logLevel as string | undefined
       return state
     } catch {
@@ -70,7 +76,11 @@ export class SessionState implements ClientSettings {
   /** Whether a GET stream with these rights is told of an event. */
   wants (event: ServerEvent, rights: readonly string[]): boolean {
     if (event.kind !== 'resource_updated') return this.#announcedLists.includes(listOf(event))
-    return this.#subscriptions.has(event.uri) && holdsRights(rights, this.#subscriberRights ?? [])
+    return this.#subscriptions.has(event.uri) && this.mayHear(rights)
+  }
+
+  mayHear (rights: readonly string[]): boolean {
+    return holdsRights(rights, this.#subscriberRights ?? [])
   }
 
   noteSubscriber (caller: Caller): void {
@@ -80,37 +90,30 @@ export class SessionState implements ClientSettings {
   /** The change that a request makes once the server has agreed to it, if it makes one. */
   changeBy ({ method, params, caller }: Call): (() => void) | undefined {
     switch (method) {
-      case 'logging/setLevel': return () => this.#setLevel(String(params.level))
+      case 'logging/setLevel': return () => { this.logLevel = String(params.level) }
       case 'resources/unsubscribe': return () => this.unsubscribe(String(params.uri))
       case 'resources/subscribe': return () => this.#subscribe(String(params.uri), caller)
     }
   }
 
   unsubscribe (uri: string): void {
-    if (!this.#subscriptions.delete(uri) || this.#length === undefined) return
-    this.#length -= this.#lengthOfAdding(uri)
+    if (this.#subscriptions.delete(uri)) this.#length -= lengthInList(uri)
   }
 
-  #setLevel (level: string): void {
-    this.logLevel = level
-    this.#length = undefined
-  }
-
-  /** Each URI but the first comes with a comma. */
-  #lengthOfAdding (uri: string): number {
-    return JSON.stringify(uri).length + Math.min(this.#subscriptions.size, 1)
+  #add (uri: string): void {
+    this.#subscriptions.add(uri)
+    this.#length += lengthInList(uri)
   }
 
   #subscribe (uri: string, caller: Caller): void {
     this.noteSubscriber(caller)
     if (this.#subscriptions.has(uri)) return
-    const length = (this.#length ??= this.toString().length) + this.#lengthOfAdding(uri)
-    if (length <= MAX_STATE) {
-      this.#length = length
-      this.#subscriptions.add(uri)
-      return
-    }
+    if (this.#length + lengthInList(uri) <= MAX_STATE) return this.#add(uri)
     const limit = `A session holds at most ${MAX_STATE / 1024} KiB of subscriptions.`
     throw new JsonRpcError(INVALID_PARAMS, `${limit} Unsubscribe from some.`)
   }
+}
+
+function lengthInList (uri: string): number {
+  return JSON.stringify(uri).length + ','.length
 }

@@ -9,7 +9,7 @@ import { type EventPosition, parseEventId } from '../http/event-id.js'
 import type { Exchange } from '../http/exchange.js'
 import type { ResponseSink } from '../http/sink.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
-import { notificationOf, type ServerEvent } from '../protocol/events.js'
+import { LIST_NAMES, notificationOf, type ServerEvent } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { EventLog, RETENTION_MS } from './event-log.js'
@@ -27,11 +27,9 @@ export class SessionStreams implements Subscriber {
   /** Those that can still get events. */
   readonly #live = new Map<string, ResumableStream>()
   #standing: ResumableStream | undefined
-  /** Those of the token that reads the GET stream. */
-  #rights: string[] = []
   #questions: OpenQuestions | undefined
   /** By the id of an open question, the rights of the token that was asked. */
-  #askedRights: Map<unknown, string[]> | undefined
+  #askedRights: Map<unknown, readonly string[]> | undefined
 
   constructor (
     private readonly notifier: Notifier,
@@ -43,33 +41,32 @@ export class SessionStreams implements Subscriber {
   create (caller: Caller, pending?: RequestId[]): ResumableStream {
     const key = PROCESS_TAG + (streamCount++).toString(36)
     const log = caller.sent.isResumable ? this.#log : undefined
-    const stream = new ResumableStream(key, rightsOf(caller), log, pending)
+    const stream = new ResumableStream({ stream: key, number: 0, pending }, rightsOf(caller), log)
     this.#live.set(key, stream)
     return stream
   }
 
   end (stream: ResumableStream): void {
-    this.#live.delete(stream.key)
+    this.#live.delete(stream.position.stream)
     stream.detach()
   }
 
   /** Serves a GET, and resolves when its reader has left or has all there is. */
   async serve (exchange: Exchange): Promise<void> {
-    const { sent, sink } = exchange
-    const position = parseEventId(sent.resumeAfter)
-    const isCall = position?.pending !== undefined
-    const rights = rightsOf(exchange)
+    const position = parseEventId(exchange.sent.resumeAfter)
     const standing = this.#currentStanding()
-    const isStanding = standing?.key === position?.stream && standing?.isOpenTo(rights) === true
-    if (!isCall) this.#rights = rights
-    if (position !== undefined && (isCall || isStanding)) {
-      return this.#resume(position, rights, sink)
-    }
+    const rights = rightsOf(exchange)
+    const isStanding = standing !== undefined && standing.position.stream === position?.stream &&
+      holdsRights(rights, standing.rights)
+    if (isStanding || position?.pending) return this.#resume(position, rights, exchange.sink)
+
     // A session has one GET stream. The newer wins, since the older may have died unnoticed.
     this.#endStanding()
     this.#standing = this.create(exchange)
     this.notifier.subscribers.add(this)
-    return this.#standing.open(sink)
+    const reading = this.#standing.open(exchange.sink)
+    if (position !== undefined) this.#announceEverything()
+    return reading
   }
 
   /** Sends a message that belongs to no call. */
@@ -78,7 +75,7 @@ export class SessionStreams implements Subscriber {
   }
 
   deliver (event: ServerEvent): boolean {
-    if (!this.state.wants(event, this.#rights)) return false
+    if (!this.state.wants(event, (this.#standing as ResumableStream).rights)) return false
     this.send(JSON.stringify({ jsonrpc: '2.0', ...notificationOf(event) }))
     return true
   }
@@ -104,7 +101,7 @@ export class SessionStreams implements Subscriber {
     send({ id, method, params: params?.mode === 'url' ? { elicitationId: id, ...params } : params })
     const answer = questions.add(id, { method })
     const askedRights = this.#askedRights ??= new Map()
-    askedRights.set(id, stream?.rights ?? this.#rights)
+    askedRights.set(id, (stream ?? this.#standing)?.rights ?? [])
     signal?.addEventListener('abort', () => withdraw(new Cancelled(String(signal.reason))))
     call?.onAbort(withdraw)
     call?.onEnd(() => questions.reject(id, new Cancelled('The call has ended.')))
@@ -119,6 +116,11 @@ export class SessionStreams implements Subscriber {
     this.#questions?.reject(id as string, typeof code === 'number' && typeof message === 'string'
       ? new JsonRpcError(code, message, data)
       : new JsonRpcError(INTERNAL_ERROR, 'Its response has no result.'))
+  }
+
+  /** Has the client of a GET stream that may no longer hear all come back with its newer token. */
+  renewIfNarrower (): void {
+    if (this.#standing && !this.state.mayHear(this.#standing.rights)) this.#standing.pause()
   }
 
   pauseStanding (): void {
@@ -138,11 +140,24 @@ export class SessionStreams implements Subscriber {
   ): Promise<void> {
     const missed = this.#log.after(key, number, rights)
     const stream = this.#live.get(key)
-    if (stream?.isOpenTo(rights) === false) return
+    if (stream !== undefined && !holdsRights(rights, stream.rights)) return
     if (stream === undefined && missed.length === 0) return
     sink.put({ type: 'open' })
     for (const frame of missed) sink.put(frame)
-    await stream?.attach(sink)
+    if (stream === undefined) return
+    const reading = stream.attach(sink)
+    // A narrower token may have been kept from hearing of subscriptions.
+    const hasGap = number + missed.length < stream.position.number ||
+      !holdsRights(stream.rights, rights)
+    stream.rights = rights
+    if (hasGap && stream === this.#standing) this.#announceEverything()
+    await reading
+  }
+
+  /** For a client that may have missed changes, and would go on with what it has cached. */
+  #announceEverything (): void {
+    for (const list of LIST_NAMES) this.deliver({ kind: `${list}_list_changed` })
+    for (const uri of this.state.subscriptions) this.deliver({ kind: 'resource_updated', uri })
   }
 
   /** The GET stream, for as long as it has a reader or one could still resume it. */

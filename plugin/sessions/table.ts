@@ -87,7 +87,7 @@ export class Table<Item extends Entry> implements SessionHost {
   establish (entry: Item, bytes = 0): void {
     if (entry.isClosed) return
     try {
-      entry.shelf.room.makeRoomFor(entry, bytes, (other) => other.end('displaced'))
+      entry.shelf.room.makeRoomFor(entry, bytes)
     } catch (error) {
       this.evict(entry.id)
       throw error

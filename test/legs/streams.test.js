@@ -117,7 +117,7 @@ for (const kind of ['sdk', 'typed']) {
     kept.destroy()
   })
 
-  t.test(`${kind}: small requests that arrive together are read before any runs, and each keeps its async context`, async (t) => {
+  t.test(`${kind}: requests that arrive together run in their order, each in its async context`, async (t) => {
     const storage = new AsyncLocalStorage()
     const seen = []
     let read = 0
@@ -133,7 +133,7 @@ for (const kind of ['sdk', 'typed']) {
       socket.destroy()
       return seen.splice(0)
     }
-    t.strictSame(await runThree(''), [1, 2, 3].map((own) => ({ read: 3, own })))
+    t.strictSame(await runThree(''), [1, 2, 3].map((own) => ({ read: own, own })))
     t.strictSame(await runThree('x'.repeat(4096)), [4, 5, 6].map((own) => ({ read: own, own })))
   })
 

@@ -1,30 +1,18 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import Fastify from 'fastify'
 import t from 'tap'
 import mcpEra from 'fastify-mcp-era'
 import { typedServer } from 'fastify-mcp-era/typed'
-import { ResponseWriter } from '../../dist/plugin/http/writer.js'
 import { inject, loggingApp } from '../support/endpoint.js'
-import { messagesIn } from '../support/http.js'
+import { send } from '../support/http.js'
 import { modern, rpc } from '../support/messages.js'
-
-/** For orders of parts that the legs produce only in a race. */
-async function messagesAfter (body, parts) {
-  const app = Fastify().post('/mcp', (_request, reply) => {
-    const answer = new ResponseWriter(reply)
-    for (const part of parts) answer.put(part)
-  })
-  const response = await inject(app, { body })
-  return messagesIn(response.body, response.headers['content-type'])
-}
+import { KINDS, newProbe, serveLegs } from '../support/servers.js'
 
 t.test('responses that were held for JSON go into a stream that opens later', async (t) => {
-  const parts = [{ type: 'message', id: 1, json: '1' }, { type: 'message', json: '"note"' }, { type: 'message', id: 2, json: '2' }, { type: 'end' }]
-  t.strictSame(await messagesAfter([rpc('a', {}, 1), rpc('a', {}, 2)], parts), [1, 'note', 2])
-})
-
-t.test('a whole response ends a stream that is already open', async (t) => {
-  t.strictSame(await messagesAfter({}, [{ type: 'message', json: '1' }, { type: 'whole', status: 400, headers: {}, text: '{}' }]), [1])
+  const probe = newProbe()
+  const { url } = await serveLegs(t, KINDS.typed(probe))
+  probe.release()
+  const { messages } = await send(url, { body: [rpc('ping', {}, 1), rpc('tools/call', { name: 'wait', _meta: { progressToken: 'p' } }, 2)] })
+  t.strictSame(messages.map(({ id, method }) => id ?? method), [1, 'notifications/progress', 2])
 })
 
 t.test('a large answer to app.inject, which never sets `closed`, is not kept as unread', async (t) => {

@@ -51,7 +51,7 @@ t.test('past eventLogBytes the largest log goes, and the others can still be res
     const call = await send(url, { headers, body: rpc('tools/call', { name: 'run', arguments: { size } }) })
     resumes.push({ method: 'GET', headers: { ...headers, 'last-event-id': /^id: (.+)$/m.exec(call.text)[1] } })
   }
-  t.equal((await send(url, resumes[0])).last?.result, undefined)
+  t.match((await send(url, resumes[0])).last.error.message, /was lost/)
   t.equal((await send(url, resumes[1])).last.result.content[0].text.length, 30_000)
 })
 

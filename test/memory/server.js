@@ -11,6 +11,7 @@ import { SCHEMAS } from './schemas.js'
 
 const { tools = 0, schemas = false, ...options } = JSON.parse(process.argv[2])
 const warnings = []
+const cache = []
 let hanging = 0
 
 /** What a typical tool takes. Made anew for each server, it is most of a session's size. */
@@ -41,6 +42,10 @@ const app = Fastify({ logger: { level: 'warn', stream } }).register(mcpEra, mcp.
 
 app.post('/notify', ({ body: { method, uris = [undefined], times = 1 } }) => {
   for (let count = 0; count < times; count++) for (const uri of uris) mcp.notify[method](uri)
+  return {}
+})
+app.post('/cache', ({ body: { mebibytes } }) => {
+  while (cache.length < mebibytes) cache.push(Array(2 ** 17).fill(0.5))
   return {}
 })
 app.get('/state', () => ({ warnings, hanging }))

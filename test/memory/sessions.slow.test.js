@@ -29,10 +29,7 @@ t.test('80 tools with schemas made in the factory, in a heap of 150 MiB', async 
   t.strictSame(statusesOf(await Promise.all(held.map(ping))), [200], 'and none in use is lost')
   for (const { stream } of held) stream.drop()
   await until(async () => (await server.begin()).status === 200)
-
-  const { warnings } = await server.state()
-  t.strictSame(warnings.length, 1)
-  t.match(warnings[0], /Make schemas once, outside the factory/)
+  t.strictSame((await server.state()).warnings, [])
 })
 
 t.test('sessions that fill the heap leave room for the largest body', async (t) => {

@@ -10,7 +10,7 @@ import {
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
-const urisIn = ({ messages }) => messages.map(({ params }) => params.uri)
+const urisIn = ({ messages }) => messages.flatMap(({ params }) => params?.uri ?? [])
 const uris = (...numbers) => numbers.map((number) => `test://${number}`)
 
 /** Begins a session that hears of the resources `test://1` to `test://4`. */
@@ -66,8 +66,8 @@ t.test('the GET stream resumes on another instance, for its session alone', redi
   const foreign = await resume(second.url, sibling, lastId)
   const resumed = await resume(second.url, headers, lastId)
   announce(first, 4)
-  await until(() => [foreign, resumed].every((reader) => urisIn(reader).includes('test://4')))
-  t.strictSame([stream, resumed, foreign].map(urisIn), [uris(1), uris(2, 3, 4), uris(4)])
+  await until(() => [foreign, resumed].every((reader) => urisIn(reader).length === (reader === foreign ? 5 : 3)))
+  t.strictSame([stream, resumed, foreign].map(urisIn), [uris(1), uris(2, 3, 4), uris(1, 2, 3, 4, 4)], 'a stream that cannot be resumed is told to read all again')
 })
 
 t.test('a relayed GET stream loses and repeats nothing over an outage', redisNeeded, async (t) => {

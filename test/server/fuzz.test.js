@@ -2,7 +2,6 @@
 import fc from 'fast-check'
 import t from 'tap'
 import { sdkServer } from 'fastify-mcp-era/sdk'
-import { parseEventId, pendingPrefix } from '../../dist/plugin/sessions/event-id.js'
 import { accept, answering, CAN_ASK } from '../support/asking.js'
 import { open, send } from '../support/http.js'
 import { guarded, startIssuer } from '../support/issuer.js'
@@ -28,10 +27,15 @@ function unlike (sound, noise) {
   ).filter((candidate) => candidate.trim() !== sound)
 }
 
-t.test('an event id gives back the requests that went into it', async () => {
-  const ids = fc.array(fc.oneof(fc.string({ unit: 'binary' }), fc.maxSafeInteger()))
-  fc.assert(fc.property(ids, fc.nat(), (pending, number) =>
-    JSON.stringify(parseEventId(`${pendingPrefix(pending)}.key.${number}`)) === JSON.stringify({ stream: 'key', number, pending })), RUNS)
+t.test('any requests of a stream that is lost get their errors', async (t) => {
+  const { url } = await serveLegs(t, KINDS.sdk(newProbe()))
+  const [own, other] = [await shakeHands(url), await shakeHands(url)]
+  const ids = fc.uniqueArray(fc.oneof(fc.string({ unit: 'binary' }), fc.maxSafeInteger()), { minLength: 1 })
+  await fc.assert(fc.asyncProperty(ids, async (pending) => {
+    const [first] = eventIds(await send(url, { headers: own, body: pending.map((id) => rpc('ping', {}, id)) }))
+    const { messages } = await send(url, { method: 'GET', headers: { ...other, 'last-event-id': first } })
+    return JSON.stringify(messages.map(({ id, error }) => error && id)) === JSON.stringify(pending)
+  }), RUNS)
 })
 
 for (const [where, options] of [['alone', {}], ['on Redis', needs('redis-server')]]) {
@@ -52,7 +56,7 @@ for (const [where, options] of [['alone', {}], ['on Redis', needs('redis-server'
     }), RUNS)
     await send(url, { method: 'DELETE', headers: other })
     await Promise.all(answers.map(({ ended }) => ended))
-    const messages = answers.flatMap((answer) => answer.messages)
+    const messages = answers.flatMap((answer) => answer.messages).filter(({ method }) => !method?.endsWith('/list_changed'))
     t.ok(messages.length > 0)
     t.strictSame(messages.filter(({ id, error }) => error?.code !== -32603 || !(typeof id === 'string' || Number.isSafeInteger(id))), [])
     const resumed = await resume(own, sound)

@@ -13,6 +13,8 @@ const ping = async (url, headers) => (await send(url, { headers, body: rpc('ping
 const notifications = { toolsListChanged: true, resourcesListChanged: true, resourceSubscriptions: ['test://a'] }
 const listen = (url, headers) => open(url, modern('subscriptions/listen', { notifications }, { headers }))
 
+const addResource = (mcp) => mcp.registerResource('a', 'test://a', {}, () => ({ contents: [] }))
+
 async function serve (t, options, extend) {
   const server = sdkServer(sdkFactory(newProbe(), extend), options)
   return { server, seen: record(server), ...await serveLegs(t, server) }
@@ -45,7 +47,7 @@ t.test('a session with no owner ends when it is idle', async (t) => {
 })
 
 t.test('tenants share no session, cap or notification', async (t) => {
-  const { url, server, seen } = await serve(t, { tenant, sessions: { owner, maxPerOwner: 1 } })
+  const { url, server, seen } = await serve(t, { tenant, sessions: { owner, maxPerOwner: 1 } }, addResource)
   const sessions = []
   const streams = []
   for (const name of ['x', 'y']) {
@@ -68,6 +70,15 @@ t.test('tenants share no session, cap or notification', async (t) => {
   const ofX = ['tools/list_changed', 'resources/list_changed']
   const ofY = ['tools/list_changed', 'resources/updated', 'resources/list_changed']
   t.strictSame(heard, [ofX, ofX, ofY, ofY])
+})
+
+t.test('with tenants, an update of a resource says whom it is for', async (t) => {
+  const { url, server } = await serve(t, { tenant }, addResource)
+  const streams = [await listen(url, as('a', 'x')), await listen(url, as('a', 'y'))]
+  t.throws(() => server.notify.resourceUpdated('test://a'), { name: 'TypeError', message: /allTenants/ })
+  t.throws(() => server.notify.resourceUpdated('test://a', { allTenants: false }), TypeError)
+  server.notify.resourceUpdated('test://a', { allTenants: true })
+  t.ok(await until(() => streams.every(({ last }) => last?.params.uri === 'test://a')))
 })
 
 t.test('a mistake in naming a tenant does not reach all of them', async (t) => {

@@ -3,10 +3,6 @@ import { SubscribeRequestSchema } from '@modelcontextprotocol/sdk/types.js'
 import t from 'tap'
 import { z } from 'zod'
 import { sdkServer } from 'fastify-mcp-era/sdk'
-import { eventLogBudget } from '../../dist/plugin/limits/budget.js'
-import { RedisLine } from '../../dist/plugin/cluster/line.js'
-import { Activity } from '../../dist/plugin/sessions/activity.js'
-import { Sessions } from '../../dist/plugin/sessions/sessions.js'
 import { loggingApp, refused } from '../support/endpoint.js'
 import { open, send, until } from '../support/http.js'
 import { modern, rpc, text } from '../support/messages.js'
@@ -20,21 +16,7 @@ async function serve (t, extend, endpoint) {
   return { app, url, probe, server, headers: await shakeHands(url) }
 }
 
-/** Takes more than all of a budget for a moment, as the rest of a busy process would. */
-function exhaust (budget) {
-  const others = { rank: Infinity, release () {} }
-  budget.set(others, 2 ** 30)
-  budget.set(others, 0)
-}
-
 const firstId = ({ text }) => /^id: (.+)$/m.exec(text)[1]
-
-t.test('when the budget of logs runs out, a call whose result is gone gets an error', async (t) => {
-  const { url, headers } = await serve(t)
-  const id = firstId(await send(url, { headers, body: rpc('ping') }))
-  exhaust(eventLogBudget)
-  t.match((await send(url, { method: 'GET', headers: { ...headers, 'last-event-id': id } })).last.error.message, /was lost/)
-})
 
 t.test('handlerTimeout spares a GET that resumes a call', async (t) => {
   const app = loggingApp({ handlerTimeout: 500 }).get('/silent', () => {})
@@ -57,7 +39,7 @@ t.test('a call whose session ends during its scope check does not run', async (t
   await until(() => proceed)
   await send(url, { method: 'DELETE', headers })
   proceed()
-  refused(t, await answer, 503, -32603, /before it answered/)
+  refused(t, await answer, 503, -32603, /^The session has ended/)
 })
 
 t.test('a response that belongs to no call is dropped, and a repeated subscription is one', async (t) => {
@@ -75,32 +57,8 @@ t.test('a response that belongs to no call is dropped, and a repeated subscripti
 t.test('large wrong arguments get a short result on a session too', async (t) => {
   const inputSchema = z.object({ rows: z.array(z.object({ name: z.string() })) })
   const { url, headers } = await serve(t, (server) => server.registerTool('rows', { inputSchema }, () => t.fail('ran')))
-  const { last } = await send(url, { headers, body: rpc('tools/call', { name: 'rows', arguments: { rows: Array(30_000).fill({}) } }) })
-  t.match(last.result, { isError: true, content: [{ text: /^Invalid arguments for tool rows: rows\.\*\.name.{1,100}$/ }] })
-})
-
-t.test('a session that is taken away in the last step of its rebuilding serves nothing', async (t) => {
-  const id = crypto.randomUUID()
-  const methods = []
-  const connection = {
-    call: (call) => methods.push(call.message.method) && call.succeed('{}', {}),
-    receive: () => sessions.evict(id),
-    close () {}
-  }
-  const shared = { engine: { open: () => connection }, leg: { running: { calls: 0 }, hooks: {} }, activity: new Activity() }
-  const cluster = { host () {}, locate: async () => ({ at: 'here', storedState: '{}', isAdopted: true }) }
-  const sessions = new Sessions(shared, {}, cluster, {})
-  const caller = { sent: { method: 'POST', body: rpc('ping') } }
-  await t.rejects(sessions.serve(id, { owner: '', pathParams: '' }, caller), { statusCode: 503 })
-  t.strictSame([methods, sessions.size], [['initialize'], 0])
-})
-
-t.test('a line that has closed tells a late listener at once', async (t) => {
-  const line = new RedisLine({}, async () => {})
-  let hasHeard = false
-  line.close()
-  line.onClose(() => { hasHeard = true })
-  t.equal(hasHeard, true)
+  const { last } = await send(url, { headers, body: rpc('tools/call', { name: 'rows', arguments: { rows: Array(60_000).fill({}) } }) })
+  t.match(last.result, { isError: true, content: [{ text: /^Invalid arguments for rows: arguments\/rows\/0 .{1,100}$/ }] })
 })
 
 t.test('nothing that a server announces comes before the acknowledgement of a listen', async (t) => {
@@ -115,7 +73,7 @@ t.test('nothing that a server announces comes before the acknowledgement of a li
     }
     server.setRequestHandler(SubscribeRequestSchema, ({ params: { uri } }) => announce(uri) && {})
   })
-  const { url } = await serveLegs(t, sdkServer(factory))
+  const { url } = await serveLegs(t, sdkServer(factory, { shared: true }))
   const stream = await open(url, modern('subscriptions/listen', { notifications: { resourceSubscriptions: ['a://1'] } }))
   await until(() => stream.messages.length > 1)
   t.strictSame(stream.messages.slice(0, 2).map(({ method }) => method), ['notifications/subscriptions/acknowledged', 'notifications/resources/updated'])

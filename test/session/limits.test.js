@@ -3,7 +3,7 @@ import { sdkServer } from 'fastify-mcp-era/sdk'
 import { refused } from '../support/endpoint.js'
 import { open, send, until } from '../support/http.js'
 import { initialize, modern, notification, rpc, VERSION } from '../support/messages.js'
-import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
+import { KINDS, newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
 
 const owner = (request) => request.headers['x-user']
 const as = (user) => ({ headers: { 'x-user': user } })
@@ -59,6 +59,21 @@ t.test('a session has at most 1,000 calls in flight, and can still cancel them',
   t.equal((await send(url, { headers, body: notification('notifications/cancelled', { requestId: 5 }) })).status, 202)
   t.strictSame([await statuses(headers), probe.waiting, probe.aborted], [[200], 1000, 1])
   probe.release()
+})
+
+t.test('limits.callsPerSession refuses a whole POST, until a call ends', async (t) => {
+  for (const kind of ['sdk', 'typed, sessions']) {
+    const probe = newProbe()
+    const { url } = await serveLegs(t, KINDS[kind](probe, { limits: { callsPerSession: 2 } }))
+    const headers = { ...await shakeHands(url), [VERSION]: '2025-03-26' }
+    const running = send(url, { headers, body: wait(1) })
+    await until(() => probe.waiting === 1)
+    refused(t, await send(url, { headers, body: [wait(2), wait(3)] }), 429, -32600, /at most 2 calls in flight/)
+    t.equal(probe.waiting, 1)
+    probe.release()
+    await running
+    t.equal((await send(url, { headers, body: [wait(2), wait(3)] })).messages.filter(({ result }) => result).length, 2)
+  }
 })
 
 t.test('a session belongs to the path parameters that it began with', async (t) => {

@@ -1,4 +1,5 @@
 import t from 'tap'
+import { ResourceTemplate } from '@modelcontextprotocol/server'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { callText, connect, DEFAULT, V1 } from '../support/clients.js'
 import { open, send, until } from '../support/http.js'
@@ -6,8 +7,10 @@ import { rpc, text, VERSION } from '../support/messages.js'
 import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
 
 const eventIds = (answer) => [...answer.text.matchAll(/^id: (.+)$/gm)].map(([, id]) => id)
-const gist = ({ messages }) => messages.map(({ params, result, error }) => params?.progress ?? params?.uri ?? result?.content[0].text ?? error.message)
+const gist = ({ messages }) => messages.map(({ method, params, result, error }) => params?.progress ?? params?.uri ?? method ?? result?.content[0].text ?? error.message)
 const run = (id = 1) => rpc('tools/call', { name: 'run', _meta: { progressToken: 'p' } }, id)
+const LISTS = ['notifications/tools/list_changed', 'notifications/resources/list_changed']
+const notes = (server) => server.registerResource('note', new ResourceTemplate('note://{id}', {}), {}, () => ({ contents: [] }))
 const LOST = /^The connection for this call was lost/
 
 async function serve (t, extend) {
@@ -76,29 +79,43 @@ t.test('the log is bounded in bytes and in time, and a call whose result is gone
   t.match(gist(await resumed(ids[4])), [LOST])
 })
 
-t.test('a broken GET stream gets what was announced meanwhile, for two minutes', async (t) => {
-  const { url, headers, server, resume } = await serve(t)
-  for (const uri of ['a', 'b', 'c', 'd']) await send(url, { headers, body: rpc('resources/subscribe', { uri }) })
+t.test('a broken GET stream gets what was announced meanwhile, and after two minutes, that all may have changed', async (t) => {
+  const { url, headers, server, resume } = await serve(t, notes)
+  const [a, b, c] = ['note://a', 'note://b', 'note://c']
+  for (const uri of [a, b, c]) await send(url, { headers, body: rpc('resources/subscribe', { uri }) })
   const hear = async (stream, uri) => {
     server.notify.resourceUpdated(uri)
     await until(() => gist(stream).includes(uri))
   }
   const first = await resume(undefined)
-  await hear(first, 'a')
+  await hear(first, a)
   first.drop()
   await send(url, { headers, body: rpc('ping') })
-  server.notify.resourceUpdated('b')
+  server.notify.resourceUpdated(b)
   const second = await resume(eventIds(first).at(-1))
-  await hear(second, 'c')
-  t.strictSame([first, second].map(gist), [['a'], ['b', 'c']])
+  await hear(second, c)
+  t.strictSame([first, second].map(gist), [[a], [b, c]])
   second.drop()
   await send(url, { headers, body: rpc('ping') })
   const now = Date.now
   t.capture(Date, 'now', () => now() + 120_000)
-  server.notify.resourceUpdated('a')
+  server.notify.resourceUpdated(a)
   const third = await resume(eventIds(second).at(-1))
-  await hear(third, 'd')
-  t.strictSame(gist(third), ['d'])
+  await until(() => gist(third).includes(c))
+  t.strictSame(gist(third), [...LISTS, a, b, c])
+})
+
+t.test('a GET stream whose missed events have left the log is told that all may have changed', async (t) => {
+  const { url, headers, server, probe, resume } = await serve(t, notes)
+  await send(url, { headers, body: rpc('resources/subscribe', { uri: 'note://a' }) })
+  const first = await resume(undefined)
+  server.notify.toolsChanged()
+  await until(() => first.last)
+  probe.run = () => text('x'.repeat(9e6))
+  for (const id of [1, 2]) await send(url, { headers, body: run(id) })
+  const second = await resume(eventIds(first)[0])
+  await until(() => gist(second).includes('note://a'))
+  t.strictSame(gist(second), [...LISTS, 'note://a'])
 })
 
 t.test('an id that was never issued opens a new GET stream', async (t) => {
@@ -106,15 +123,17 @@ t.test('an id that was never issued opens a new GET stream', async (t) => {
   for (const id of ['other', 'pending.junk', 'standing..nobody.3']) {
     const stream = await resume(id)
     server.notify.toolsChanged()
-    t.ok(await until(() => stream.messages.length === 1), id)
+    t.ok(await until(() => gist(stream).includes(LISTS[0])), id)
   }
 })
 
-t.test('a stream has no empty event for earlier revisions, and no ids where they would not fit a header', async (t) => {
-  const { url, headers } = await serve(t)
+t.test('a stream has no empty event for earlier revisions, and its ids always fit a header', async (t) => {
+  const { url, headers, resumed } = await serve(t)
   const earlier = await send(url, { headers: { ...headers, [VERSION]: '2025-06-18' }, body: rpc('ping') })
   t.strictSame([eventIds(earlier).length, earlier.text.includes('data: \n')], [1, false])
-  t.strictSame(eventIds(await send(url, { headers, body: rpc('ping', {}, 'x'.repeat(5000)) })), [])
+  const [id] = eventIds(await send(url, { headers, body: rpc('ping', {}, 'x'.repeat(5000)) }))
+  t.ok(id.length < 100)
+  t.strictSame((await resumed(id)).last.result, {})
 })
 
 const polling = (server) => server.registerTool('poll', {}, async ({ http, mcpReq }) => {
