@@ -1,48 +1,50 @@
-import type { FastifyReply, onRequestHookHandler } from 'fastify'
-import type { Refusal } from '../../types/classify.js'
+import type { FastifyReply, FastifyRequest, onRequestHookHandler } from 'fastify'
 import type { McpAuth } from '../../types/endpoint.js'
 import { refusal } from '../classify/refusal.js'
-import type { AllowPredicate } from '../endpoint/allowed.js'
 import { refuse, Refused } from '../endpoint/refuse.js'
 import { stateOf } from '../endpoint/request-state.js'
+import { attempt } from '../protocol/attempt.js'
 import { quote } from '../protocol/json.js'
-import type { OAuthSettings } from './options.js'
+import { invalidToken } from './claims.js'
+import type { FindResource } from './find-resource.js'
 import { Resource } from './resource.js'
-import { invalidToken, type Verifier } from './verifier.js'
+
+/** Finds out who a token stands for, or rejects with a refusal. */
+export type Verifier = (token: string, request: FastifyRequest) => McpAuth | Promise<McpAuth>
 
 const BEARER_SCHEME = /^bearer +/i
 const EXPOSE_HEADERS = 'access-control-expose-headers'
+const NO_TOKEN = 'This endpoint needs an access token, as "Authorization: Bearer <token>".'
+/** A request with no token gets no code. https://www.rfc-editor.org/rfc/rfc6750#section-3.1 */
+const ERROR_CODES: Record<string, string> = {
+  'missing-token': '',
+  'invalid-token': 'invalid_token',
+  'insufficient-scope': 'insufficient_scope'
+}
 
 /** The hook that lets a request in by its token. One that has been seen before costs no promise. */
-export function authenticate (
-  settings: OAuthSettings, verifier: Verifier, allowsHost: AllowPredicate | undefined
-): onRequestHookHandler {
-  const { scopes, resourceOf } = settings
+export function authenticate (resourceOf: FindResource, verify: Verifier): onRequestHookHandler {
   return (request, reply, done) => {
     const { origin, authorization } = request.headers
     if (origin !== undefined) exposeChallenge(reply)
-    const resource = resourceOf(request, allowsHost)
+    const resource = resourceOf(request)
     if (!(resource instanceof Resource)) return refuse(reply, resource)
-    const token = bearerToken(authorization)
-    if (token === undefined) {
-      const problem = 'This endpoint needs an access token, as "Authorization: Bearer <token>".'
-      return challenge(reply, resource, refusal('missing-token', problem))
-    }
 
     const admit = (auth: McpAuth): void => {
-      const refused = checkGrant(auth, resource, scopes)
-      if (refused !== null) return challenge(reply, resource, refused)
+      checkGrant(auth, resource)
       const state = stateOf(request)
       state.mcpAuth = auth
       state.protectedResource = resource
       done()
     }
-    const known = verifier.recall(token)
-    if (known !== undefined) return admit(known)
-    verifier.verify(token, request).then(admit).catch((error: Error) => {
-      if (error instanceof Refused) challenge(reply, resource, error.refusal)
-      else done(error)
-    })
+    const challenge = (error: unknown): void => {
+      if (!(error instanceof Refused)) return done(error as Error)
+      const code = ERROR_CODES[error.refusal.reason]
+      if (code !== undefined) reply.header('www-authenticate', resource.challenge([], code))
+      refuse(reply, error.refusal)
+    }
+    attempt(() => verify(tokenIn(authorization), request),
+      (auth) => admit(auth as McpAuth), challenge)
   }
 }
 
@@ -50,31 +52,24 @@ export function authenticate (
  * A token counts only in this header, never in the query, where logs and proxies would keep it.
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#token-requirements
  */
-function bearerToken (authorization = ''): string | undefined {
+function tokenIn (authorization = ''): string {
   const scheme = BEARER_SCHEME.exec(authorization)
-  return scheme === null ? undefined : authorization.slice(scheme[0].length)
+  if (scheme === null) throw new Refused(refusal('missing-token', NO_TOKEN))
+  return authorization.slice(scheme[0].length)
 }
 
 /**
  * Runs on every request, for a remembered token too, since the resource may differ between them.
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#token-handling
  */
-function checkGrant (auth: McpAuth, resource: Resource, scopes: readonly string[]): Refusal | null {
+function checkGrant (auth: McpAuth, resource: Resource): void {
+  const { url, scopes } = resource
   if (!resource.isNamedBy(auth.claims.aud)) {
-    return invalidToken(`does not have ${quote(resource.url)} as an audience ("aud")`).refusal
+    throw invalidToken(`does not have ${quote(url)} as an audience ("aud")`)
   }
-  if (scopes.every((scope) => auth.scopes.includes(scope))) return null
-  return refusal('insufficient-scope', `This endpoint needs the scopes: ${scopes.join(', ')}.`)
-}
-
-/** Refuses a request, and tells the client how to get a token that would pass. */
-function challenge (reply: FastifyReply, resource: Resource, refused: Refusal): void {
-  if (refused.status === 403) reply.header('www-authenticate', resource.challenge([]))
-  if (refused.status === 401) {
-    const error = refused.reason === 'invalid-token' ? 'invalid_token' : undefined
-    reply.header('www-authenticate', resource.unauthorized(error))
-  }
-  refuse(reply, refused)
+  if (scopes.every((scope) => auth.scopes.includes(scope))) return
+  const problem = `This endpoint needs the scopes: ${scopes.join(', ')}.`
+  throw new Refused(refusal('insufficient-scope', problem))
 }
 
 /**

@@ -1,9 +1,21 @@
 import type { McpAuth } from '../../types/endpoint.js'
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
 import type { JsonObject } from '../protocol/json.js'
-import { invalidToken } from './verifier.js'
 
 /** Many issuers set `nbf` to their own present, and their clock may be a little ahead of ours. */
 const CLOCK_SKEW_SECONDS = 30
+
+/** `problem` is sent and logged, so it must never quote the token. */
+export function invalidToken (problem: string): Refused {
+  return new Refused(refusal('invalid-token', `The access token ${problem}.`))
+}
+
+/** Not a 401, on which a client would drop a token that may be good and ask its user to sign in. */
+export function issuerUnavailable (): Refused {
+  const problem = 'The access token cannot be checked, because its issuer is unavailable.'
+  return new Refused(refusal('issuer-unavailable', problem))
+}
 
 export function hasExpired (expiresAt: number): boolean {
   return expiresAt * 1000 <= Date.now()

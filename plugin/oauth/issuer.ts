@@ -1,9 +1,21 @@
 import { trimTrailingSlash } from '../endpoint/options.js'
 import { type JsonObject, objectOrEmpty, quote } from '../protocol/json.js'
-import { isSecureUrl } from './urls.js'
 
 const TIMEOUT = 3000
 const MAX_BYTES = 1024 * 1024
+const LOOPBACK_HOST = /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/
+
+export function isHttpUrl (value: unknown): value is string {
+  return typeof value === 'string' && /^https?:\/\//i.test(value) && URL.canParse(value)
+}
+
+/**
+ * Whether nobody on the network can change what this URL answers, and so plant keys of their own.
+ * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization/security-considerations#communication-security
+ */
+export function isSecureUrl (value: unknown): value is string {
+  return isHttpUrl(value) && (/^https:/i.test(value) || LOOPBACK_HOST.test(new URL(value).hostname))
+}
 
 /**
  * Asks the issuer where its keys are, at each place for metadata in the specification's order.

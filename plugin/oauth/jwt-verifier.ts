@@ -1,14 +1,21 @@
+// It is loaded on demand, because an app that has its own `verify` need not install `jose`.
+
 import type { FastifyBaseLogger } from 'fastify'
-import type * as Jose from 'jose'
-import { InvalidOption } from '../options/errors.js'
+import * as jose from 'jose'
+import { FifoMap } from 'toad-cache'
+import type { McpAuth } from '../../types/endpoint.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import { authFromClaims } from './claims.js'
+import type { Verifier } from './authenticate.js'
+import { authFromClaims, hasExpired, invalidToken } from './claims.js'
 import { discoverJwksUri, fetchJson } from './issuer.js'
 import { KeyCache } from './key-cache.js'
-import { TokenCache } from './token-cache.js'
-import { invalidToken, type Verifier } from './verifier.js'
 
-type KeySet = ReturnType<typeof Jose.createLocalJWKSet>
+type KeySet = ReturnType<typeof jose.createLocalJWKSet>
+
+/** Tokens are remembered, because checking a signature costs more than a whole small call. */
+const MAX_REMEMBERED = 2000
+/** How long a token is trusted after its key may have been withdrawn. */
+const REMEMBER_MS = 60_000
 
 /**
  * Public-key algorithms only. With `none` anyone could write a token, and with `HS256` anyone who
@@ -20,50 +27,44 @@ const ALGORITHMS = [
 ]
 
 /** Checks tokens as JWTs, by the keys that the issuer publishes. */
-export async function jwtVerifier (issuer: string, jwksUri: string | undefined): Promise<Verifier> {
-  const jose = await loadJose()
-  const tokens = new TokenCache()
+export function jwtVerifier (issuer: string, jwksUri: string | undefined): Verifier {
+  const remembered = new FifoMap<McpAuth>(MAX_REMEMBERED, REMEMBER_MS)
   const keys = new KeyCache(async () => {
     const document = await fetchJson(jwksUri ?? await discoverJwksUri(issuer))
-    return jose.createLocalJWKSet(document as unknown as Jose.JSONWebKeySet)
+    return jose.createLocalJWKSet(document as unknown as jose.JSONWebKeySet)
   })
 
-  async function checkSignature (token: string, log: FastifyBaseLogger): Promise<void> {
+  async function verify (token: string, log: FastifyBaseLogger): Promise<McpAuth> {
+    // The claims come first, so that a token which no key could save costs the issuer nothing.
+    const { algorithm, claims } = decode(token)
+    if (!ALGORITHMS.includes(algorithm)) throw invalidToken('has no public-key signature')
+    if (claims.iss !== issuer) throw invalidToken('is from another issuer')
+    const auth = authFromClaims(token, claims)
     const known = keys.current(log)
-    if (known !== undefined && await isSignedBy(jose, token, known)) return
-    // The issuer may have begun to sign with a new key, under a new id or the same one.
-    const latest = await keys.newerThan(known, log)
-    if (latest !== known && await isSignedBy(jose, token, latest)) return
-    throw invalidToken('is not signed with a key of its issuer')
-  }
-
-  return {
-    recall: (token) => tokens.get(token),
-    async verify (token, request) {
-      // The claims come first, so that a token which no key could save costs the issuer nothing.
-      const { algorithm, claims } = decode(jose, token)
-      if (!ALGORITHMS.includes(algorithm)) throw invalidToken('has no public-key signature')
-      if (claims.iss !== issuer) throw invalidToken('is from another issuer')
-      const auth = authFromClaims(token, claims)
-      await checkSignature(token, request.log)
-      tokens.add(auth)
-      return auth
+    if (known === undefined || !await isSignedBy(token, known)) {
+      // The issuer may have begun to sign with a new key, under a new id or the same one.
+      const latest = await keys.newerThan(known, log)
+      const isSigned = latest !== known && await isSignedBy(token, latest)
+      if (!isSigned) throw invalidToken('is not signed with a key of its issuer')
     }
+    // Requests share the entry, so a handler that changed a claim would change it for the next.
+    freezeDeeply(claims)
+    remembered.set(token, auth)
+    return auth
+  }
+
+  return (token, { log }) => {
+    const auth = remembered.get(token)
+    return auth === undefined || hasExpired(auth.expiresAt) ? verify(token, log) : auth
   }
 }
 
-/** Loaded here and not at the top, because an app that has its own `verify` need not install it. */
-async function loadJose (): Promise<typeof Jose> {
-  try {
-    return await import('jose')
-  } catch (cause) {
-    const problem = 'oauth checks JWTs with the package "jose", which did not load. ' +
-      'Run "npm install jose", or give a "verify" function.'
-    throw Object.assign(new InvalidOption(problem), { cause })
-  }
+function freezeDeeply (value: unknown): void {
+  if (typeof value !== 'object' || value === null) return
+  Object.values(Object.freeze(value)).forEach(freezeDeeply)
 }
 
-function decode (jose: typeof Jose, token: string): { algorithm: string, claims: JsonObject } {
+function decode (token: string): { algorithm: string, claims: JsonObject } {
   try {
     const { alg } = jose.decodeProtectedHeader(token)
     return { algorithm: String(alg), claims: jose.decodeJwt(token) }
@@ -72,17 +73,15 @@ function decode (jose: typeof Jose, token: string): { algorithm: string, claims:
   }
 }
 
-async function isSignedBy (
-  jose: typeof Jose, token: string, keys: KeySet | Jose.CryptoKey
-): Promise<boolean> {
+async function isSignedBy (token: string, keys: KeySet | jose.CryptoKey): Promise<boolean> {
   try {
     await jose.compactVerify(token, keys as KeySet, { algorithms: ALGORITHMS })
     return true
   } catch (error) {
     if (objectOrEmpty(error).code !== 'ERR_JWKS_MULTIPLE_MATCHING_KEYS') return false
     // A token with no key id fits several keys during a rotation. The error lists them.
-    for await (const key of error as AsyncIterable<Jose.CryptoKey>) {
-      if (await isSignedBy(jose, token, key)) return true
+    for await (const key of error as AsyncIterable<jose.CryptoKey>) {
+      if (await isSignedBy(token, key)) return true
     }
     return false
   }

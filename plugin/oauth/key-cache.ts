@@ -1,6 +1,6 @@
 import type { FastifyBaseLogger } from 'fastify'
 import { logError } from '../endpoint/log-error.js'
-import { issuerUnavailable } from './verifier.js'
+import { issuerUnavailable } from './claims.js'
 
 /** Keys of this age are fetched again, so that one which the issuer has withdrawn stops working. */
 const REFRESH_AGE = 5 * 60_000
@@ -11,20 +11,16 @@ const COOLDOWN = 5000
 
 /** Holds an issuer's keys, and decides when to ask it for them. */
 export class KeyCache<Keys> {
-  readonly #load: () => Promise<Keys>
   #keys: Keys | undefined
   #loadedAt = 0
   #cooldownStart = 0
   #hasFailed = false
   #loading: Promise<void> | undefined
 
-  constructor (load: () => Promise<Keys>) {
-    this.#load = load
-  }
+  constructor (private readonly load: () => Promise<Keys>) {}
 
   /** The keys in hand, if any. Ageing ones are renewed in the background, so nobody waits. */
   current (log: FastifyBaseLogger): Keys | undefined {
-    if (this.#keys === undefined) return undefined
     const age = elapsedSince(this.#loadedAt)
     if (age >= MAX_AGE) return undefined
     if (age >= REFRESH_AGE) this.#refresh(log)
@@ -47,7 +43,7 @@ export class KeyCache<Keys> {
   async #fetch (log: FastifyBaseLogger): Promise<void> {
     const isFirst = this.#keys === undefined
     try {
-      this.#keys = await this.#load()
+      this.#keys = await this.load()
       this.#loadedAt = Date.now()
       this.#hasFailed = false
     } catch (error) {

@@ -1,13 +1,13 @@
 import type { FastifyInstance, RouteOptions } from 'fastify'
-import type { AuthContext } from '../endpoint/auth.js'
+import type { OAuthOptions } from '../../types/oauth.js'
 import { rootOf } from '../endpoint/fastify-workarounds.js'
 import { refuse, sendJson } from '../endpoint/refuse.js'
 import { InvalidOption } from '../options/errors.js'
-import type { OAuthSettings } from './options.js'
+import type { FindResource } from './find-resource.js'
 import { Resource, WELL_KNOWN_PATH } from './resource.js'
 
-/** What each app's metadata routes answer: a fixed document, or the settings that make one. */
-const routesOfApps = new WeakMap<FastifyInstance, Map<string, string | OAuthSettings>>()
+/** What each app's metadata routes answer: a fixed document, or the options that make one. */
+const routesOfApps = new WeakMap<FastifyInstance, Map<string, unknown>>()
 
 /**
  * Serves the document that tells a client which issuer to ask for a token. A well-known path begins
@@ -15,12 +15,14 @@ const routesOfApps = new WeakMap<FastifyInstance, Map<string, string | OAuthSett
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization/authorization-server-discovery#protected-resource-metadata-discovery-requirements
  */
 export function serveMetadata (
-  endpoint: FastifyInstance, settings: OAuthSettings, { routeOptions, allowsHost }: AuthContext
+  endpoint: FastifyInstance, options: OAuthOptions, resourceOf: FindResource,
+  host: string | RegExp | undefined
 ): void {
   const app = rootOf(endpoint)
-  const url = routeUrl(endpoint, settings.fixedResource)
-  const host = routeOptions.constraints?.host
-  if (!reserveRoute(app, url, host, settings)) return
+  const { resource, issuer, scopes = [] } = options
+  const fixed = typeof resource === 'string' ? new Resource(resource, scopes) : undefined
+  const url = routeUrl(endpoint, fixed)
+  if (!reserveRoute(app, url, host, fixed ? documentOf(fixed, issuer) : options)) return
   app.route({
     method: ['GET', 'OPTIONS'],
     url,
@@ -35,8 +37,8 @@ export function serveMetadata (
         reply.code(204).header('access-control-allow-headers', '*').send()
         return
       }
-      const resource = settings.resourceOf(request, allowsHost)
-      if (resource instanceof Resource) sendJson(reply, 200, documentOf(resource, settings))
+      const resource = resourceOf(request)
+      if (resource instanceof Resource) sendJson(reply, 200, documentOf(resource, issuer))
       else refuse(reply, resource)
     }
   })
@@ -50,13 +52,10 @@ function routeUrl (endpoint: FastifyInstance, fixedResource: Resource | undefine
 }
 
 /** Returns false if another endpoint of the app already serves the same metadata there. */
-function reserveRoute (
-  app: FastifyInstance, url: string, host: unknown, settings: OAuthSettings
-): boolean {
-  const routes = routesOfApps.get(app) ?? new Map<string, string | OAuthSettings>()
+function reserveRoute (app: FastifyInstance, url: string, host: unknown, answer: unknown): boolean {
+  const routes = routesOfApps.get(app) ?? new Map<string, unknown>()
   routesOfApps.set(app, routes)
   const key = `${String(host)} ${url}`
-  const answer = settings.fixedResource ? documentOf(settings.fixedResource, settings) : settings
   if (routes.get(key) === answer) return false
   if (routes.has(key)) {
     throw new InvalidOption(`two endpoints have different OAuth metadata for ${url}. Give each ` +
@@ -67,9 +66,9 @@ function reserveRoute (
 }
 
 /** https://www.rfc-editor.org/rfc/rfc9728#section-2 */
-function documentOf (resource: Resource, { issuer, scopes }: OAuthSettings): string {
+function documentOf ({ url, scopes }: Resource, issuer: string): string {
   return JSON.stringify({
-    resource: resource.url,
+    resource: url,
     authorization_servers: [issuer],
     scopes_supported: scopes.length > 0 ? scopes : undefined,
     bearer_methods_supported: ['header']

@@ -1,6 +1,5 @@
 import { trimTrailingSlash } from '../endpoint/options.js'
 import type { ProtectedResource } from '../endpoint/request-state.js'
-import { NOT_IN_SCOPE } from '../protocol/scope.js'
 
 export const WELL_KNOWN_PATH = '/.well-known/oauth-protected-resource'
 
@@ -25,10 +24,9 @@ export class Resource implements ProtectedResource {
   readonly metadataPath: string
   readonly metadataUrl: string
   readonly #audiences: readonly unknown[]
-  readonly #scopes: readonly string[]
 
   /** `text` has passed `isResourceUrl`, and `scopes` are those that every request needs. */
-  constructor (text: string, scopes: readonly string[]) {
+  constructor (text: string, readonly scopes: readonly string[]) {
     const { origin, pathname } = new URL(text)
     const path = trimTrailingSlash(pathname)
     this.url = text.endsWith('/') ? origin + pathname : origin + path
@@ -37,7 +35,6 @@ export class Resource implements ProtectedResource {
     this.metadataUrl = origin + this.metadataPath
     // Clients and issuers pass the URL through parsers that add or drop a final slash.
     this.#audiences = [origin + path, `${origin}${path}/`, text]
-    this.#scopes = scopes
   }
 
   /** Whether a token's `aud`, one name or a list, names this resource. */
@@ -47,33 +44,23 @@ export class Resource implements ProtectedResource {
   }
 
   /**
-   * The endpoint's own scopes are named too. A client that asks for just what the challenge names
-   * would otherwise come back with a token that the endpoint refuses.
+   * The value of `WWW-Authenticate`. It names the endpoint's own scopes too. A client that asks for
+   * just what it names would otherwise come back with a token that the endpoint refuses.
    * https://modelcontextprotocol.io/specification/2026-07-28/basic/authorization#runtime-insufficient-scope-errors
    */
-  challenge (scopes: readonly string[]): string {
-    return this.#bearer('insufficient_scope', [...new Set([...this.#scopes, ...scopes])])
+  challenge (scopes: readonly string[], error = 'insufficient_scope'): string {
+    const scope = this.#withOwnScopes(scopes)
+    const parameters = Object.entries({ error, scope, resource_metadata: this.metadataUrl })
+      .filter(([, value]) => value !== '')
+      .map(([name, value]) => `${name}="${value}"`)
+    return `Bearer ${parameters.join(', ')}`
   }
 
   completeChallenge (challenge: string): string {
-    return challenge.replace(SCOPE_PARAMETER, (named) =>
-      [...new Set([...this.#scopes, ...named.split(' ')])].join(' '))
+    return challenge.replace(SCOPE_PARAMETER, (named) => this.#withOwnScopes(named.split(' ')))
   }
 
-  /**
-   * The `WWW-Authenticate` value of a 401. A request that had no token gets no error code.
-   * https://www.rfc-editor.org/rfc/rfc6750#section-3.1
-   */
-  unauthorized (error?: 'invalid_token'): string {
-    return this.#bearer(error, this.#scopes)
-  }
-
-  #bearer (error: string | undefined, scopes: readonly string[]): string {
-    // A tool may work out a scope from its arguments, so a scope can hold a client's text too.
-    const scope = scopes.map((name) => name.replace(NOT_IN_SCOPE, '?')).join(' ')
-    const parameters = Object.entries({ error, scope, resource_metadata: this.metadataUrl })
-      .filter(([, value]) => value)
-      .map(([name, value]) => `${name}="${value}"`)
-    return `Bearer ${parameters.join(', ')}`
+  #withOwnScopes (scopes: readonly string[]): string {
+    return [...new Set([...this.scopes, ...scopes])].join(' ')
   }
 }

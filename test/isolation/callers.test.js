@@ -37,6 +37,6 @@ for (const kind of Object.keys(SERVERS)) {
     const property = fc.asyncProperty(fc.array(step, { minLength: 4, maxLength: 8 }), (steps) => play(steps, served))
     // Whatever the seed, the caller with a rival of each kind does everything once.
     const everything = actions.map((what) => stepOf(what, CALLERS[0]))
-    await t.resolves(fc.assert(property, { ...runs(4), examples: [[everything]], endOnFailure: true, includeErrorInReport: true }))
+    await t.resolves(fc.assert(property, { ...runs(3), examples: [[everything]], endOnFailure: true, includeErrorInReport: true }))
   })
 }

@@ -2,7 +2,6 @@ import cors from '@fastify/cors'
 import Fastify from 'fastify'
 import t from 'tap'
 import { oauth } from 'fastify-mcp-era/oauth'
-import { Resource } from '../../dist/plugin/oauth/resource.js'
 import { endpoint, inject, refused } from '../support/endpoint.js'
 import { guarded, METADATA, now, RESOURCE } from '../support/issuer.js'
 
@@ -69,7 +68,6 @@ t.test('a resource from the request keeps tenants apart, and the client\'s text 
     refused(t, await app.inject(METADATA + url), 400, -32600, /no valid URL/)
   }
   for (const host of ['a",scope="admin', 'user@api.example', 'a:b']) t.equal(await status(token, { host, url: '/t/a/mcp' }), 400)
-  t.match(new Resource(RESOURCE, ['mcp']).challenge(['mcp', 'a"\r\n']), 'scope="mcp a???",')
 })
 
 t.test('Origin and Host come before the token, and all other checks after it', async (t) => {

@@ -1,6 +1,4 @@
-import { mock } from 'node:test'
 import t from 'tap'
-import { TokenCache } from '../../dist/plugin/oauth/token-cache.js'
 import { refused } from '../support/endpoint.js'
 import { sleep } from '../support/http.js'
 import { guarded, newKey, now, startIssuer } from '../support/issuer.js'
@@ -118,16 +116,19 @@ t.test('a remembered token expires', async (t) => {
   t.equal(await status(token), 401)
 })
 
-t.test('the cache of tokens is bounded in size and in time', async (t) => {
-  mock.timers.enable({ apis: ['setTimeout'] })
-  const cache = new TokenCache()
-  const tokens = [...'123456789'].map((digit) => digit.repeat(2 ** 20))
-  const kept = () => tokens.filter((token) => cache.get(token)).length
-  const counts = tokens.map((token) => {
-    cache.add({ token, claims: {}, expiresAt: now() + 600 })
-    return kept()
-  })
-  mock.timers.tick(MINUTE)
-  mock.timers.reset()
-  t.strictSame([...counts, kept()], [1, 2, 3, 4, 5, 6, 7, 8, 1, 0])
+t.test('a token is remembered for a minute, and among 2,000 others', async (t) => {
+  const advance = stopClock(t)
+  const issuer = await startIssuer(t)
+  const { status, seen } = await guarded({ issuer: issuer.url })
+  const token = await issuer.sign()
+  /** A remembered token gives the very same `mcpAuth`. */
+  const present = async () => await status(token) === 200 && seen.at(-1)
+  const first = await present()
+  advance(MINUTE - 1)
+  t.equal(await present(), first)
+  advance(1)
+  const second = await present()
+  t.not(second, first)
+  await Promise.all(Array.from({ length: 2000 }, async (_, jti) => status(await issuer.sign({ jti }))))
+  t.not(await present(), second)
 })

@@ -1,20 +1,44 @@
 import { randomUUID } from 'node:crypto'
 import type { FastifyRequest } from 'fastify'
+import type { Refusal } from '../../types/classify.js'
+import { refusal } from '../classify/refusal.js'
 import type { AllowPredicate } from '../endpoint/allowed.js'
+import { isResourceUrl, Resource } from './resource.js'
 
 type ResourceFunction = (request: FastifyRequest) => string
+/** It gives a refusal if the request's own text has made the URL unusable. */
+export type FindResource = (request: FastifyRequest) => Resource | Refusal
 
+const INVALID_URL = 'The host and path of this request make no valid URL. See the resource option.'
+const UNCHECKED_HOST = 'The resource option copies a host or port from this request that may be ' +
+  'another server\'s. List the host in allowedHosts, and write a proxy\'s port into the resource.'
 const MADE_UP_NAME = randomUUID()
 const MADE_UP_PORT = '65431'
 const MADE_UP_HOST = `${MADE_UP_NAME}.invalid:${MADE_UP_PORT}`
 const AUTHORITY = /(?<=:\/\/)[^/]*/
+
+export function resourceFinder (
+  resource: string | ResourceFunction, scopes: readonly string[], allowsHost?: AllowPredicate
+): FindResource {
+  if (typeof resource === 'string') {
+    const fixed = new Resource(resource, scopes)
+    return () => fixed
+  }
+  return (request) => {
+    const url = resource(request)
+    if (!isResourceUrl(url)) return refusal('invalid-resource', INVALID_URL)
+    return isChosenByCaller(url, resource, request, allowsHost)
+      ? refusal('host-not-allowed', UNCHECKED_HOST)
+      : new Resource(url, scopes)
+  }
+}
 
 /**
  * Whether `resource` copied a host name or port into `url` that only the caller vouches for. The
  * caller could then name any other server of the issuer, and get in with a token for that one.
  * A function may read the host in many ways, so it is asked again about a host that is made up.
  */
-export function isChosenByCaller (
+function isChosenByCaller (
   url: string, resource: ResourceFunction, request: FastifyRequest, allowsHost?: AllowPredicate
 ): boolean {
   const { hostname, port } = new URL(url)
