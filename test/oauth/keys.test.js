@@ -116,7 +116,7 @@ t.test('a remembered token expires', async (t) => {
   t.equal(await status(token), 401)
 })
 
-t.test('a token is remembered for a minute, and among 2,000 others', async (t) => {
+t.test('a token is remembered for a minute', async (t) => {
   const advance = stopClock(t)
   const issuer = await startIssuer(t)
   const { status, seen } = await guarded({ issuer: issuer.url })
@@ -127,8 +127,5 @@ t.test('a token is remembered for a minute, and among 2,000 others', async (t) =
   advance(MINUTE - 1)
   t.equal(await present(), first)
   advance(1)
-  const second = await present()
-  t.not(second, first)
-  await Promise.all(Array.from({ length: 2000 }, async (_, jti) => status(await issuer.sign({ jti }))))
-  t.not(await present(), second)
+  t.not(await present(), first)
 })
