@@ -56,8 +56,8 @@ export interface TypedContext {
   /** Sends a log message to the client, if it wants that level. */
   readonly sendLog: (level: LogLevel, data: unknown) => Promise<void>
   /**
-   * Asks the user. The handler stops here, and runs again from its top with the answer. In a task
-   * it simply waits.
+   * Asks the user. It never rejects: with no answer, `signal` aborts and the handler stays here.
+   * If a modern retry finds this run gone, the handler runs from its top, and gets the answer.
    *
    * @example
    * const answer = await elicit('Why?', Type.Object({ reason: Type.String() }))

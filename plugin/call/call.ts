@@ -31,7 +31,7 @@ export class Call implements CallInfo {
   noteResponse: ((json: string) => void) | undefined
 
   readonly #message: RpcRequest
-  readonly #caller: Caller
+  #caller: Caller
   #recipient = NOBODY
   #sessionId: string | undefined
   #parent: Call | undefined
@@ -64,6 +64,8 @@ export class Call implements CallInfo {
   get original (): Call { return this.#parent?.original ?? this }
   get message (): RpcRequest { return this.#message }
   get caller (): Caller { return this.#caller }
+  /** A run that has waited for a retry goes on as that request. */
+  set caller (caller: Caller) { this.#caller = caller }
   get request (): FastifyRequest { return this.#caller.request as FastifyRequest }
   get log (): FastifyBaseLogger { return this.#caller.log }
   get tenant (): string | undefined { return this.#caller.tenant }

@@ -53,8 +53,13 @@ export function rejectIfRounded (message: JsonObject): void {
     throw new Refused(refusal('invalid-params', `Invalid params: ${problem}`))
   }
   delete message.result
-  message.error = { code: INVALID_PARAMS, message: problem }
+  message.error = { code: INVALID_PARAMS, message: problem, data: { isRounded: true } }
   problems.delete(message)
+}
+
+/** Whether this error stands for such a response, and so is not one that the client has sent. */
+export function isAboutRounding ({ data }: { data?: unknown }): boolean {
+  return (data as JsonObject | undefined)?.isRounded === true
 }
 
 /** What the integers of JSON text have become, of those that parsing changes. */

@@ -83,6 +83,11 @@ export class HeldCall implements Recipient {
     return this.#serve(this.#request as Call)
   }
 
+  /** Whether a retry needs no held run, since the handler can run again from its top. */
+  get canReplay (): boolean {
+    return this.#replayState() !== undefined
+  }
+
   isFor ({ method, name, params }: Call): boolean {
     const { call } = this
     return params.requestState === this.#state && method === call.method && name === call.name
@@ -94,6 +99,7 @@ export class HeldCall implements Recipient {
     const answers = checkAnswers(questions.entries(), retry.params.inputResponses)
     this.#state = undefined
     this.#stopCounting?.()
+    if (retry.caller.request !== undefined) this.call.caller = retry.caller
     for (const [key, answer] of answers) questions.answer(key, answer)
     this.#askSoon()
     return this.#serve(retry)
@@ -163,7 +169,12 @@ export class HeldCall implements Recipient {
 
   async #askNow (): Promise<void> {
     // This comes first, so that a call which cannot go on takes no other's place.
-    if (this.#questionsToAsk().length > 0) this.#hold ??= await this.#findHold()
+    if (this.#questionsToAsk().length > 0) {
+      this.#hold ??= await this.keep(this).catch((error: unknown) => {
+        if (!this.canReplay) throw error
+        return undefined
+      })
+    }
     this.#isAboutToAsk = false
     if (this.call.isOver) return this.#hold?.release()
     const open = this.#questionsToAsk()
@@ -189,15 +200,6 @@ export class HeldCall implements Recipient {
     const missing = missingCapability(open.map(([, it]) => it), this.#request.settings.capabilities)
     if (missing !== undefined) throw missing
     return open
-  }
-
-  /** A handler that can run again from its top is asked for even if its run cannot be kept. */
-  #findHold (): Promise<Hold | undefined> {
-    const canReplay = this.#replayState() !== undefined
-    return this.keep(this).catch((error: unknown) => {
-      if (canReplay) return undefined
-      throw error
-    })
   }
 
   #replayState (): string | undefined {

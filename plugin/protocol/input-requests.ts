@@ -8,6 +8,7 @@ import { invalidParams } from './params.js'
 
 export const METHODS_THAT_MAY_ASK = ['tools/call', 'prompts/get', 'resources/read']
 export const ELICIT_ACTIONS: unknown[] = ['accept', 'decline', 'cancel']
+const FIELD_TYPES: unknown[] = ['string', 'number', 'integer', 'boolean', 'array']
 
 /** What a modern client can be asked, each with a test of the answer and what that wants. */
 const ANSWERS = new Map<unknown, [test: (answer: JsonObject) => boolean, expected: string]>([
@@ -29,6 +30,29 @@ const ANSWERS = new Map<unknown, [test: (answer: JsonObject) => boolean, expecte
 
 export function isInputMethod (method: unknown): boolean {
   return ANSWERS.has(method)
+}
+
+/** Throws for a request that no client could read, which is the mistake of the code that asks. */
+export function checkRequests (requests: Array<{ method?: unknown, params?: unknown }>): void {
+  for (const { method, params = {} } of requests) {
+    if (!isInputMethod(method)) {
+      throw new Error(`A server can ask only for ${[...ANSWERS.keys()].join(', ')}.`)
+    }
+    if (!isObject(params) || !hasItsParams(method, params)) {
+      throw new Error(`The params of ${String(method)} are not those that the protocol wants.`)
+    }
+  }
+}
+
+function hasItsParams (method: unknown, params: JsonObject): boolean {
+  const { messages, maxTokens, message, mode, url, requestedSchema } = params
+  if (method === 'roots/list') return true
+  if (method !== 'elicitation/create') return Array.isArray(messages) && Number.isInteger(maxTokens)
+  if (typeof message !== 'string') return false
+  if (mode === 'url') return URL.canParse(url as string)
+  const { type, properties } = objectOrEmpty(requestedSchema)
+  return type === 'object' && isObject(properties) &&
+    Object.values(properties).every((field) => FIELD_TYPES.includes(objectOrEmpty(field).type))
 }
 
 /** The answers to these questions, with any other left out. Throws if one has the wrong shape. */

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto'
 import type { Connection } from '../call/backend.js'
 import type { Call, Handler } from '../call/call.js'
-import { hasRightsOf, type Identity, identifyIfNamed } from '../call/caller.js'
+import { type Caller, hasRightsOf, type Identity, identifyIfNamed } from '../call/caller.js'
 import type { Result } from '../call/result.js'
 import { type HeldCall, heldCallIsGone, type HeldState, type Hold } from '../eras/held-call.js'
 import { MAX_HOLD_MS } from '../limits/limits.js'
@@ -73,8 +73,13 @@ class HeldEntry extends ModernEntry {
 
   handlerFor (retry: Call): Handler | undefined {
     const { held } = this.parts
-    const isTaken = held.isFor(retry) && hasRightsOf(retry.caller, held.call.caller)
-    return isTaken ? () => this.#resume(retry) : undefined
+    if (!held.isFor(retry)) return undefined
+    // The run may have checked its caller's rights before it asked, and would not do so again.
+    const mayGoOn = hasRightsOf(retry.caller, held.call.caller) &&
+      (!held.canReplay || suitsRun(retry.caller, held.call.caller))
+    if (mayGoOn) return () => this.#resume(retry)
+    // The run releases what it holds, before the one that takes its place wants that.
+    if (held.canReplay) this.end('closed')
   }
 
   protected release (): void {
@@ -93,4 +98,13 @@ class HeldEntry extends ModernEntry {
       this.endUse()
     }
   }
+}
+
+/**
+ * A retry that another instance has received brings no Fastify request, so the run would go on
+ * with an earlier one. That must have the same token, and no cookies, which a response renews.
+ */
+function suitsRun ({ request, sent: { headers } }: Caller, { sent }: Caller): boolean {
+  if (request !== undefined) return true
+  return headers.authorization === sent.headers.authorization && headers.cookie === undefined
 }

@@ -42,9 +42,8 @@ export class TaskRun implements Watcher {
   /** Whether the work has said its last word, which becomes `#ending` once there is room. */
   #isSettled = false
   #ending: Ending | 'hand-off' | undefined
-  /** The status message that is due, and the one that waits for the pause to end. */
+  /** The status message that is still to be stored. */
   #message: string | undefined
-  #nextMessage: string | undefined
   #isStale = false
   #isWriting = false
   #pause: NodeJS.Timeout | undefined
@@ -61,7 +60,7 @@ export class TaskRun implements Watcher {
   // These are properties, so that a handler can destructure them.
 
   readonly status = async (message: string): Promise<void> => {
-    this.#nextMessage = String(message)
+    this.#message = String(message)
     if (this.#pause === undefined) this.#sendMessage()
     // A loop that awaits nothing else must not keep a cancellation from arriving.
     await nextTurn()
@@ -77,16 +76,20 @@ export class TaskRun implements Watcher {
     return answers
   }
 
-  readonly complete = (result: unknown): Promise<void> => {
+  readonly complete = (result: unknown): Promise<void> => this.#settle(async () => {
     const { refine } = this.parts
-    const store = (final: unknown): Promise<void> => this.#settle(() => completion(final), final)
-    if (refine === undefined || this.#isSettled || !isObject(result)) return store(result)
-    return refine(result).then(store, this.fail)
-  }
+    try {
+      const final = refine !== undefined && isObject(result) ? await refine(result) : result
+      this.#endWhenRoom(completion, final)
+    } catch (error) {
+      this.#endWhenRoom(publicFailure, error)
+    }
+  })
 
-  readonly fail = (error: unknown): Promise<void> => this.#settle(() => publicFailure(error), error)
+  readonly fail = (error: unknown): Promise<void> =>
+    this.#settle(() => this.#endWhenRoom(publicFailure, error))
 
-  readonly handOff = (): Promise<void> => this.#settle(() => 'hand-off')
+  readonly handOff = (): Promise<void> => this.#settle(() => this.#end(() => 'hand-off'))
 
   see (_id: string, record: TaskRecord | undefined): void {
     if (this.#isOver) return
@@ -102,7 +105,7 @@ export class TaskRun implements Watcher {
   /** Stops the work, and ends the task in its name. */
   abandon (ending: Ending): void {
     this.#controller.abort(new Error(ending.statusMessage))
-    this.#settle(() => ending)
+    this.#settle(() => this.#endWhenRoom(() => ending, ending))
   }
 
   /** Tries once more to store what is pending. A task that depends on this instance fails. */
@@ -118,14 +121,19 @@ export class TaskRun implements Watcher {
     this.#stop(reason)
   }
 
-  /** `describe` serializes `value`, so it waits until there is room for that. */
-  #settle (describe: () => Ending | 'hand-off', value?: unknown): Promise<void> {
-    if (this.#isSettled) return this.#over
+  /** Only the work's first last word counts. */
+  #settle (end: () => unknown): Promise<void> {
+    if (this.#isSettled || this.#isOver) return this.#over
     this.#isSettled = true
     this.parts.questions?.withdraw()
-    const end = (): void => this.#end(describe)
-    whenRoomFor(value, end, ({ message }) => this.#end(() => failure(message)), this)
+    end()
     return this.#over
+  }
+
+  /** `describe` serializes `value`, so it waits until there is room for that. */
+  #endWhenRoom (describe: (value: unknown) => Ending, value: unknown): void {
+    const end = (): void => this.#end(() => describe(value))
+    whenRoomFor(value, end, ({ message }) => this.#end(() => failure(message)), this)
   }
 
   #end (describe: () => Ending | 'hand-off'): void {
@@ -143,9 +151,7 @@ export class TaskRun implements Watcher {
 
   #sendMessage (): void {
     this.#pause = undefined
-    if (this.#nextMessage === undefined || this.#isOver) return
-    this.#message = this.#nextMessage
-    this.#nextMessage = undefined
+    if (this.#message === undefined || this.#isOver) return
     this.#pause = setTimeout(() => this.#sendMessage(), PAUSE_MS).unref()
     this.#write()
   }

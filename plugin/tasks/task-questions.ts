@@ -1,6 +1,6 @@
 import { OpenQuestions } from '../call/questions.js'
 import type { Question } from '../call/recipient.js'
-import { isInputMethod, missingCapability } from '../protocol/input-requests.js'
+import { checkRequests, missingCapability } from '../protocol/input-requests.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 /** What a task's runner has asked its client, in the terms of the task's record. */
@@ -25,10 +25,7 @@ export class TaskQuestions {
     const entries = Object.entries(JSON.parse(JSON.stringify(requests)) as JsonObject)
       .map(([name, request]) => [name, objectOrEmpty(request) as unknown as Question] as const)
     const all = entries.map(([, request]) => request)
-    if (!all.every(({ method }) => isInputMethod(method))) {
-      throw new Error('A task can ask only for elicitation/create, sampling/createMessage, ' +
-        'roots/list.')
-    }
+    checkRequests(all)
     const missing = missingCapability(all, this.clientCapabilities)
     if (missing !== undefined) throw missing
 

@@ -143,9 +143,8 @@ for (const setup of CLIENTS) {
     const client = await connectAnswering(t, setup, await listen(t, app), () => accept({ name: 'Ada' }))
     const steps = []
     t.equal(await callText(client, 'ask', {}, { onprogress: ({ progress }) => steps.push(progress) }), '{"name":"Ada"}')
-    t.equal(runs, 2)
-    t.ok(steps.includes(2))
-    t.strictSame(app.lines.filter(({ level }) => level >= 50).map(({ msg }) => msg), ['elicit() has stopped this run to ask the client.'])
+    t.strictSame([runs, steps[0]], [1, 1])
+    t.strictSame(app.lines.filter(({ level }) => level >= 50), [])
   })
 }
 

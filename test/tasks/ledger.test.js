@@ -42,8 +42,8 @@ t.test('a listen stream outlasts a failed read, repeats nothing, and lets go of 
   let isDown = true
   const { store, ledger } = slowLedger(async (answer) => isDown ? Promise.reject(new Error('down')) : answer)
   const sent = []
-  const sink = { put: ({ json }) => sent.push(JSON.parse(json).params.statusMessage), drained: async () => {} }
-  const following = new Following(ledger, [id], sink, '{}')
+  const send = async (_method, { statusMessage }) => sent.push(statusMessage)
+  const following = new Following(ledger, [id], send)
   await nextTurn()
   isDown = false
   await ledger.watchers.refresh(id)
@@ -53,7 +53,7 @@ t.test('a listen stream outlasts a failed read, repeats nothing, and lets go of 
   await nextTurn()
   t.strictSame(sent, ['', '.'])
 
-  const stopped = new Following(ledger, [id], sink, '{}')
+  const stopped = new Following(ledger, [id], send)
   stopped.stop()
   store.close()
   await ledger.watchers.refresh(id)

@@ -44,16 +44,20 @@ const CHECKS = {
   async 'a cancellation aborts the work, and its late result is dropped' (t, start) {
     const { a, b } = await start()
     const { id, run } = await a.begin()
-    const answer = t.rejects(run.askName(), /ended here before its client answered/)
+    const outcomes = []
+    const ask = () => run.askName().then((answer) => outcomes.push(answer), ({ message }) => outcomes.push(message))
+    ask()
     await b.reaches(id, 'input_required')
     await b.cancel(id)
-    await answer
+    await until(() => run.signal.aborted)
     t.equal(run.signal.reason.message, 'The task is cancelled.')
+    ask()
     await run.status('late')
-    await t.rejects(run.askName(), /Only a task that is running/)
     await run.fail(run.signal.reason)
     t.match(await a.get(id), { status: 'cancelled', inputRequests: undefined, result: undefined, error: undefined })
     t.strictSame(errorsOf(a), [])
+    const rejections = ['The task has ended here before its client answered.', 'Only a task that is running on this instance can ask its client.']
+    t.strictSame(outcomes, run.context ? [] : rejections, 'a typed handler stays at its question')
   },
 
   async 'a cancellation that races with completion leaves one final state' (t, start) {

@@ -39,17 +39,17 @@ for (const setup of CLIENTS) {
     t.strictSame(JSON.parse(await callText(client, 'run', { list: [1] })), [accept({ name: 'a' }), accept({ name: 'b' }), { action: 'accept' }, { action: 'decline' }])
     t.strictSame(client.asked.map(({ message }) => message), ['Name?', 'Name?', 'Sign in', 'Other?'])
     t.equal(client.asked[2].url, 'https://example.com/in')
-    t.equal(runs, 4, 'each run got the arguments as they were sent')
+    t.equal(runs, 1)
   })
 
-  t.test(`${setup.name}: a run does not see what the one before did to a plain argument`, async (t) => {
-    const { url } = await start(t, async (args, { elicit }) => {
+  t.test(`${setup.name}: a run does not see what the one before did to its arguments`, async (t) => {
+    const { url } = await start(t, async (args, { inputResponses }) => {
       args.count++
-      await elicit('Name?', NAME)
-      return text(JSON.stringify(args))
+      args.list.pop()
+      return inputResponses ? text(JSON.stringify(args)) : { resultType: 'input_required', inputRequests: { sample: SAMPLE } }
     })
-    const client = await connectAnswering(t, setup, url, () => accept({ name: 'a' }))
-    t.equal(await callText(client, 'run', { count: 1, none: null }), '{"count":2,"none":null}')
+    const client = await connectAnswering(t, setup, url, () => SAMPLED)
+    t.equal(await callText(client, 'run', { count: 1, list: [1, 2] }), '{"count":2,"list":[1]}')
   })
 
   t.test(`${setup.name}: sampling and roots, between two questions`, async (t) => {
@@ -115,7 +115,7 @@ t.test('with no session, a handshake client cannot be asked', async (t) => {
   t.strictSame(closed, [])
 })
 
-t.test('a handler that catches the stop still asks, and a client that lacks the mode gets an error', async (t) => {
+t.test('a catch around a question does not run, and a client that lacks the mode gets an error', async (t) => {
   const { call, app } = await start(t, async ({ wrap, url }, { elicit }) => {
     try {
       await elicit('Name?', url ?? NAME)
@@ -132,7 +132,7 @@ t.test('a handler that catches the stop still asks, and a client that lacks the 
 
 t.test('a form that clients cannot show is the handler\'s error', async (t) => {
   const { call } = await start(t, ({ form }, { elicit }) => elicit('?', form), { exposeErrors: true })
-  const errorFor = async (form) => (await call('run', { arguments: { form } })).result.content[0].text
+  const errorFor = async (form) => (await call('run', { arguments: { form } })).error.message
   t.match(await errorFor({ type: 'string' }), 'must be of type "object"')
   for (const field of [NAME, Type.Array(Type.Number()), Type.Union([Type.Literal(1), Type.Literal(2)])]) {
     t.match(await errorFor(Type.Object({ field })), 'A field of elicit() must be')
@@ -164,7 +164,7 @@ t.test('a bad answer or state gets a clear error', async (t) => {
 
 t.test('on a session', async (t) => {
   const inputRequests = { sample: SAMPLE, roots: { method: 'roots/list' } }
-  const { url, server, closed } = await start(t, ({ loops }) => ({ resultType: 'input_required', ...(loops ? { requestState: 'again' } : { inputRequests }) }))
+  const { url, server, closed } = await start(t, () => ({ resultType: 'input_required', inputRequests }))
   const headers = await shakeHands(url, { capabilities: CAN_ASK })
   const post = (body) => open(url, { headers, body })
   const ask = async (name, count) => {
@@ -199,6 +199,7 @@ t.test('on a session', async (t) => {
     t.match(failed.last.error.message, new RegExp(`sampling/createMessage: .*${cause}`))
     t.strictSame(withdrawn(failed), [failed.messages[1].id])
   }
-  await t.rejects(callText(await connect(t, DEFAULT, url), 'run', { loops: true }), /asked for input 25 times/)
+  const patient = await connectAnswering(t, DEFAULT, url, (_params, method) => method === 'roots/list' ? { roots: [] } : SAMPLED)
+  await t.rejects(callText(patient, 'run'), /asked for input 25 times/)
   t.equal(server.stats().calls, 0)
 })

@@ -58,5 +58,5 @@ t.test('the answer is checked against the whole schema', async (t) => {
 t.test('what 2025-06-18 has no form for is an error that says so', async (t) => {
   t.match((await ask(t, '2025-06-18', 'https://example.com')).error, { code: -32600, message: '2025-11-25 or later' })
   const clash = Type.Object({ a: Type.Array(Colour), 'a.red': Type.String() })
-  t.match((await ask(t, '2025-06-18', clash)).result, { isError: true, content: [{ text: 'the name of a choice' }] })
+  t.match((await ask(t, '2025-06-18', clash)).error, { code: -32603, message: 'the name of a choice' })
 })

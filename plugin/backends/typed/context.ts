@@ -8,6 +8,9 @@ import { isRequestId } from '../../protocol/messages.js'
 import { Questions } from './questions.js'
 import { readRetryState, type RetryState } from './retry-state.js'
 
+/** What a handler gets from its task. */
+export type InTask = Pick<TypedContext, 'signal' | 'handOff'>
+
 async function noTask (): Promise<never> {
   throw new Error('handOff() needs a task. Give the tool task: "required".')
 }
@@ -19,10 +22,12 @@ async function noTask (): Promise<never> {
 export class HandlerContext implements TypedContext {
   readonly params: JsonObject
   readonly #retry: RetryState | undefined
+  readonly #task: InTask | undefined
   #questions: Questions | undefined
 
   /** Throws if the request is a retry whose fields are not sound. */
-  constructor (readonly call: Call, readonly handOff: TypedContext['handOff'] = noTask) {
+  constructor (readonly call: Call, task?: InTask) {
+    this.#task = task
     const params = this.params = call.params
     if (params.inputResponses === undefined && params.requestState === undefined) return
     this.#retry = readRetryState(params)
@@ -31,7 +36,8 @@ export class HandlerContext implements TypedContext {
   get request (): FastifyRequest { return this.call.request }
   get era (): Era { return this.call.era }
   get revision (): string { return this.call.revision }
-  get signal (): AbortSignal { return this.call.signal }
+  get signal (): AbortSignal { return (this.#task ?? this.call).signal }
+  get handOff (): TypedContext['handOff'] { return this.#task?.handOff ?? noTask }
   get clientCapabilities (): JsonObject | undefined { return this.call.settings.capabilities }
   get inputResponses (): JsonObject | undefined { return this.#retry?.inputResponses }
   get requestState (): string | undefined { return this.#retry?.requestState }

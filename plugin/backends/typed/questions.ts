@@ -2,7 +2,6 @@ import type { Call } from '../../call/call.js'
 import { utf8 } from '../../classify/utf8.js'
 import { askAsModern, checkCanAsk } from '../../eras/input-required.js'
 import { digest } from '../../protocol/digest.js'
-import { METHODS_THAT_MAY_ASK } from '../../protocol/input-requests.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { sortKeys } from '../../schema/ajv.js'
 import { normalize } from '../../schema/normalize.js'
@@ -45,10 +44,7 @@ export class Questions {
 
   async #answerTo (message: string, schemaOrUrl: object | string): Promise<Answer> {
     const { call, state } = this
-    if (!METHODS_THAT_MAY_ASK.includes(call.method)) {
-      throw new Error(`Only ${METHODS_THAT_MAY_ASK.join(', ')} can ask the user.`)
-    }
-    const params = questionOf(message, schemaOrUrl, call.revision)
+    const params = questionOf(message, schemaOrUrl)
     const key = this.#keyOf(params)
     if (!Object.hasOwn(state.answers, key)) {
       const form = params.mode === 'url' ? undefined : normalize(schemaOrUrl as object)
@@ -57,7 +53,7 @@ export class Questions {
       checkCanAsk([question], call)
       state.answers[key] = await askAsModern(call, question)
     }
-    return readAnswer(state.answers[key] as Answer, schemaOrUrl, call.revision)
+    return readAnswer(state.answers[key] as Answer, schemaOrUrl)
   }
 
   #keyOf (question: JsonObject): string {

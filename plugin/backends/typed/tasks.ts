@@ -46,8 +46,13 @@ export async function startTask ({ call }: HandlerContext, work: Work): Promise<
 async function runToEnd (first: Call, run: TaskRun, work: Work): Promise<void> {
   if (run.signal.aborted) return
   const _meta = { ...objectOrEmpty(first.params._meta), progressToken: run.taskId }
-  const call = first.fork({ ...first.params, _meta }, recipientOf(run))
+  // What was answered before the task was made does not answer the task's own questions.
+  const { inputResponses, requestState, ...params } = first.params
+  const call = first.fork({ ...params, _meta }, recipientOf(run))
   run.signal.addEventListener('abort', () => call.abort(new Cancelled('The task has ended.')))
+  // The call is also aborted by a question that can get no answer, while its task is still open.
+  const stop = new AbortController()
+  call.onAbort((reason) => stop.abort(run.signal.reason ?? reason))
 
   const handOff: TypedContext['handOff'] = async (enqueue) => {
     // In the other order, a crash between the two would leave a task that nobody works on.
@@ -56,16 +61,17 @@ async function runToEnd (first: Call, run: TaskRun, work: Work): Promise<void> {
     return new FixedResult({}) as unknown as HandedOff
   }
   const runOnce: Handler = async (round) => {
-    const context = new HandlerContext(round, handOff)
+    const context = new HandlerContext(round, { signal: stop.signal, handOff })
     const result = context.carryAnswers(await work(context)) as JsonObject
     if (result.resultType === 'input_required') checkInputRequired(result, round)
     return result
   }
   try {
-    await run.complete(await call.unlessAborted(untilComplete(call, runOnce, Infinity)))
+    const result = await call.unlessAborted(untilComplete(call, runOnce, Infinity))
+    call.end()
+    await run.complete(result)
   } catch (error) {
     const shown = call.mask(toModernError(error))
-    if (run.signal.aborted) return
     await run.fail(shown instanceof Refused ? shown.refusal.body.error : shown)
   }
 }

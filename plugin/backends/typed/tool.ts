@@ -116,8 +116,8 @@ export class Tool {
 
   #start (args: JsonObject, context: HandlerContext): unknown {
     const task = this.#task
-    const step = task && becomesTask(task.mode, context) ? task.start : this.#handler
-    return this.#run(step, args, context)
+    if (task && becomesTask(task.mode, context)) return task.start(args, context)
+    return this.#run(this.#handler, args, context)
   }
 
   #run<Input> (step: Step<Input>, input: Input, context: HandlerContext): unknown {
@@ -131,7 +131,8 @@ export class Tool {
       ? { content: [{ type: 'text', text: returned }] }
       : afterToJson(returned)
     if (!isObject(result)) throw new Error('A tool must return an object or a string.')
-    if (result.resultType === 'input_required' || result.resultType === 'task') return result
+    if (result.resultType === 'input_required') return result
+    if (result.resultType === 'task') throw new Error('To make a task, give the tool "task".')
     if (this.#output === undefined || result.isError === true) return this.#forEra(result, era)
     return andThen(this.#output.write(result.structuredContent), (parsed) => {
       if (parsed.problem !== undefined) {
