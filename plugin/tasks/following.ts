@@ -1,5 +1,6 @@
 // https://github.com/modelcontextprotocol/ext-tasks/blob/main/specification/draft/tasks.md#task-status-notifications
 
+import { SMALL_MESSAGE } from '../limits/limits.js'
 import { whenRoomFor } from '../limits/unsent.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { invalidParams } from '../protocol/params.js'
@@ -11,7 +12,7 @@ import { tasksOf } from './tasks.js'
 import type { Read, Watcher } from './watchers.js'
 
 const MAX_IDS = 100
-/** The wait before a task that found no room is read again. */
+/** The wait before a task that could not be sent is read again. */
 const RETRY_MS = 1000
 
 type Send = (method: string, params: JsonObject) => Promise<void>
@@ -46,8 +47,11 @@ export class Following implements Watcher {
   readonly isEager = true
   /** The revision that was sent last, of each task that can still change. */
   readonly #sent = new Map<string, number>()
-  /** A slow reader gets only the latest state of these, and no record waits here for it. */
-  readonly #changed = new Set<string>()
+  /**
+   * A slow reader gets only the latest state of these, which is read when its turn comes. A small
+   * final one waits here, since a server that is closing has no time to read it again.
+   */
+  readonly #changed = new Map<string, Read>()
   #isSending = false
 
   constructor (private readonly ledger: Ledger, ids: string[], private readonly send: Send) {
@@ -60,7 +64,8 @@ export class Following implements Watcher {
 
   see (id: string, record: Read): void {
     if (record?.revision === this.#sent.get(id)) return
-    this.#changed.add(id)
+    const isKept = record !== undefined && isFinal(record) && record.view.length <= SMALL_MESSAGE
+    this.#changed.set(id, isKept ? record : undefined)
     if (!this.#isSending) this.#sendChanged()
   }
 
@@ -70,23 +75,21 @@ export class Following implements Watcher {
 
   async #sendChanged (): Promise<void> {
     this.#isSending = true
-    for (const id of this.#changed) {
+    for (const [id, kept] of this.#changed) {
       this.#changed.delete(id)
       try {
-        await this.#sendWhenRoom(id, await this.ledger.read(id))
+        await this.#sendWhenRoom(id, kept ?? await this.ledger.read(id))
       } catch {
-        // The store has logged its fault, and shows this task again once it can be read.
+        // The store has logged its fault, or there was no room.
+        setTimeout(() => this.ledger.watchers.refresh(id), RETRY_MS).unref()
       }
     }
     this.#isSending = false
   }
 
   #sendWhenRoom (id: string, record: Read): Promise<void> {
-    return new Promise((resolve) => {
-      whenRoomFor(record, () => resolve(this.#send(id, record)), () => {
-        if (this.#sent.has(id)) this.#changed.add(id)
-        setTimeout(resolve, RETRY_MS).unref()
-      })
+    return new Promise((resolve, reject) => {
+      whenRoomFor(record, () => resolve(this.#send(id, record)), reject)
     })
   }
 

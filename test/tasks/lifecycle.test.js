@@ -165,14 +165,16 @@ const CHECKS = {
 
   async 'closing gives tasks the grace time, and then fails them' (t, start) {
     const { a, b, redis } = await start({ shutdownGrace: 800 })
-    const [quick, slow] = [await a.begin(), await a.begin()]
-    const stream = await a.listen([quick.id, slow.id])
+    const [quick, slow, slower] = [await a.begin(), await a.begin(), await a.begin()]
+    const stream = await a.listen([quick.id, slow.id, slower.id])
+    await until(() => statesOn(stream).length === 3)
     const closing = a.app.close()
     await until(() => !a.server.stats().ready)
     quick.run.complete(text('in time'))
     await closing
     await stream.ended
-    t.match(statesOn(stream).slice(-2), [{ taskId: quick.id, status: 'completed' }, { taskId: slow.id, status: 'failed', statusMessage: /^The server shut down\./ }])
+    const failed = [slow, slower].map(({ id }) => ({ taskId: id, status: 'failed', statusMessage: /^The server shut down\./ }))
+    t.match(statesOn(stream).slice(3), [{ taskId: quick.id, status: 'completed' }, ...failed])
     t.strictSame([quick.run.signal.aborted, slow.run.signal.reason.message], [false, 'The server shut down.'])
     if (redis) t.strictSame([(await b.get(quick.id)).status, (await b.get(slow.id)).status], ['completed', 'failed'])
   }
