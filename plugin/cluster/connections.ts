@@ -1,28 +1,28 @@
+import { createECDH } from 'node:crypto'
 import type { FastifyBaseLogger } from 'fastify'
 import type { Redis } from 'ioredis'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { digest } from '../protocol/digest.js'
 import type { NameOfServer } from '../sessions/cluster.js'
-import { KeyPair } from './key-pair.js'
-import { RedisLink, type ScriptArguments, type ScriptedRedis } from './link.js'
-import type { Script } from './scripts.js'
+import { RedisLink, type Script, type ScriptArguments, type ScriptedRedis } from './link.js'
 
-export function unavailable (): Refused {
-  const cause = 'The session store cannot be reached, or is still recovering. Try again.'
+export function unavailable (store: 'session' | 'task' = 'session'): Refused {
+  const cause = `The ${store} store cannot be reached, or is still recovering. Try again.`
   return new Refused(refusal('cluster-unavailable', cause))
 }
 
 /** One endpoint's use of the shared connections to Redis, and the names that it has there. */
 export class RedisConnections {
-  readonly keyPair = new KeyPair()
-  /** Names this instance in session records, in its lease and in its inbox channel. */
-  readonly id = this.keyPair.id
+  /** The private half never leaves the process. */
+  readonly keyPair = createECDH('prime256v1')
+  /** Names this instance in records, in its lease and in its inbox. To know it is to know its key. */
+  readonly id = this.keyPair.generateKeys('base64url', 'compressed')
   readonly link: RedisLink
   /** Reaches every instance. */
   readonly peerChannel: string
-  readonly #inboxPrefix: string
-  readonly #channels: string[]
+  readonly inboxPrefix: string
+  readonly channels: string[]
 
   constructor (
     client: Redis,
@@ -34,10 +34,10 @@ export class RedisConnections {
     this.link = RedisLink.for(client, prefix, timeout, log)
     // Redis shares channels between its databases, and ioredis applies `keyPrefix` only to keys.
     // So both go into the name, to keep unrelated apps apart.
-    const channels = `${client.options.keyPrefix}${prefix}db${client.options.db}:`
-    this.peerChannel = `${channels}peers`
-    this.#inboxPrefix = `${channels}inbox:`
-    this.#channels = [this.inboxOf(this.id), this.peerChannel]
+    const start = `${client.options.keyPrefix}${prefix}db${client.options.db}:`
+    this.peerChannel = `${start}peers`
+    this.inboxPrefix = `${start}inbox:`
+    this.channels = [this.inboxPrefix + this.id, this.peerChannel]
   }
 
   /** The digest of the server's name, for records. It is empty if the server has none. */
@@ -56,32 +56,9 @@ export class RedisConnections {
     return !server || this.fixedServer === '' || server === this.fixedServer
   }
 
-  get leaseKey (): string {
-    return `${this.prefix}lease:${this.id}`
-  }
-
-  inboxOf (instance: string): string {
-    return this.#inboxPrefix + instance
-  }
-
-  join (onMessage: (text: string) => void, onClose: () => void): void {
-    this.link.join(this.prefix, onClose)
-    for (const channel of this.#channels) this.link.receivers.set(channel, onMessage)
-  }
-
-  leave (): void {
-    for (const channel of this.#channels) this.link.receivers.delete(channel)
-    this.link.leave(this.prefix)
-  }
-
-  subscribe (): Promise<unknown> {
+  listen (verb: 'subscribe' | 'unsubscribe'): Promise<unknown> {
     const { subscriber } = this.link
-    return this.link.reply(subscriber, subscriber.subscribe(...this.#channels))
-  }
-
-  unsubscribe (): Promise<unknown> {
-    const { subscriber } = this.link
-    return this.link.reply(subscriber, subscriber.unsubscribe(...this.#channels))
+    return this.link.reply(subscriber, subscriber[verb](...this.channels))
   }
 
   /** Sends a command, which must be answered within the timeout. */
@@ -90,16 +67,22 @@ export class RedisConnections {
     return this.link.reply(commands, send(commands))
   }
 
-  /** Runs a script, with the keys and the first three arguments that all of them take. */
-  run<Result> (script: Script, sessionId: string, ...args: ScriptArguments): Promise<Result> {
-    const keys = [`${this.prefix}lease:`, `${this.prefix}session:${sessionId}`]
-    const all = [...keys, this.id, this.#inboxPrefix, this.server, ...args]
+  /** Runs a script, with the first key and the first three arguments that all of them take. */
+  run<Result> (script: Script, names: string[], ...args: ScriptArguments): Promise<Result> {
+    const keys = ['lease:', ...names].map((name) => this.prefix + name)
+    const all = [keys.length, ...keys, this.id, this.inboxPrefix, this.server, ...args]
     return this.command((commands) => commands[script](...all) as Promise<Result>)
   }
 
+  /** https://redis.io/commands/info/ */
+  async info (): Promise<Record<string, string>> {
+    const text = await this.command((commands) => commands.info())
+    return Object.fromEntries(text.split('\r\n').map((line) => line.split(':', 2)))
+  }
+
   /** Logs why a request's work in Redis failed, and throws the refusal that its client gets. */
-  readonly refuse = (error: unknown): never => {
+  readonly refuse = (error: unknown, store?: 'task'): never => {
     this.link.faults.commandFailed(error)
-    throw unavailable()
+    throw unavailable(store)
   }
 }

@@ -1,14 +1,7 @@
-import type { RedisConnections } from './connections.js'
-import { readServerInfo, type ServerInfo } from './server-info.js'
+import { type RedisConnections, unavailable } from './connections.js'
 
 // An instance's lease is a key that expires unless the instance keeps renewing it. It holds the
 // instance's epoch, which changes whenever messages to or from the instance may have been lost.
-
-export interface PeerWatch {
-  peers: string[]
-  /** `epochOf` gives `null` for a peer that is gone. */
-  check (epochOf: (peer: string) => string | null): void
-}
 
 type BeatReply = [hadLease: number, isSubscribed: number, ...epochs: Array<string | null>]
 
@@ -18,8 +11,8 @@ export interface HeartbeatListener {
   onDisruption (): void
   /** Redis is back, and if `mayHaveLostData`, perhaps without some records. */
   onRecovery (mayHaveLostData: boolean): Promise<void>
-  /** Asked before each beat, for the peers whose leases that beat should read. */
-  watch (): PeerWatch[]
+  /** Each is told the epoch that the next beat finds, or `null` if it is gone. */
+  peersToWatch (): Array<{ id: string, check (epoch: string | null): void }>
 }
 
 /** Keeps this instance's lease and subscriptions, and notices outages. */
@@ -30,17 +23,12 @@ export class Heartbeat {
   #disruptions = 0
   #peersBackAt = 0
   #isStopped = false
-  #server: ServerInfo | undefined
+  #lastInfo: Record<string, string> = {}
   #timer: NodeJS.Timeout | undefined
 
   constructor (
     private readonly redis: RedisConnections, private readonly listener: HeartbeatListener
   ) {}
-
-  /** Peers read it from the lease, and give up the relays that began in an earlier one. */
-  get epoch (): string {
-    return String(this.#disruptions)
-  }
 
   get hasHadOutage (): boolean {
     return this.#disruptions > 0
@@ -49,6 +37,12 @@ export class Heartbeat {
   /** Whether every living peer has had the time to come back from the last outage. */
   get arePeersBack (): boolean {
     return this.isUp && performance.now() >= this.#peersBackAt
+  }
+
+  /** Peers read the epoch from the lease, and give up the relays that began in an earlier one. */
+  epochOrRefuse (store?: 'task'): string {
+    if (!this.isUp) throw unavailable(store)
+    return String(this.#disruptions)
   }
 
   async start (): Promise<void> {
@@ -71,10 +65,11 @@ export class Heartbeat {
   }
 
   async #beat (): Promise<void> {
-    const { redis, epoch, isUp } = this
+    const { redis, isUp } = this
+    const epoch = this.#disruptions
     try {
       // Repeating a subscription changes nothing, and shows that the connection is alive.
-      await redis.subscribe()
+      await redis.listen('subscribe')
       await this.#renewLease(epoch, isUp)
       if (!isUp) await this.#recover(epoch)
     } catch (error) {
@@ -83,32 +78,32 @@ export class Heartbeat {
     if (!this.#isStopped) this.#timer = setTimeout(() => this.#beat(), redis.timeout / 2).unref()
   }
 
-  async #renewLease (epoch: string, isUp: boolean): Promise<void> {
+  async #renewLease (epoch: number, isUp: boolean): Promise<void> {
     const { redis } = this
     // A beat that was under way must not bring back the lease of an instance that is leaving.
     if (this.#isStopped) return
-    const watches = this.listener.watch()
-    const peers = [...new Set(watches.flatMap((watch) => watch.peers))]
-    const [hadLease, isSubscribed, ...epochs] =
-      await redis.run<BeatReply>('beat', '', epoch, 5 * redis.timeout, Number(isUp), ...peers)
+    const peers = this.listener.peersToWatch()
+    const args = [epoch, 5 * redis.timeout, Number(isUp), ...peers.map(({ id }) => id)]
+    const [hadLease, isSubscribed, ...epochs] = await redis.run<BeatReply>('beat', [], ...args)
     if (isSubscribed === 0 && !this.#isStopped) {
       redis.link.reconnect()
       throw new Error('The two connections reached different servers, as can happen in a failover.')
     }
-    for (const { check } of watches) check((peer) => epochs[peers.indexOf(peer)] ?? null)
+    peers.forEach((peer, index) => peer.check(epochs[index] ?? null))
     if (isUp && hadLease === 0) throw new Error('The lease ran out, or Redis evicted it.')
   }
 
-  async #recover (epoch: string): Promise<void> {
+  async #recover (epoch: number): Promise<void> {
     const { faults } = this.redis.link
-    const server = await readServerInfo(this.redis)
-    if (server.evictionPolicy !== undefined) faults.mayEvict(server.evictionPolicy)
-    const before = this.#server
-    const isSameServer = before !== undefined && server.runId === before.runId
-    await this.listener.onRecovery(!isSameServer || server.evictedKeys > before.evictedKeys)
+    const info = await this.redis.info()
+    const { maxmemory, maxmemory_policy: policy = 'noeviction' } = info
+    if (maxmemory !== '0' && policy !== 'noeviction') faults.mayEvict(policy)
+    // `run_id` changes with each start of Redis, and so with each failover.
+    const hasChanged = (field: string): boolean => info[field] !== this.#lastInfo[field]
+    await this.listener.onRecovery(hasChanged('run_id') || hasChanged('evicted_keys'))
     // After another disruption in the meantime, the next beat has to recover again.
-    this.isUp = epoch === this.epoch
-    this.#server = server
+    this.isUp = epoch === this.#disruptions
+    this.#lastInfo = info
     this.upSince = performance.now()
     this.#peersBackAt = this.upSince + 3 * this.redis.timeout
     if (this.isUp) faults.recovered()

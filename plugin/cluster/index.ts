@@ -4,13 +4,14 @@ import type { RedisClusterOptions, RedisTasks, RedisTasksOptions } from '../../t
 import type { Cluster } from '../../types/server.js'
 import { aDuration, anObject, aString, checkOptions } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
-import { objectOrEmpty } from '../protocol/json.js'
+import { objectOrEmpty, quote } from '../protocol/json.js'
 import type { JoinableCluster, NameOfServer } from '../sessions/cluster.js'
+import { Tasks } from '../tasks/tasks.js'
 import { RedisConnections } from './connections.js'
 import { RedisMember } from './member.js'
-import { NO_LOG, taskWorker } from './task-worker.js'
 
 const OPTIONS = { prefix: aString, timeout: aDuration }
+const ignore = (): void => {}
 
 /**
  * Lets instances behind a round-robin balancer share sessions and notifications.
@@ -40,8 +41,29 @@ export function redisCluster (client: Redis, options: RedisClusterOptions = {}):
 export function redisTasks (client: Redis, options: RedisTasksOptions = {}): RedisTasks {
   checkClient('redisTasks', client)
   checkOptions('redisTasks', options, { ...OPTIONS, path: aString, log: anObject })
-  const { path = '/mcp', log = NO_LOG } = options
-  return taskWorker(connect(client, options, path, log as FastifyBaseLogger))
+  const { path = '/mcp', log = { info: ignore, warn: ignore, error: ignore } } = options
+  // It joins as an instance that serves no requests, and so hears of each cancellation.
+  const redis = connect(client, options, path, log as FastifyBaseLogger)
+  const member = new RedisMember(redis, { onEvent: ignore, onEndSessions: ignore })
+  const tasks = new Tasks({ cluster: member, log: redis.log })
+  let starting: Promise<void> | undefined
+  return {
+    async handle (taskId) {
+      await (starting ??= member.start())
+      // It watches before it reads, so that no change can come between the two.
+      const run = tasks.handle(taskId)
+      const record = await tasks.ledger.read(taskId)
+      run.see(taskId, record)
+      if (record !== undefined) return run
+      throw new Error(`There is no task ${quote(String(taskId))} under ${quote(redis.prefix)}. ` +
+        'It has expired, or the server has another prefix or path.')
+    },
+    async close () {
+      await starting
+      await tasks.close()
+      await member.leave()
+    }
+  }
 }
 
 function checkClient (taker: string, client: Redis): void {

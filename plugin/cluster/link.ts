@@ -1,20 +1,21 @@
 import type { FastifyBaseLogger } from 'fastify'
+import fastq, { type queueAsPromised } from 'fastq'
 import type { Redis } from 'ioredis'
 import { withDeadline } from './deadline.js'
 import { DISCONNECTED, FaultLog } from './fault-log.js'
-import { Limiter } from './limiter.js'
-import { type Script, SCRIPTS } from './scripts.js'
-import { TASK_SCRIPTS, type TaskScript } from './task-scripts.js'
+import { SESSION_SCRIPTS } from './session-scripts.js'
+import { TASK_SCRIPTS } from './task-scripts.js'
 
+const SCRIPTS = { ...SESSION_SCRIPTS, ...TASK_SCRIPTS }
+
+export type Script = keyof typeof SCRIPTS
 export type ScriptArguments = Array<string | number>
-export type ScriptedRedis =
-  Redis & Record<Script | TaskScript, (...args: ScriptArguments) => Promise<unknown>>
+export type ScriptedRedis = Redis & Record<Script, (...args: ScriptArguments) => Promise<unknown>>
 
 /** How a primary answers once a failover has made it a replica. */
 const NOT_PRIMARY = /\b(READONLY|MASTERDOWN)\b/
 
-/** A connection answers in order, so every other command waits behind this many large ones. */
-const LARGE_TRANSFERS_AT_ONCE = 2
+interface User { channels: string[], onMessage (text: string): void, onClose (): void }
 
 const linksByClient = new WeakMap<Redis, Set<RedisLink>>()
 
@@ -23,13 +24,12 @@ export class RedisLink {
   readonly commands: ScriptedRedis
   readonly subscriber: ScriptedRedis
   readonly faults: FaultLog
-  /** A read may wait in its turn for room that a write will give back, so the two are apart. */
-  readonly largeReads = new Limiter(LARGE_TRANSFERS_AT_ONCE)
-  readonly largeWrites = new Limiter(LARGE_TRANSFERS_AT_ONCE)
-  /** What takes the messages of each channel. */
-  readonly receivers = new Map<string, (text: string) => void>()
-  /** The endpoints by their prefix, each with what it does when a connection closes. */
-  readonly #users = new Map<string, () => void>()
+  // A connection answers in order, so every other command waits behind this many large ones.
+  // Reads and writes are apart, so that polls hold up no result.
+  readonly largeReads = inTurns(2)
+  readonly largeWrites = inTurns(2)
+  /** The endpoints, by their prefix. */
+  readonly users = new Map<string, User>()
   #firstAttempt: Promise<unknown> | undefined
 
   /**
@@ -39,7 +39,7 @@ export class RedisLink {
   static for (client: Redis, prefix: string, timeout: number, log: FastifyBaseLogger): RedisLink {
     const links = linksByClient.get(client) ?? new Set()
     linksByClient.set(client, links)
-    const link = [...links].find((other) => other.timeout === timeout && !other.#users.has(prefix))
+    const link = [...links].find((other) => other.timeout === timeout && !other.users.has(prefix))
     return link ?? new RedisLink(client, timeout, log, links)
   }
 
@@ -53,17 +53,15 @@ export class RedisLink {
     this.faults = new FaultLog(log)
     this.commands = this.#duplicate(client)
     this.subscriber = this.#duplicate(client)
-    this.subscriber.on('message', (channel, text) => this.receivers.get(channel)?.(text))
-  }
-
-  join (prefix: string, onClose: () => void): void {
-    this.#users.set(prefix, onClose)
+    this.subscriber.on('message', (channel, text) => {
+      for (const user of this.users.values()) if (user.channels.includes(channel)) user.onMessage(text)
+    })
   }
 
   /** The connections close with their last user. */
   leave (prefix: string): void {
-    this.#users.delete(prefix)
-    if (this.#users.size > 0) return
+    this.users.delete(prefix)
+    if (this.users.size > 0) return
     this.siblings.delete(this)
     this.commands.disconnect()
     this.subscriber.disconnect()
@@ -124,14 +122,22 @@ export class RedisLink {
       // The old primary takes writes for a while after a failover, which would split the instances.
       failoverDetector: true,
       role: 'master',
-      scripts: { ...SCRIPTS, ...TASK_SCRIPTS }
+      scripts: Object.fromEntries(Object.entries(SCRIPTS).map(([name, lua]) => [name, { lua }]))
     })
     connection.on('error', (error) => this.faults.outage(error))
-    connection.on('close', () => {
-      for (const onClose of this.#users.values()) onClose()
-    })
+    connection.on('close', () => this.users.forEach((user) => user.onClose()))
     return connection as ScriptedRedis
   }
+}
+
+/** A queue that runs only so many jobs at a time. */
+export function inTurns (atOnce: number): queueAsPromised<() => Promise<unknown>, unknown> {
+  return fastq.promise((job) => job(), atOnce)
+}
+
+/** Sends a command for each item, a few hundred at a time, so that others get between them. */
+export async function inBatches<Item> (items: Item[], send: (item: Item) => unknown): Promise<void> {
+  while (items.length > 0) await Promise.all(items.splice(0, 200).map(send))
 }
 
 function isOpen ({ status, stream }: Redis): boolean {

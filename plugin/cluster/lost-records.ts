@@ -1,7 +1,5 @@
 import type { RedisConnections } from './connections.js'
 import { withDeadline } from './deadline.js'
-import type { Heartbeat } from './heartbeat.js'
-import type { MessageOf } from './messages.js'
 import type { PubSub } from './pubsub.js'
 import type { Records } from './records.js'
 
@@ -14,13 +12,16 @@ export class LostRecords {
   constructor (
     private readonly redis: RedisConnections,
     private readonly pubSub: PubSub,
-    private readonly records: Records,
-    private readonly heartbeat: Heartbeat
+    private readonly records: Records
   ) {
-    // The failure has been logged, and with no answer the peer sends its client a 503.
-    pubSub.on('search', (from, message) => this.#answer(from, message).catch(() => {}))
-    pubSub.on('searched', (_from, { search, isRestored }) => {
-      this.#searches.get(search)?.(isRestored)
+    pubSub.on('searched', ({ search, isRestored }) => this.#searches.get(search)?.(isRestored))
+    pubSub.on('search', async ({ search, session, server }, from) => {
+      try {
+        const isRestored = redis.isOurs({ server }) && await records.restore(session)
+        pubSub.send({ type: 'searched', search, isRestored }, from)
+      } catch {
+        // With no answer, the peer sends its client a 503.
+      }
     })
   }
 
@@ -31,7 +32,7 @@ export class LostRecords {
   }
 
   async #askPeers (session: string): Promise<boolean> {
-    const { peerChannel, timeout } = this.redis
+    const { peerChannel, timeout, fixedServer } = this.redis
     // The count that PUBLISH returns would include whoever watches the channel with a pattern.
     const [, instances] = await this.redis.command((redis) => redis.pubsub('NUMSUB', peerChannel))
     let unanswered = Number(instances) - 1
@@ -42,15 +43,7 @@ export class LostRecords {
         if (isRestored || --unanswered === 0) resolve(isRestored)
       })
     })
-    const { epoch } = this.heartbeat
-    const server = this.redis.fixedServer
-    this.pubSub.broadcast({ type: 'search', search, epoch, session, server })
+    this.pubSub.send({ type: 'search', search, session, server: fixedServer })
     return withDeadline(outcome, timeout).finally(() => this.#searches.delete(search))
-  }
-
-  async #answer (id: string, message: MessageOf<'search'>): Promise<void> {
-    const { search, epoch, session } = message
-    const isRestored = this.redis.isOurs(message) && await this.records.restore(session)
-    this.pubSub.send({ id, epoch }, { type: 'searched', search, isRestored })
   }
 }

@@ -1,69 +1,63 @@
 import { setImmediate } from 'node:timers/promises'
 import type { Identity, OwnerFilter } from '../call/caller.js'
+import { Activity } from '../http/activity.js'
 import type { ServerEvent } from '../protocol/events.js'
 import type {
   Channel, ClusterListener, ClusterMember, Served, SessionHost, SessionLocation, StoredSession
 } from '../sessions/cluster.js'
 import type { StoreListener, TaskCluster, TaskStore } from '../tasks/store.js'
-import { Channels } from './channels.js'
 import { type RedisConnections, unavailable } from './connections.js'
 import { withDeadline } from './deadline.js'
 import { DISCONNECTED } from './fault-log.js'
 import { Heartbeat } from './heartbeat.js'
-import { Limiter } from './limiter.js'
+import { inTurns } from './link.js'
 import { LostRecords } from './lost-records.js'
+import { Peer } from './peer.js'
 import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { RedisTaskStore } from './task-store.js'
 
-/**
- * When an instance goes, all of its GET streams come back at once, and each builds a server. With
- * so few in a turn of the event loop, calls and heartbeats still get theirs.
- */
-const STREAM_LOOKUPS_AT_ONCE = 8
-
 /** One endpoint of one instance, as a member of a cluster on Redis. */
 export class RedisMember implements ClusterMember, TaskCluster {
   readonly #pubSub: PubSub
-  readonly #channels: Channels
   readonly #heartbeat: Heartbeat
-  readonly #streamLookups = new Limiter(STREAM_LOOKUPS_AT_ONCE)
-  /** Set by `host`, which an endpoint with no sessions never calls. */
-  #sessions!: SessionHost
-  #records!: Records
-  #lostRecords!: LostRecords
-  /** Ended sessions whose records are still in Redis. A request could otherwise rebuild one. */
-  readonly #pendingRemovals = new Set<string>()
+  readonly #records: Records
+  readonly #lostRecords: LostRecords
+  readonly #peers = new Map<string, Peer>()
   /**
-   * Commands that must finish before a peer can be told that its request was not run. If `leave`
-   * cut them short, the peer would fail a call that it could have served itself.
+   * When an instance goes, all of its GET streams come back at once, and each builds a server. With
+   * so few in a turn of the event loop, calls and heartbeats still get theirs.
    */
-  readonly #handOverSteps = new Set<Promise<unknown>>()
+  readonly #streamLookUps = inTurns(8)
+  /** Relayed requests for sessions that are not here. Their senders can serve them, if told so. */
+  readonly #misdirected = new Activity()
   #renewal: NodeJS.Timeout | undefined
   #tasks: RedisTaskStore | undefined
 
   constructor (private readonly redis: RedisConnections, listener: ClusterListener) {
-    this.#pubSub = new PubSub(redis, (error) => this.#heartbeat.disrupt(error))
-    this.#channels = new Channels(redis, this.#pubSub, (...request) => this.#accept(...request))
-    this.#heartbeat = new Heartbeat(redis, {
-      onDisruption: () => {
-        this.#channels.abandonAll()
-        this.#pubSub.reopenWindows()
+    const heartbeat = this.#heartbeat = new Heartbeat(redis, {
+      onDisruption: () => this.#peers.forEach((peer) => peer.abandonAll()),
+      onRecovery: async (mayHaveLostData) => {
+        await this.#records.recover(mayHaveLostData)
+        await this.#tasks?.recover(mayHaveLostData)
       },
-      onRecovery: (mayHaveLostData) => this.#recover(mayHaveLostData),
-      watch: () => [this.#channels.watch(), this.#pubSub.watch()]
+      peersToWatch: () => {
+        for (const { id, isIdle } of this.#peers.values()) if (isIdle) this.#peers.delete(id)
+        return [...this.#peers.values()]
+      }
     })
-    this.#pubSub.on('event', (_from, message) => {
-      if (redis.isOurs(message)) listener.onEvent(message.event)
+    const pubSub = this.#pubSub = new PubSub(redis, (error) => heartbeat.disrupt(error))
+    this.#records = new Records(redis, heartbeat)
+    this.#lostRecords = new LostRecords(redis, pubSub, this.#records)
+    pubSub.on('chunk', (chunk, from) => this.#peer(from).receive(chunk))
+    pubSub.on('ack', (_ack, from) => this.#peer(from).outbox.acknowledge(1))
+    pubSub.on('event', (sent) => redis.isOurs(sent) && listener.onEvent(sent.event))
+    pubSub.on('end-sessions', (sent) => redis.isOurs(sent) && listener.onEndSessions(sent.whose))
+    redis.link.users.set(redis.prefix, {
+      channels: redis.channels,
+      onMessage: (text) => pubSub.receive(text),
+      onClose: () => heartbeat.disrupt(DISCONNECTED)
     })
-    this.#pubSub.on('end-sessions', (_from, message) => {
-      if (redis.isOurs(message)) listener.onEndSessions(message.whose)
-    })
-    // Peers wait for every instance to answer, even one with no sessions. `host` replaces this.
-    this.#pubSub.on('search', (id, { search, epoch }) => {
-      this.#pubSub.send({ id, epoch }, { type: 'searched', search, isRestored: false })
-    })
-    redis.join((text) => this.#pubSub.receive(text), () => this.#heartbeat.disrupt(DISCONNECTED))
   }
 
   get isUp (): boolean {
@@ -71,14 +65,12 @@ export class RedisMember implements ClusterMember, TaskCluster {
   }
 
   host (sessions: SessionHost): void {
-    this.#sessions = sessions
-    this.#records = new Records(this.redis, sessions, this.#heartbeat)
-    this.#lostRecords = new LostRecords(this.redis, this.#pubSub, this.#records, this.#heartbeat)
-    this.#renewal = setInterval(() => this.#renewBusyRecords(), sessions.idleTimeout / 3).unref()
+    this.#records.sessions = sessions
+    this.#renewal = setInterval(() => this.#records.renewBusy(), sessions.idleTimeout / 3).unref()
   }
 
   openTaskStore (listener: StoreListener): TaskStore {
-    this.#pubSub.on('task', (_from, { task }) => listener.onChange(task))
+    this.#pubSub.on('task', ({ task }) => listener.onChange(task))
     return (this.#tasks = new RedisTaskStore(this.redis, this.#heartbeat, listener))
   }
 
@@ -87,33 +79,33 @@ export class RedisMember implements ClusterMember, TaskCluster {
   }
 
   paced<Result> (lookUp: () => Promise<Result>): Promise<Result> {
-    return this.#streamLookups.run(lookUp)
+    return this.#streamLookUps.push(lookUp) as Promise<Result>
   }
 
   async locate (id: string, access: Identity, hasRoom: boolean): Promise<SessionLocation> {
-    const ourEpoch = this.#epochOrRefuse()
+    const epoch = this.#heartbeat.epochOrRefuse()
     let located = await this.#records.locate(id, access, hasRoom, this.#heartbeat.arePeersBack)
     if (located[0] === 'missing' && await this.#lostRecords.restore(id)) {
       // The session is alive, so a record that is evicted again at once must not mean 404.
       located = await this.#records.locate(id, access, hasRoom, false)
     }
     // After a disruption during the look-up, the reply may no longer be true.
-    if (located[0] === 'unsure' || this.#epochOrRefuse() !== ourEpoch) throw unavailable()
+    if (located[0] === 'unsure' || this.#heartbeat.epochOrRefuse() !== epoch) throw unavailable()
     if (located[0] === 'here' || located[0] === 'adopted') {
       return { at: 'here', storedState: located[1], isAdopted: located[0] === 'adopted' }
     }
     if (located[0] !== 'peer') return { at: located[0] === 'homeless' ? 'homeless' : 'nowhere' }
-    const peer = { id: located[1], epoch: located[2] }
+    const [, home, epochOfHome] = located
     return {
       at: 'peer',
       connect: (data, setUp) =>
-        this.#channels.connect(peer, { epoch: ourEpoch, session: id, data }, setUp)
+        this.#peer(home).connect(epochOfHome, { epoch, session: id, data }, setUp)
     }
   }
 
   async create (session: StoredSession): Promise<boolean> {
-    this.#epochOrRefuse()
-    return this.#records.create(session)
+    this.#heartbeat.epochOrRefuse()
+    return await this.#records.write(session, 'always') === 'saved'
   }
 
   async update (session: StoredSession): Promise<void> {
@@ -121,92 +113,74 @@ export class RedisMember implements ClusterMember, TaskCluster {
   }
 
   async remove (id: string): Promise<void> {
-    this.#epochOrRefuse()
+    this.#heartbeat.epochOrRefuse()
     if (!await this.#records.release(id, 'end')) throw unavailable()
   }
 
   removeSoon (id: string): void {
-    this.#records.release(id, 'end').catch(() => this.#pendingRemovals.add(id))
+    this.#records.removeSoon(id)
   }
 
   publish (event: ServerEvent): void {
-    this.#pubSub.broadcast({ type: 'event', event, server: this.redis.fixedServer })
+    this.#pubSub.send({ type: 'event', event, server: this.redis.fixedServer })
   }
 
   async endSessions (whose: OwnerFilter): Promise<void> {
-    this.#epochOrRefuse()
-    await this.#pubSub.broadcast({ type: 'end-sessions', whose, server: this.redis.fixedServer })
+    this.#heartbeat.epochOrRefuse()
+    await this.#pubSub.send({ type: 'end-sessions', whose, server: this.redis.fixedServer })
     // A broadcast that fails does not reject. It counts as the start of an outage.
-    this.#epochOrRefuse()
-    await this.#records?.removeAllOf(whose)
+    this.#heartbeat.epochOrRefuse()
+    await this.#records.removeAllOf(whose)
   }
 
   async leave (): Promise<void> {
     clearInterval(this.#renewal)
     this.#heartbeat.stop()
-    try {
-      // Other endpoints may go on using the connection, so the subscriptions end in any case.
-      await (this.isUp ? this.#handOver() : this.redis.unsubscribe())
-    } catch {
-      // The app must close even without Redis. Peers then find out from the lost subscription.
-    }
-    this.#pubSub.close()
-    this.redis.leave()
+    // Other endpoints may go on using the connection, so the subscriptions end in any case. The app
+    // must close even without Redis, and peers then find out from the lost subscription.
+    await Promise.allSettled([this.isUp ? this.#handOver() : this.redis.listen('unsubscribe')])
+    for (const { outbox } of this.#peers.values()) outbox.takeBack()
+    this.redis.link.leave(this.redis.prefix)
   }
 
   async #handOver (): Promise<void> {
-    const { leaseKey, timeout } = this.redis
+    const { id, prefix, timeout } = this.redis
+    const flush = (): Promise<unknown> => Promise.allSettled(Array.from(this.#peers.values(),
+      ({ outbox }) => withDeadline(outbox.flushed(), 2 * timeout)))
     // Large results need acknowledgements, which arrive only while this instance is subscribed.
-    await Promise.allSettled([withDeadline(this.#pubSub.flushed(), 2 * timeout)])
+    await flush()
     // From here on a PUBLISH to this instance reaches nobody. So peers know for certain that their
     // requests were not run, and take the sessions over.
-    await this.redis.unsubscribe()
-    this.#pubSub.reopenWindows()
-    do {
-      await Promise.allSettled(this.#handOverSteps)
-      await setImmediate()
-    } while (this.#handOverSteps.size > 0)
-    this.#channels.abandonAll()
-    await withDeadline(this.#pubSub.flushed(), timeout)
-    await this.redis.command((commands) => commands.del(leaseKey))
+    await this.redis.listen('unsubscribe')
+    await setImmediate()
+    await this.#misdirected.whenIdle(2 * timeout)
+    await setImmediate()
+    for (const peer of this.#peers.values()) peer.abandonAll()
+    await flush()
+    await this.redis.command((commands) => commands.del(`${prefix}lease:${id}`))
   }
 
-  #renewBusyRecords (): void {
-    if (!this.#heartbeat.isUp) return
-    // A failure has been logged already, and a record outlasts several missed renewals.
-    this.#records.renewBusy().catch(() => {})
+  #peer (id: string): Peer {
+    const peer = this.#peers.get(id) ?? new Peer(id, this.redis, this.#pubSub, this.#accept)
+    this.#peers.set(id, peer)
+    return peer
   }
 
-  async #recover (mayHaveLostData: boolean): Promise<void> {
-    for (const id of this.#pendingRemovals) {
-      await this.#records.release(id, 'end')
-      this.#pendingRemovals.delete(id)
-    }
-    await this.#records?.reconcile(mayHaveLostData)
-    await this.#tasks?.recover(mayHaveLostData)
-  }
-
-  #epochOrRefuse (): string {
-    if (!this.#heartbeat.isUp) throw unavailable()
-    return this.#heartbeat.epoch
-  }
-
-  async #accept (id: string, data: unknown, channel: Channel): Promise<Served<unknown>> {
-    const served = await this.#sessions.accept(id, data, channel)
+  readonly #accept = async (id: string, data: unknown, from: Channel): Promise<Served<unknown>> => {
+    const { sessions } = this.#records
+    const served = await sessions?.accept(id, data, from)
     if (served !== undefined) return served
-    // A peer can learn that this instance adopted the session before Redis's reply has arrived
-    // here. Replies come in order, so after a PING's reply that one has been handled too.
-    const caughtUp = this.redis.command((commands) => commands.ping())
-      .then(() => setImmediate(), () => { throw unavailable() })
-    await this.#beforeLeaving(caughtUp)
-    const servedAfterAll = await this.#sessions.accept(id, data, channel)
-    if (servedAfterAll !== undefined) return servedAfterAll
-    await this.#beforeLeaving(this.#records.release(id, 'hand-over'))
-    return undefined
-  }
-
-  async #beforeLeaving (step: Promise<unknown>): Promise<void> {
-    this.#handOverSteps.add(step)
-    await step.finally(() => this.#handOverSteps.delete(step))
+    this.#misdirected.begin()
+    try {
+      // A peer can learn that this instance adopted the session before Redis's reply has arrived
+      // here. Replies come in order, so after a PING's reply that one has been handled too.
+      await this.redis.command((commands) => commands.ping()).catch(this.redis.refuse)
+      await setImmediate()
+      const servedAfterAll = await sessions?.accept(id, data, from)
+      if (servedAfterAll === undefined) await this.#records.release(id, 'hand-over')
+      return servedAfterAll
+    } finally {
+      this.#misdirected.end()
+    }
   }
 }

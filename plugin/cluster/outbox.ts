@@ -1,84 +1,75 @@
 import { setImmediate } from 'node:timers/promises'
-import { type Backlog, holdRoom } from '../limits/unsent.js'
-import type { Chunk } from './messages.js'
+import type { Backlog } from '../limits/unsent.js'
+import type { ChunkHeader } from './pubsub.js'
 
-/** In characters. Redis drops a subscriber for a single PUBLISH that is over its buffer's limit. */
-const CHUNK_SIZE = 128 * 1024
-// By default Redis drops a subscriber that is 32 MB behind, which fails every relay to that
-// instance. So a sender stays only this many bytes ahead of what its peer has acknowledged.
-const WINDOW = 2 ** 20
-/** Small calls share one acknowledgement for this many bytes, so they hardly pay for it. */
-const ACK_EVERY = WINDOW / 4
+/** Redis drops a subscriber for a single PUBLISH that is over its buffer's limit. */
+const CHUNK_BYTES = 128 * 1024
+// By default Redis also drops one that is 32 MB behind, which fails every relay to that instance.
+// So a sender asks for an acknowledgement after so many bytes, and stops while so many are due.
+const ACK_EVERY = 256 * 1024
+const MAX_ACKS_DUE = 4
 
-interface Message {
+interface Line {
   /** What has not gone out yet. */
-  rest: string
-  backlog: Backlog | undefined
+  rest: Buffer
+  backlog: Backlog
   /** The chunk in which its last part went out, if it needs more than one. */
   lastChunk?: number
   delivered: Promise<boolean>
   settle (isDelivered: boolean): void
 }
 
-/** Shared by all outboxes, so that a late `ack` cannot be taken for one of a newer outbox. */
+/** Shared by all outboxes, so that no number is used twice with one key. */
 let chunkCount = 0
 
-/** The messages that wait for one peer. They go out in order, as lines that are cut into chunks. */
+/** The lines of JSON that wait for one peer. They go out in order, cut into chunks. */
 export class Outbox {
-  readonly #queue = new Set<Message>()
-  /** The chunks whose `ack` has not come yet, each with the bytes that it stands for. */
-  #awaited: Array<{ chunk: number, bytes: number }> = []
+  readonly #queue = new Set<Line>()
+  #acksDue = 0
   #bytesSinceAsking = 0
   #isSending = false
-  #lastPublish: Promise<boolean> | undefined
 
   /** `publish` resolves to false if nobody got the chunk. */
-  constructor (private readonly publish: (chunk: Chunk) => Promise<boolean>) {}
+  constructor (private readonly publish: (header: ChunkHeader, bytes: Buffer) => Promise<boolean>) {}
 
   get isIdle (): boolean {
-    return !this.#isSending && this.#queue.size === 0 && this.#awaited.length === 0
+    return !this.#isSending && this.#queue.size === 0 && this.#acksDue === 0
   }
 
-  /** Resolves to false only if it is certain that nobody got the whole message. */
-  add (json: string, backlog?: Backlog): Promise<boolean> {
-    const rest = `${json}\n`
-    let settle!: Message['settle']
+  /** Resolves to false only if it is certain that nobody got the whole line. */
+  add (json: string, backlog: Backlog): Promise<boolean> {
+    const rest = Buffer.from(`${json}\n`)
+    let settle!: Line['settle']
     const delivered = new Promise<boolean>((resolve) => { settle = resolve })
     this.#queue.add({ rest, backlog, delivered, settle })
-    if (backlog === undefined) delivered.then(holdRoom(rest.length))
-    else backlog.change(rest.length)
+    backlog.change(rest.length)
     this.#send()
     return delivered
   }
 
-  /** Resolves when all that was added so far has gone out, or was dropped. */
-  async flushed (): Promise<void> {
-    await Promise.all([this.#lastPublish, ...Array.from(this.#queue, ({ delivered }) => delivered)])
+  /** Resolves when all that waits now has gone out, or was dropped. */
+  flushed (): Promise<unknown> {
+    return Promise.all(Array.from(this.#queue, ({ delivered }) => delivered))
   }
 
-  takeBack (backlog: Backlog): void {
-    if (backlog.size === 0) return
-    for (const message of this.#queue) if (message.backlog === backlog) this.#drop(message)
+  /** Drops what waits for one reader, or else all. */
+  takeBack (backlog?: Backlog): void {
+    if (backlog?.size === 0) return
+    for (const line of this.#queue) if (line.backlog === (backlog ?? line.backlog)) this.#drop(line)
   }
 
-  /** Without a chunk, stops waiting for any `ack`, as some may have been lost. */
-  acknowledge (upTo = Infinity): void {
-    this.#awaited = this.#awaited.filter(({ chunk }) => chunk > upTo)
-    // A message that only waits for its turn does not have a reader who has stopped.
-    for (const { backlog } of this.#queue) backlog?.noteProgress()
+  /** With no `count`, it stops waiting for any acknowledgement, as some may have been lost. */
+  acknowledge (count = Infinity): void {
+    this.#acksDue = Math.max(this.#acksDue - count, 0)
+    // A line that only waits for its turn does not have a reader who has stopped.
+    for (const { backlog } of this.#queue) backlog.noteProgress()
     this.#send()
   }
 
-  /** For a peer that is gone. */
-  discard (): void {
-    for (const message of this.#queue) this.#drop(message)
-    this.#awaited = []
-  }
-
-  #drop (message: Message): void {
-    this.#queue.delete(message)
-    message.backlog?.change(-message.rest.length)
-    message.settle(false)
+  #drop (line: Line): void {
+    this.#queue.delete(line)
+    line.backlog.change(-line.rest.length)
+    line.settle(false)
   }
 
   async #send (): Promise<void> {
@@ -86,49 +77,37 @@ export class Outbox {
     this.#isSending = true
     // What is added in the same turn of the event loop shares a chunk.
     await setImmediate()
-    while (this.#queue.size > 0 && this.#unacknowledgedBytes() < WINDOW) await this.#sendChunk()
+    while (this.#queue.size > 0 && this.#acksDue < MAX_ACKS_DUE) await this.#sendChunk()
     this.#isSending = false
   }
 
   async #sendChunk (): Promise<void> {
     const [first] = this.#queue
-    const chunk: Chunk = { number: ++chunkCount, continues: first?.lastChunk, text: '' }
-    const finished: Message[] = []
-    for (const message of this.#queue) {
-      const part = firstPart(message.rest, CHUNK_SIZE - chunk.text.length)
-      if (part === '') break
-      chunk.text += part
-      message.rest = message.rest.slice(part.length)
-      message.lastChunk = chunk.number
-      message.backlog?.change(-part.length)
-      if (message.rest !== '') break
-      this.#queue.delete(message)
-      finished.push(message)
+    const header: ChunkHeader = { number: ++chunkCount, continues: first?.lastChunk }
+    const parts = new Map<Line, Buffer>()
+    let room = CHUNK_BYTES
+    for (const line of this.#queue) {
+      const part = line.rest.subarray(0, room)
+      parts.set(line, part)
+      line.rest = line.rest.subarray(room)
+      line.lastChunk = header.number
+      line.backlog.change(-part.length)
+      if (line.rest.length === 0) this.#queue.delete(line)
+      room -= part.length
+      if (room === 0) break
     }
-    this.#askForAckIfDue(chunk)
-    const isDelivered = await (this.#lastPublish = this.publish(chunk))
-    for (const { settle } of finished) settle(isDelivered)
-    // The rest of a message is of no use to one who has missed a part.
-    const [next] = this.#queue
-    if (!isDelivered && next?.lastChunk === chunk.number) this.#drop(next)
-  }
+    this.#bytesSinceAsking += CHUNK_BYTES - room
+    if (this.#bytesSinceAsking >= ACK_EVERY) {
+      header.wantsAck = true
+      this.#acksDue++
+      this.#bytesSinceAsking = 0
+    }
 
-  #askForAckIfDue (chunk: Chunk): void {
-    this.#bytesSinceAsking += Buffer.byteLength(chunk.text)
-    if (this.#bytesSinceAsking < ACK_EVERY) return
-    chunk.wantsAck = true
-    this.#awaited.push({ chunk: chunk.number, bytes: this.#bytesSinceAsking })
-    this.#bytesSinceAsking = 0
+    const isDelivered = await this.publish(header, Buffer.concat([...parts.values()]))
+    for (const line of parts.keys()) {
+      if (line.rest.length === 0) line.settle(isDelivered)
+      // The rest of a line is of no use to one who has missed a part.
+      else if (!isDelivered && this.#queue.has(line)) this.#drop(line)
+    }
   }
-
-  #unacknowledgedBytes (): number {
-    return this.#awaited.reduce((sum, { bytes }) => sum + bytes, 0)
-  }
-}
-
-/** Takes one more character where the cut would part a surrogate pair, which UTF-8 cannot carry. */
-function firstPart (text: string, room: number): string {
-  if (room <= 0) return ''
-  const endsInPair = (text.codePointAt(room - 1) ?? 0) > 0xffff
-  return text.slice(0, endsInPair ? room + 1 : room)
 }

@@ -1,19 +1,16 @@
+import type { Identity } from '../call/caller.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import { SMALL_MESSAGE } from '../limits/limits.js'
-import { takeRoom } from '../limits/unsent.js'
 import { digest } from '../protocol/digest.js'
-import type { Identity } from '../call/caller.js'
 import { isFinal, openTaskOf, type TaskRecord, type TaskState } from '../tasks/record.js'
 import type { Caps, Creation, Found, NewTask, StoreListener, TaskStore } from '../tasks/store.js'
-import type { RedisConnections } from './connections.js'
+import { type RedisConnections, unavailable } from './connections.js'
 import type { Heartbeat } from './heartbeat.js'
-import type { ScriptArguments } from './link.js'
-import { type PlainPayload, FORMAT } from './messages.js'
-import { scopeOf } from './records.js'
-import type { TaskScript } from './task-scripts.js'
+import { inBatches, type Script, type ScriptArguments } from './link.js'
+import { payloadOf } from './pubsub.js'
+import { digestsOf } from './records.js'
 
-const RESTORES_AT_ONCE = 200
 const MAX_WAITING_READS = 1000
 /**
  * How many timeouts a runner may need to return after an outage. It gives up a connection that
@@ -22,20 +19,11 @@ const MAX_WAITING_READS = 1000
 const TIMEOUTS_TO_RETURN = 8
 const NO_CAPS: Caps = { max: Infinity, maxPerOwner: Infinity }
 
+/** It ends early if there is no such record, or `too-large` stands in place of the version. */
 type ReadReply = [
-  hasLease: number, version?: string, runnerHasLease?: number, size?: number,
+  hasLease: number, version?: string, runnerHasLease?: number,
   revision?: string, view?: string, state?: string
 ]
-
-function unavailable (): Refused {
-  const cause = 'The task store cannot be reached, or is still recovering. Try again.'
-  return new Refused(refusal('cluster-unavailable', cause))
-}
-
-function busy (): Refused {
-  const cause = 'The server has no room to read this task now. Try again.'
-  return new Refused(refusal('cluster-unavailable', cause))
-}
 
 /** The task records in Redis. */
 export class RedisTaskStore implements TaskStore {
@@ -50,14 +38,13 @@ export class RedisTaskStore implements TaskStore {
   }
 
   async create (task: NewTask, caps: Caps): Promise<Creation> {
-    this.#refuseIfDown()
+    this.heartbeat.epochOrRefuse('task')
     return this.#create(task, caps)
   }
 
   async read (id: string, access?: Identity): Promise<Found | undefined> {
     const { heartbeat } = this
-    const whose = access ? [digest(access.owner), ...scopeOf(access), this.redis.server] : []
-    const [hasLease, version, runnerHasLease, , ...fields] = await this.#fetch(id, whose)
+    const [hasLease, version, runnerHasLease, ...fields] = await this.#fetch(id, access)
     const record = toRecord(...fields)
     const isUp = hasLease === 1 && heartbeat.isUp
     const upFor = performance.now() - heartbeat.upSince
@@ -68,19 +55,16 @@ export class RedisTaskStore implements TaskStore {
     // Just after an outage a runner may be about to write the record again. One of a later format
     // is still served by a later release.
     const isSure = heartbeat.hasHadOutage ? areRunnersBack : isUp
-    if (!isSure || Number(version) > 1) throw unavailable()
+    if (!isSure || Number(version) > 1) throw unavailable('task')
     return undefined
   }
 
   async replace (id: string, record: TaskRecord): Promise<boolean> {
-    const { id: from, peerChannel } = this.redis
-    const news: PlainPayload = { v: FORMAT, from, letters: [{ type: 'task', task: id }] }
-    const write = async (): Promise<number> => {
-      this.#refuseIfDown()
-      const args = [record.revision - 1, peerChannel, JSON.stringify(news), ...fieldsOf(record)]
-      return this.#run('replaceTask', id, [], args)
-    }
-    return await (isLarge(record) ? this.redis.link.largeWrites.run(write) : write()) === 1
+    const { id: from, peerChannel, link } = this.redis
+    const news = payloadOf(from, { type: 'task', task: id })
+    const write = (): Promise<number> =>
+      this.#run('replaceTask', id, record.revision - 1, peerChannel, news, ...fieldsOf(record))
+    return await (record.view.length > SMALL_MESSAGE ? link.largeWrites.push(write) : write()) === 1
   }
 
   hasRoom (): boolean {
@@ -89,74 +73,45 @@ export class RedisTaskStore implements TaskStore {
 
   async recover (mayHaveLostData: boolean): Promise<void> {
     this.listener.onGap()
-    const running = mayHaveLostData ? this.listener.running() : []
-    while (running.length > 0) {
-      const batch = running.splice(0, RESTORES_AT_ONCE)
-      await Promise.all(batch.map((task) => this.#create(task, NO_CAPS)))
-    }
+    if (mayHaveLostData) await inBatches(this.listener.running(), (it) => this.#create(it, NO_CAPS))
   }
 
   #create ({ id, access, record, expiresAt }: NewTask, caps: Caps): Promise<Creation> {
-    const [pathParams, tenant] = scopeOf(access) as [string, string]
-    const { server, fixedServer } = this.redis
-    const all = fixedServer === '' ? 'tasks' : `tasks@${fixedServer}`
-    const counts = [all, `${all}:${digest(JSON.stringify([access.tenant, access.owner]))}`]
+    const { redis } = this
+    const [owner, pathParams, tenant] = digestsOf(access)
+    const all = redis.fixedServer === '' ? 'tasks' : `tasks@${redis.fixedServer}`
+    const ofOwner = `${all}:${digest(JSON.stringify([access.tenant, access.owner]))}`
     const now = Date.now()
-    return this.#run('createTask', id, counts, [
+    return redis.run<Creation>('createTask', [`task:${id}`, all, ofOwner],
       id, now, Math.max(expiresAt - now, 1),
       ...[caps.max, caps.maxPerOwner].map((cap) => cap === Infinity ? -1 : cap),
-      'owner', digest(access.owner), 'params', pathParams, 'tenant', tenant,
-      ...server === '' ? [] : ['server', server], ...fieldsOf(record)
-    ])
+      'owner', owner, 'params', pathParams, 'tenant', tenant, ...fieldsOf(record)
+    ).catch((error) => redis.refuse(error, 'task'))
   }
 
-  /** A small record takes one command. A large one is asked for again, once there is room. */
-  async #fetch (id: string, whose: string[], maxSize = SMALL_MESSAGE): Promise<ReadReply> {
-    const read = async (): Promise<ReadReply> => {
-      this.#refuseIfDown()
-      return this.#run('readTask', id, [], [maxSize, ...whose])
-    }
-    const reply = await (maxSize > SMALL_MESSAGE ? this.#inRoom(maxSize, read) : read())
-    const [, , , size = 0] = reply
-    return size > maxSize ? this.#fetch(id, whose, size) : reply
-  }
-
-  async #inRoom (bytes: number, read: () => Promise<ReadReply>): Promise<ReadReply> {
+  /** A small record takes one command. A large one is asked for again, in its turn. */
+  async #fetch (id: string, access: Identity | undefined): Promise<ReadReply> {
+    const read = (maxSize: number): Promise<ReadReply> =>
+      this.#run('readTask', id, maxSize, ...access ? digestsOf(access) : [])
+    const reply = await read(SMALL_MESSAGE)
+    if (reply[1] !== 'too-large') return reply
     const { largeReads } = this.redis.link
-    if (largeReads.waiting >= MAX_WAITING_READS) throw busy()
-    return largeReads.run(async () => {
-      const release = await takeRoom(bytes)
-      return read().finally(release)
-    })
-  }
-
-  #refuseIfDown (): void {
-    if (!this.heartbeat.isUp) throw unavailable()
-  }
-
-  async #run<Result> (
-    script: TaskScript, id: string, moreKeys: string[], args: ScriptArguments
-  ): Promise<Result> {
-    const { redis } = this
-    const keys = ['lease:', `task:${id}`, ...moreKeys].map((name) => redis.prefix + name)
-    try {
-      const reply = await redis.command((commands) => commands[script](...keys, redis.id, ...args))
-      return reply as Result
-    } catch (error) {
-      redis.link.faults.commandFailed(error)
-      throw unavailable()
+    if (largeReads.length() < MAX_WAITING_READS) {
+      return largeReads.push(() => read(Number.MAX_SAFE_INTEGER)) as Promise<ReadReply>
     }
+    const cause = 'The server has no room to read this task now. Try again.'
+    throw new Refused(refusal('cluster-unavailable', cause))
+  }
+
+  async #run<Result> (script: Script, id: string, ...args: ScriptArguments): Promise<Result> {
+    this.heartbeat.epochOrRefuse('task')
+    return this.redis.run<Result>(script, [`task:${id}`], ...args)
+      .catch((error) => this.redis.refuse(error, 'task'))
   }
 }
 
-function isLarge ({ view }: TaskRecord): boolean {
-  return view.length > SMALL_MESSAGE
-}
-
-function fieldsOf (record: TaskRecord): ScriptArguments {
-  const { revision, view, state } = record
-  const size = isLarge(record) ? ['size', Buffer.byteLength(view)] : []
-  return ['revision', revision, 'task', view, 'state', JSON.stringify(state), ...size]
+function fieldsOf ({ revision, view, state }: TaskRecord): ScriptArguments {
+  return ['revision', revision, 'task', view, 'state', JSON.stringify(state)]
 }
 
 /** A corrupt record counts as none. The view of a finished task may be large, and is not parsed. */

@@ -4,7 +4,6 @@
 import type { FastifyBaseLogger } from 'fastify'
 import type { Cluster } from '../../types/server.js'
 import type { Identity, OwnerFilter } from '../call/caller.js'
-import type { Refused } from '../endpoint/refuse.js'
 import type { Backlog } from '../limits/unsent.js'
 import type { ServerEvent } from '../protocol/events.js'
 
@@ -15,12 +14,12 @@ import type { ServerEvent } from '../protocol/events.js'
 export interface Channel {
   /** What waits here for the other end. */
   readonly backlog: Backlog
-  /** Sends JSON to the handler of its `type`, and resolves when it has left. */
-  send (type: string, data?: unknown): Promise<unknown>
-  /** Gives what that handler returns. It rejects with a refusal, as when the channel closes. */
+  /** Sends JSON to the handler of its `type`. */
+  send (type: string, data?: unknown): void
+  /** Gives what that handler returns, or rejects with its error, or when the channel closes. */
   request<Value> (type: string, data?: unknown): Promise<Value>
   on (type: string, handler: (data: never) => unknown): void
-  onClose (listener: (reason: Refused) => void): void
+  onClose (listener: (reason: Error) => void): void
 }
 
 /** What a request gave, or nothing if it was not run because its session is not there. */

@@ -12,7 +12,7 @@ import { Refused } from '../endpoint/refuse.js'
 import type { RpcRequest } from '../protocol/messages.js'
 import type { Channel, ClusterMember, Peer, Served } from './cluster.js'
 import { Entry } from './entry.js'
-import { lendClient, type Reply, resultOf, runForPeer } from './relayed-call.js'
+import { lendClient, runForPeer } from './relayed-call.js'
 import type { Runner } from './runner.js'
 import { Table } from './table.js'
 
@@ -83,7 +83,7 @@ export class ModernTable extends Table<ModernEntry> {
     await this.cluster?.leave()
   }
 
-  async #accept (id: string, data: RelayedCall, channel: Channel): Promise<Served<Reply | null>> {
+  async #accept (id: string, data: RelayedCall, channel: Channel): Promise<Served<Result | null>> {
     const entry = this.get(id)
     if (entry === undefined) return undefined
     if (this.#closing !== undefined && entry.isReplaceable) {
@@ -110,6 +110,6 @@ export class ModernTable extends Table<ModernEntry> {
 /** Runs a call at the home of an entry. The value is absent if the entry does not take it. */
 export async function relayCall (home: Peer, call: Call): Promise<Served<Result | undefined>> {
   const data: RelayedCall = { sent: call.caller.sent, message: call.message }
-  const served = await home.connect<Reply | null>(data, (channel) => lendClient(channel, call))
-  return served && { value: served.value === null ? undefined : resultOf(served.value, call) }
+  const served = await home.connect<Result | null>(data, (channel) => lendClient(channel, call))
+  return served && { value: served.value ?? undefined }
 }

@@ -2,23 +2,15 @@
 // call have its request id in their type, which is unique within its POST.
 
 import { setImmediate as nextTurn } from 'node:timers/promises'
-import type { Refusal } from '../../types/classify.js'
 import type { Call, Handler } from '../call/call.js'
-import { Cancelled, type ErrorFields, RequestError } from '../call/errors.js'
-import type { Notification, Question, Recipient } from '../call/recipient.js'
+import type { Notification, Question } from '../call/recipient.js'
 import type { Result } from '../call/result.js'
 import { Refused } from '../endpoint/refuse.js'
-import type { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { Channel } from './cluster.js'
 
-/** Notifications that are not awaited are dropped while this many characters wait for the peer. */
+/** Notifications that are not awaited are dropped while this many bytes wait for the peer. */
 const MAX_UNSENT = 8 * 2 ** 20
-
-interface Failure { refusal?: Refusal, cancelled?: string, error?: ErrorFields, status?: number }
-
-/** How a call ended. `thrown` is a copy of the real error. */
-export interface Reply { result?: Result, failure?: Failure, thrown?: JsonObject }
 
 export function typeFor (kind: string, { message }: Call): string {
   return `${kind}:${JSON.stringify(message.id)}`
@@ -27,52 +19,45 @@ export function typeFor (kind: string, { message }: Call): string {
 /** Where the client is: passes on what the handler sends, and tells it of an abort. */
 export function lendClient (channel: Channel, call: Call): void {
   channel.on(typeFor('notify', call), (sent: Notification) => call.notify(sent))
-  channel.on(typeFor('ask', call), (sent: Question) => replyFor(call, () => call.ask(sent)))
-  call.onAbort((reason) => channel.send(typeFor('abort', call), toFailure(call.mask(reason))))
+  channel.on(typeFor('ask', call), (sent: Question) => call.ask(sent))
+  channel.on(typeFor('abort', call), () => new Promise((_resolve, reject) => call.onAbort(reject)))
+  channel.on(typeFor('thrown', call), (thrown: JsonObject) => takeThrown(call, thrown))
 }
 
 /** Where the handler is: runs it for a call whose client is at the other end. */
-export function runForPeer (channel: Channel, call: Call, handler: Handler): Promise<Reply> {
-  call.recipient = clientAtPeer(channel, call)
-  channel.on(typeFor('abort', call), (failure: Failure) => call.abort(fromFailure(failure)))
-  channel.onClose((reason) => call.abort(reason))
-  return replyFor(call, handler).finally(() => call.end())
-}
-
-function clientAtPeer (channel: Channel, call: Call): Recipient {
-  return {
+export async function runForPeer (channel: Channel, call: Call, handler: Handler): Promise<Result> {
+  call.recipient = {
+    ask: ({ method, params }) => channel.request(typeFor('ask', call), { method, params }),
     async notify ({ method, params }) {
       if (call.isOver || channel.backlog.size > MAX_UNSENT) return nextTurn()
-      // It rejects when the channel closes, which aborts the call.
-      await channel.request(typeFor('notify', call), { method, params }).catch(() => {})
-    },
-    async ask ({ method, params }) {
-      return resultOf(await channel.request<Reply>(typeFor('ask', call), { method, params }))
+      // A refusal means that the channel has closed, which aborts the call.
+      await channel.request(typeFor('notify', call), { method, params })
+        .catch((error) => { if (!(error instanceof Refused)) throw error })
     }
+  }
+  channel.request(typeFor('abort', call)).catch((reason: Error) => call.abort(reason))
+  try {
+    return await runMasked(call, handler)
+  } finally {
+    if (call.error !== undefined) channel.send(typeFor('thrown', call), copyOf(call.error))
+    call.end()
   }
 }
 
 /** An error is masked and logged where it was thrown. */
-export async function replyFor (call: Call, handler: Handler): Promise<Reply> {
+export async function runMasked (call: Call, handler: Handler): Promise<Result> {
   try {
-    const result = await call.unlessAborted<Result>(handler(call))
-    return { result, thrown: copyOf(call.error) }
+    return await call.unlessAborted<Result>(handler(call))
   } catch (error) {
-    return { failure: toFailure(call.mask(error)), thrown: copyOf(call.error) }
+    throw call.mask(error)
   }
-}
-
-export function resultOf ({ result, failure, thrown }: Reply, call?: Call): JsonObject {
-  if (call !== undefined) takeThrown(call, thrown)
-  if (failure !== undefined) throw fromFailure(failure)
-  return result as JsonObject
 }
 
 export function takeThrown (call: Call, thrown: JsonObject | undefined): void {
   if (thrown !== undefined) call.error ??= Object.assign(new Error(), thrown)
 }
 
-/** An error cannot travel, so another instance gets a copy of its plain fields. */
+/** An error cannot travel, so the hooks of another instance get a copy of its plain fields. */
 export function copyOf (error: unknown): JsonObject | undefined {
   if (error === undefined) return undefined
   try {
@@ -82,16 +67,4 @@ export function copyOf (error: unknown): JsonObject | undefined {
   } catch {
     return { message: 'A value that cannot be read' }
   }
-}
-
-function toFailure (error: JsonRpcError | Refused): Failure {
-  if (error instanceof Refused) return { refusal: error.refusal }
-  if (error instanceof Cancelled) return { cancelled: error.reason }
-  const { code, message, data, status } = error as RequestError
-  return { error: { code, message, data }, status }
-}
-
-function fromFailure ({ refusal, cancelled, error, status = 200 }: Failure): Error {
-  if (refusal !== undefined) return new Refused(refusal)
-  return error === undefined ? new Cancelled(cancelled as string) : new RequestError(error, status)
 }

@@ -10,14 +10,11 @@ import { callsOf, type Exchange, type HttpExchange } from '../http/exchange.js'
 import type { ResponseFrame, ResponseSink } from '../http/sink.js'
 import type { JsonObject } from '../protocol/json.js'
 import type { Channel, Peer, Served } from './cluster.js'
-import {
-  copyOf, lendClient, type Reply, replyFor, resultOf, runForPeer, takeThrown, typeFor
-} from './relayed-call.js'
+import { copyOf, lendClient, runForPeer, runMasked, takeThrown, typeFor } from './relayed-call.js'
 import type { Runner } from './runner.js'
 import type { Session } from './session.js'
 
-/** How many characters an awaited notification lets pass before it waits for the client itself. */
-const DRAIN_EVERY = 256 * 1024
+const OTHER_KIND = 'An instance with another kind of server has relayed a call to this one.'
 
 export interface RelayedExchange {
   sent: SentRequest
@@ -48,9 +45,9 @@ export function relayExchange (
     channel.on('drain', () => sink.drained())
     sink.onDrop(() => channel.send('drop'))
 
-    const runAtHome: Handler = async (call) =>
-      resultOf(await channel.request<Reply>(typeFor('next', call), call.params), call)
-    const run: Handler = (call) => runsAnywhere ? runner.runAnywhere(call) : runAtHome(call)
+    const run: Handler = (call) => runsAnywhere
+      ? runner.runAnywhere(call)
+      : channel.request<JsonObject>(typeFor('next', call), call.params)
     for (const call of calls) {
       channel.on(typeFor('run', call), (settings: ClientSettings) => {
         call.settings = settings
@@ -80,14 +77,17 @@ export async function acceptExchange (
   const { revision, capabilities, clientInfo, logLevel } = session.state
   const settings = { revision, capabilities, clientInfo, logLevel }
 
-  const runHere: Handler = (call) => runner.runAdmitted(session.connection, call)
-  const handBack: Handler = async (call) => {
+  const runHere: Handler = (call) => {
+    // Only the receiver could have checked such a call's scopes, and given it a request.
+    if (runner.backend.handshakeScope === 'call') throw new Error(OTHER_KIND)
+    return runner.runAdmitted(session.connection, call)
+  }
+  const handBack: Handler = (call) => {
     lendClient(channel, call)
-    channel.on(typeFor('next', call), (params: JsonObject) => replyFor(call.fork(params), runHere))
-    const reply = channel.request<Reply>(typeFor('run', call), settings)
-    // This also stops what the receiver has started here, if it is lost.
-    reply.catch((error: Error) => call.abort(error))
-    return resultOf(await reply, call)
+    channel.on(typeFor('next', call), (params: JsonObject) => runMasked(call.fork(params), runHere))
+    // This stops what the receiver has started here, if it is lost.
+    channel.onClose((reason) => call.abort(reason))
+    return channel.request<JsonObject>(typeFor('run', call), settings)
   }
   const endings = exchange.calls.map((call) => new Promise<void>((resolve) => call.onEnd(() => {
     const ending = { outcome: call.outcome, thrown: copyOf(call.error), settings }
@@ -106,9 +106,6 @@ class ChannelSink implements ResponseSink {
   readonly #dropListeners: Array<() => void> = []
   #resolveEnded!: () => void
   #isOpen = true
-  #lastSend: Promise<unknown> | undefined
-  #caughtUp: Promise<unknown> | undefined
-  #sentSinceDrain = 0
 
   constructor (private readonly channel: Channel) {
     this.ended = new Promise((resolve) => { this.#resolveEnded = resolve })
@@ -121,17 +118,12 @@ class ChannelSink implements ResponseSink {
     const { backlog } = this.channel
     const isNotification = frame.type === 'message' && frame.id === undefined
     if (isNotification && backlog.isSwamped) return backlog.cutOff()
-    this.#lastSend = this.channel.send('frame', frame)
-    if (frame.type === 'message') this.#sentSinceDrain += frame.json.length
-    else if (frame.type === 'end') this.#resolveEnded()
+    this.channel.send('frame', frame)
+    if (frame.type === 'end') this.#resolveEnded()
   }
 
   async drained (): Promise<void> {
-    if (this.#sentSinceDrain >= DRAIN_EVERY) {
-      this.#sentSinceDrain = 0
-      this.#caughtUp = this.channel.request('drain').catch(() => {})
-    }
-    await Promise.all([this.#caughtUp, this.#lastSend])
+    await this.channel.request('drain').catch(() => {})
   }
 
   onDrop (listener: () => void): void {

@@ -1,5 +1,6 @@
 // One instance of a cluster. Run as a script, it takes REDIS_PORT.
 import { randomUUID } from 'node:crypto'
+import { ResourceTemplate } from '@modelcontextprotocol/server'
 import { Redis } from 'ioredis'
 import mcpEra from 'fastify-mcp-era'
 import { redisCluster } from 'fastify-mcp-era/redis'
@@ -30,6 +31,7 @@ export function createInstance (port, { timeout, client, prefix, redis, sessions
       await mcpReq.log('error', 'after')
       return text('resumed')
     })
+    mcp.registerResource('any', new ResourceTemplate('test://{id}', { list: undefined }), {}, ({ href }) => ({ contents: [{ uri: href, text: '' }] }))
     return extend?.(mcp, context)
   }), {
     authInfo: ({ headers }) => ({ token: headers.authorization ?? '', clientId: 'app', scopes: [], resource: headers['x-resource'] ?? new URL('https://mcp.example') }),

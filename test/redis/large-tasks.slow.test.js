@@ -30,21 +30,18 @@ async function poll ({ url }, taskId) {
   return `${response.statusCode} ${bytes > 1e6}`
 }
 
-for (const release of ['this release', '0.2']) {
-  t.test(`300 polls of 1 MB that ${release} stored hold up no session`, redisNeeded, async (t) => {
-    const redis = await startRedis(t)
-    const instance = await serveTasks(t, 'typed', { sessions: {}, cluster: clusterAt(redis, 1000) })
-    const id = await finishTask(instance, 1e6)
-    if (release === '0.2') await redis.client.hdel(`mcp:/mcp:task:${id}`, 'size', 'server')
-    const headers = await shakeHands(instance.url)
-    const polls = []
-    for (let count = 0; count < 300; count++) poll(instance, id).then((answer) => polls.push(answer))
-    const pings = []
-    while (polls.length < 300) pings.push((await send(instance.url, { headers, body: rpc('ping') })).status)
-    t.strictSame([new Set(polls), new Set(pings)], [new Set(['200 true']), new Set([200])])
-    t.strictSame(warnings(instance), [])
-  })
-}
+t.test('300 polls of 1 MB hold up no session', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const instance = await serveTasks(t, 'typed', { sessions: {}, cluster: clusterAt(redis, 1000) })
+  const id = await finishTask(instance, 1e6)
+  const headers = await shakeHands(instance.url)
+  const polls = []
+  for (let count = 0; count < 300; count++) poll(instance, id).then((answer) => polls.push(answer))
+  const pings = []
+  while (polls.length < 300) pings.push((await send(instance.url, { headers, body: rpc('ping') })).status)
+  t.strictSame([new Set(polls), new Set(pings)], [new Set(['200 true']), new Set([200])])
+  t.strictSame(warnings(instance), [])
+})
 
 t.test('a reply that takes longer than the timeout to arrive is no outage', redisNeeded, async (t) => {
   const redis = await startRedis(t)

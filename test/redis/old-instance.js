@@ -1,4 +1,4 @@
-// An instance with a server of SDK 1.x, for residents.test.js to kill. It takes REDIS_PORT and SHARED.
+// An instance with a server of SDK 1.x, for modern-calls.test.js to kill. It takes REDIS_PORT and SHARED.
 import Fastify from 'fastify'
 import { Redis } from 'ioredis'
 import mcpEra from 'fastify-mcp-era'

@@ -5,7 +5,7 @@ import { record } from '../support/hooks.js'
 import { send, sleep, start, until } from '../support/http.js'
 import { rpc } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { about, callTool, keyOf, startInstances, startProxy, startRedis, subscribe } from '../support/redis.js'
+import { about, callTool, keyOf, startInstances, startProxy, startRedis } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
@@ -71,15 +71,6 @@ t.test('a session is taken away while it is being rebuilt', redisNeeded, async (
   t.equal((await about(other.url, headers)).home, slow.name)
 })
 
-t.test('a request gives up on a session that never stops moving', redisNeeded, async (t) => {
-  const { redis, other, headers } = await startCluster(t)
-  // This home looks alive, and can be sent nothing.
-  await subscribe(t, redis, 'mcp:/mcp:db0:inbox:peer')
-  await redis.client.hset('mcp:/mcp:lease:peer', 'epoch-3', 0)
-  await redis.client.hset(keyOf(headers), 'home', 'peer')
-  refused(t, await send(other.url, { headers, body: rpc('ping') }), 503, -32603, /moving to another instance/)
-})
-
 t.test('a stale copy that idles out does not end the session', redisNeeded, async (t) => {
   let closed = false
   const extend = ({ server }) => { server.onclose = () => { closed = true } }
@@ -120,12 +111,15 @@ t.test('no call is lost to a home that closes under load', redisNeeded, async (t
 })
 
 t.test('a call whose client left before it reached the home keeps no session', redisNeeded, async (t) => {
-  const { redis, home, headers } = await startCluster(t, { sessions: { idleTimeout: 1000 } })
-  const exchange = { method: 'POST', url: home.url, headers, body: callTool('wait') }
-  const request = { type: 'request', relay: 1, epoch: '0', session: headers['mcp-session-id'], exchange }
-  const inbox = `mcp:/mcp:db0:inbox:${await redis.client.hget(keyOf(headers), 'home')}`
-  const letters = [request, { type: 'drop', relay: 1 }]
-  await redis.client.publish(inbox, JSON.stringify({ v: 1, from: 'peer', letters }))
+  const { proxy, home, slow, headers } = await startCluster(t, { sessions: { idleTimeout: 1000 } })
+  let hasLeft = false
+  slow.app.server.on('request', (_request, response) => response.on('close', () => { hasLeft = true }))
+  const { replies, release } = proxy.hold()
+  const { drop } = start(slow.url, { headers, body: callTool('wait') })
+  await until(() => replies.length === 1)
+  drop()
+  await until(() => hasLeft)
+  release()
   await until(() => home.probe.aborted === 1)
   t.equal(home.probe.waiting, 1, 'it ran until its session idled out')
 })

@@ -175,9 +175,11 @@ t.test('a full instance leaves no record for a server that it refuses', redisNee
   await until(async () => (await redis.client.keys('*:session:*')).length === 1)
 })
 
-t.test('a request gives up on a record that never stops moving', async (t) => {
-  const member = { start () {}, host () {}, leave () {}, locate: async () => ({ at: 'peer', relay: async () => false }) }
-  const cluster = { [Symbol.toStringTag]: 'McpCluster', join: () => member }
-  const { url } = await serveLegs(t, sdkServer(oldFactory({}), { shared: 'owner', cluster, sessions: { owner: () => 'a' } }))
-  t.match(await send(url, modern('tools/list')), { status: 503, text: 'is moving' })
+t.test('a request gives up on a record that it can neither use nor replace', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const [a, b] = [await startInstance(t, redis, 'owner'), await startInstance(t, redis, 'owner')]
+  await a.count('one')
+  await redis.client.hdel(...await redis.client.keys('*:session:*'), 'state')
+  t.match(await send(b.url, b.request('tools/list')), { status: 503, text: 'is moving' })
+  t.equal(b.probe.servers.length, 0)
 })
