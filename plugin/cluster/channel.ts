@@ -18,6 +18,7 @@ const CLOSED = interrupted('The relayed request has ended.')
 export const OPENING = 0
 
 interface Failure { refusal?: Refusal, cancelled?: string, error?: ErrorFields, status?: number }
+interface Waiter { resolve (value: never): void, reject (error: Error): void }
 interface Reply { reply: number, data?: unknown, failure?: Failure }
 /** One with a `request` number wants a reply. */
 export type Letter = { type: string, data?: unknown, request?: number } | Reply
@@ -28,7 +29,7 @@ export class RedisChannel implements Channel {
   readonly #handlers = new Map<string, (data: never) => unknown>()
   /** Letters that have come before their handler. */
   readonly #early: Letter[] = []
-  readonly #waiters = new Map<number, { resolve (value: never): void, reject (error: Error): void }>()
+  readonly #waiters = new Map<number, Waiter>()
   readonly #closeListeners: Array<(reason: Error) => void> = []
   #requestCount = 0
   #closeReason: Error | undefined
@@ -73,9 +74,10 @@ export class RedisChannel implements Channel {
     else this.#answer(letter.request, async () => handler(letter.data as never))
   }
 
-  /** Closes both ends. */
+  /** Closes both ends. If this one has closed already, the other may still lack its last reply. */
   abandon (cause = this.isHome ? HOME_LOST : RECEIVER_LOST): void {
-    this.#transmit({ reply: OPENING, failure: { refusal: interrupted(cause).refusal } })
+    const letter = { reply: OPENING, failure: { refusal: interrupted(cause).refusal } }
+    this.outbox.add(JSON.stringify([this.id, letter]), this.backlog)
     this.#close(interrupted(this.isHome ? RECEIVER_LOST : HOME_LOST))
   }
 

@@ -16,7 +16,7 @@ export function unavailable (store: 'session' | 'task' = 'session'): Refused {
 export class RedisConnections {
   /** The private half never leaves the process. */
   readonly keyPair = createECDH('prime256v1')
-  /** Names this instance in records, in its lease and in its inbox. To know it is to know its key. */
+  /** Names this instance in records, its lease and its inbox. To know it is to know its key. */
   readonly id = this.keyPair.generateKeys('base64url', 'compressed')
   readonly link: RedisLink
   /** Reaches every instance. */

@@ -54,7 +54,7 @@ export class RedisLink {
     this.commands = this.#duplicate(client)
     this.subscriber = this.#duplicate(client)
     this.subscriber.on('message', (channel, text) => {
-      for (const user of this.users.values()) if (user.channels.includes(channel)) user.onMessage(text)
+      this.users.forEach((user) => user.channels.includes(channel) && user.onMessage(text))
     })
   }
 
@@ -136,7 +136,7 @@ export function inTurns (atOnce: number): queueAsPromised<() => Promise<unknown>
 }
 
 /** Sends a command for each item, a few hundred at a time, so that others get between them. */
-export async function inBatches<Item> (items: Item[], send: (item: Item) => unknown): Promise<void> {
+export async function inBatches<It> (items: It[], send: (item: It) => unknown): Promise<void> {
   while (items.length > 0) await Promise.all(items.splice(0, 200).map(send))
 }
 

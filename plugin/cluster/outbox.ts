@@ -30,7 +30,7 @@ export class Outbox {
   #isSending = false
 
   /** `publish` resolves to false if nobody got the chunk. */
-  constructor (private readonly publish: (header: ChunkHeader, bytes: Buffer) => Promise<boolean>) {}
+  constructor (private readonly publish: (header: ChunkHeader, data: Buffer) => Promise<boolean>) {}
 
   get isIdle (): boolean {
     return !this.#isSending && this.#queue.size === 0 && this.#acksDue === 0

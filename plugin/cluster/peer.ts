@@ -8,13 +8,14 @@ import type { MessageOf, PubSub } from './pubsub.js'
 
 /** `epoch` is that of the instance with the client. */
 interface Opening { epoch: string, session: string, data: unknown }
+/** With the peer's epoch when it began, and whether the last heartbeat found another. */
+interface OpenChannel { channel: RedisChannel, epoch: string, isStale?: boolean }
 
 /** Another instance: the channels that are open to it, and the stream of lines that they share. */
 export class Peer {
   readonly outbox: Outbox
   readonly #cipher: Cipher
-  /** Each with the peer's epoch when it began, and whether the last heartbeat found another. */
-  readonly #channels = new Map<string, { channel: RedisChannel, epoch: string, isStale?: boolean }>()
+  readonly #channels = new Map<string, OpenChannel>()
   /** The start of a line whose end is still to come, and the chunk that it last grew by. */
   #unfinished: { chunk: number, parts: Buffer[] } | undefined
   #epoch: string | null | undefined

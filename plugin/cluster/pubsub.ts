@@ -26,9 +26,10 @@ export type Message = { server?: string } & (
 )
 
 export type MessageOf<Type extends Message['type']> = Extract<Message, { type: Type }>
+interface Payload { v: number, from: string, letters: Message[] }
 type Handler<Received> = (message: Received, from: string) => void
 
-/** The text of one PUBLISH. Other releases read it too, and skip the types that they do not know. */
+/** The text of one PUBLISH. Other releases read it too, and skip types that they do not know. */
 export function payloadOf (from: string, message: Message): string {
   return JSON.stringify({ v: FORMAT, from, letters: [message] })
 }
@@ -47,7 +48,7 @@ export class PubSub {
 
   receive (text: string): void {
     try {
-      const { v, from, letters } = JSON.parse(text) as { v: number, from: string, letters: Message[] }
+      const { v, from, letters } = JSON.parse(text) as Payload
       if (v !== FORMAT) throw new Error(`Unknown format ${v}`)
       // Redis also sends an instance its own broadcasts, which it has dealt with already.
       if (from === this.redis.id) return

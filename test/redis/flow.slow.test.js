@@ -11,6 +11,7 @@ import { createInstance } from './instance.js'
 
 const redisNeeded = needs('redis-server')
 const timeout = 60_000
+t.setTimeout(120_000)
 const pause = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms)
 const TEXTS = { json: '{"a":"\\"b\\""}'.repeat(650_000), plain: 'x'.repeat(20e6), pairs: 'a😀'.repeat(300_000), ten: 'x'.repeat(10e6) }
 

@@ -156,11 +156,12 @@ for (const [closing, tool, outcome] of [['receiver', 'wait', 'ok'], ['receiver',
 
 t.test('a relayed call is refused if its tool needs a scope by the time of the answer', redisNeeded, async (t) => {
   const { receiver, headers, post } = await startPair(t)
-  const asked = await open(receiver.url, { headers, body: callTool('ask') })
+  receiver.server.tool('roots', {}, () => ({ resultType: 'input_required', inputRequests: { roots: { method: 'roots/list' } } }))
+  const asked = await open(receiver.url, { headers, body: callTool('roots') })
   const { id } = await until(() => asked.last)
-  receiver.server.removeTool('ask')
-  receiver.server.tool('ask', { scopes: ['write'] }, () => 'ran')
-  await post({ jsonrpc: '2.0', id, result: accept({}) })
+  receiver.server.removeTool('roots')
+  receiver.server.tool('roots', { scopes: ['write'] }, () => 'ran')
+  await post({ jsonrpc: '2.0', id, result: { roots: [] } })
   await asked.ended
   t.match(asked.last.error.message, 'needs the scopes: write')
 })
