@@ -76,5 +76,6 @@ function admits ({ state }: TaskRecord, access: TaskAccess | undefined): boolean
   const { principal, rights = [] } = state
   if (access === undefined) return true
   if (!holdsRights(access.rights ?? [], rights)) return false
-  return principal === undefined || access.ignoresPrincipal === true || access.principal === principal
+  if (principal === undefined || access.ignoresPrincipal === true) return true
+  return access.principal === principal
 }
