@@ -3,6 +3,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import type { Scope } from '../call/backend.js'
 import type { Call } from '../call/call.js'
+import { rightsOf } from '../call/caller.js'
 
 /** A handler that was told to stop may not have noticed yet, and no response says when it has. */
 const LINGER_MS = 60_000
@@ -15,8 +16,8 @@ let count = 0
 export class RunningCalls {
   /** Clients choose their own tokens, so on a shared server two of them could have the same. */
   readonly #byProgressToken = new Map<unknown, Call>()
-  /** How many calls each owner has. A caller with no name is an owner for the time of its call. */
-  readonly #byOwner = new Map<unknown, number>()
+  /** How many calls each caller has. A caller is an owner with certain rights. */
+  readonly #byCaller = new Map<unknown, number>()
 
   constructor (private readonly scope: Scope) {}
 
@@ -25,7 +26,9 @@ export class RunningCalls {
     call: Call, owner: string, start: (progressToken: string) => Value | Promise<Value>
   ): Promise<Value> {
     const token = `call-${++count}`
-    const key = owner || token
+    // On a server for all, one with no name could be anyone.
+    const name = this.scope === 'process' ? owner || token : ''
+    const key = JSON.stringify([name, rightsOf(call.caller).sort()])
     this.#byProgressToken.set(token, call)
     this.#count(key, 1)
     try {
@@ -52,15 +55,15 @@ export class RunningCalls {
 
   /**
    * A queue or a pool can run one call's code in the context of another. So the context says whom
-   * a message is for only while no other owner has a call.
+   * a message is for only while no other caller has a call.
    */
   get isContextCertain (): boolean {
-    return this.scope !== 'process' || this.#byOwner.size <= 1
+    return this.#byCaller.size <= 1
   }
 
-  #count (owner: unknown, change: number): void {
-    const calls = (this.#byOwner.get(owner) ?? 0) + change
-    if (calls === 0) this.#byOwner.delete(owner)
-    else this.#byOwner.set(owner, calls)
+  #count (key: string, change: number): void {
+    const calls = (this.#byCaller.get(key) ?? 0) + change
+    if (calls === 0) this.#byCaller.delete(key)
+    else this.#byCaller.set(key, calls)
   }
 }

@@ -34,7 +34,8 @@ async function lists (me) {
 }
 
 async function calls (me, { clients }) {
-  await each([me, await clients.connect(rivalsOf(me.caller).at(-1), me.era)], async (client) => {
+  const rivals = await each(rivalsOf(me.caller).slice(0, 2), (rival) => clients.connect(rival, me.era))
+  await each([...rivals, me], async (client) => {
     const response = await client.request('tools/call', { name: 'whoami' })
     await gets(response, `working for ${mark(client.caller)}`)
     await gets(response, `done for ${mark(client.caller)}`)

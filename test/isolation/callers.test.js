@@ -1,42 +1,9 @@
-// Callers of different owners, tenants and scopes act at the same time, and present each other's ids.
-// model.js has the callers and the oracle, actions.js what they do, and servers.js what they do it to.
-import fc from 'fast-check'
 import t from 'tap'
-import { runs } from '../support/arbitraries.js'
-import { actionsFor } from './actions.js'
-import { Clients } from './client.js'
-import { assertNoLeak, CALLERS } from './model.js'
+import { checkIsolation } from './property.js'
 import { serve, SERVERS } from './servers.js'
-
-/** Runs the steps side by side, and throws all that went wrong. */
-async function play (steps, { server, url }) {
-  const clients = new Clients(url)
-  const outcomes = await Promise.allSettled(steps.map(async ({ action, era, caller }) => {
-    await action(await clients.connect(caller, era), { clients, server })
-  }))
-  clients.close()
-  const faults = outcomes.flatMap(({ reason }, index) => reason ? `${describe(steps[index])}: ${reason.message}` : [])
-  for (const { caller, response } of clients.received) {
-    try {
-      assertNoLeak(caller, response)
-    } catch ({ message }) {
-      faults.push(message)
-    }
-  }
-  if (faults.length > 0) throw new Error(faults.join('\n'))
-}
-
-const describe = ({ action, era, caller }) => `${caller.token} ${action.name} (${era})`
-const stepOf = (what, caller) => ({ ...what, caller, [fc.toStringMethod] () { return describe(this) } })
 
 for (const kind of Object.keys(SERVERS)) {
   t.test(`${kind}: each caller gets what is theirs, and sees and causes nothing else`, async (t) => {
-    const served = await serve(t, kind)
-    const actions = actionsFor(served)
-    const step = fc.tuple(fc.constantFrom(...actions), fc.constantFrom(...CALLERS)).map((picked) => stepOf(...picked))
-    const property = fc.asyncProperty(fc.array(step, { minLength: 4, maxLength: 8 }), (steps) => play(steps, served))
-    // Whatever the seed, the caller with a rival of each kind does everything once.
-    const everything = actions.map((what) => stepOf(what, CALLERS[0]))
-    await t.resolves(fc.assert(property, { ...runs(3), examples: [[everything]], endOnFailure: true, includeErrorInReport: true }))
+    await t.resolves(checkIsolation(await serve(t, kind)))
   })
 }

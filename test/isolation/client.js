@@ -13,17 +13,19 @@ const META = { progressToken: 'progress', 'io.modelcontextprotocol/logLevel': 'd
 /** The clients of one run. `received` has every response that any of them got. */
 export class Clients {
   received = []
+  #count = 0
   #agent = new Agent({ keepAlive: true })
 
-  constructor (url) {
-    this.url = url
+  /** Requests go to each of the URLs in turn. */
+  constructor (urls) {
+    this.urls = urls
   }
 
   /** A client with a session of its own, if its era has sessions. */
   async connect (caller, era) {
     if (era === 'modern') return this.as(caller, { era })
     const transport = (_url, request) => this.#open(caller, request).then(ended)
-    const session = await shakeHands(this.url, { capabilities: { elicitation: {} }, transport })
+    const session = await shakeHands(this.urls[0], { capabilities: { elicitation: {} }, transport })
     return this.as(caller, { era, session })
   }
 
@@ -51,7 +53,8 @@ export class Clients {
   }
 
   async #open (caller, request) {
-    const response = await open(this.url, { ...request, headers: { ...request.headers, ...bearer(caller.token) } }, { agent: this.#agent })
+    const url = this.urls[this.#count++ % this.urls.length]
+    const response = await open(url, { ...request, headers: { ...request.headers, ...bearer(caller.token) } }, { agent: this.#agent })
     this.received.push({ caller, response })
     return response
   }

@@ -115,8 +115,8 @@ function build (sdk, store, madeFor) {
 
   mcp.registerTool('whoami', { description: madeFor && mark(madeFor) }, async (context) => {
     const { notify, _meta: { progressToken } } = sdk.read(context)
-    // This message names no call, so the plugin can tell only whose it is, and not which token's.
-    await inPool(() => mcp.server.sendLoggingMessage({ level: 'info', data: mark({ ...me(context), level: 'user' }) }))
+    // This message names no call, and its async context may be another caller's.
+    await inPool(() => mcp.server.sendLoggingMessage({ level: 'info', data: mark(me(context)) }))
     await notify({ method: 'notifications/progress', params: { progressToken, progress: 1, message: `working for ${mark(me(context))}` } })
     return text(`done for ${mark(me(context))}`)
   })
@@ -161,9 +161,9 @@ function verify (token) {
   return { aud: RESOURCE, exp: now() + 3600, client_id: 'app', sub: owner, tenant, scope: level === 'admin' ? 'mcp admin' : 'mcp' }
 }
 
-export async function serve (t, kind) {
-  const server = SERVERS[kind].create({ tenant: ({ mcpAuth }) => mcpAuth.claims.tenant, shutdownGrace: 20 })
+export async function serve (t, kind, options) {
+  const server = SERVERS[kind].create({ tenant: ({ mcpAuth }) => mcpAuth.claims.tenant, shutdownGrace: 20, ...options })
   const auth = oauth({ resource: RESOURCE, issuer: 'https://issuer.example', verify })
   const { url } = await serveLegs(t, server, { app: Fastify({ forceCloseConnections: true }), auth })
-  return { ...SERVERS[kind], server, url }
+  return { ...SERVERS[kind], server, urls: [url] }
 }

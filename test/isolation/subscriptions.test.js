@@ -12,8 +12,8 @@ const TO_ALL = { allTenants: true }
 
 for (const kind of Object.keys(SERVERS)) {
   t.test(kind, async (t) => {
-    const { server, url } = await serve(t, kind)
-    const clients = new Clients(url)
+    const { server, urls } = await serve(t, kind)
+    const clients = new Clients(urls)
     const listen = async (caller, era, uris) => subscribe(await clients.connect(caller, era), [...uris, LAST])
 
     /** Updates keep their order, so one that has not come before the last never will. */
