@@ -1,8 +1,6 @@
 import t from 'tap'
 import { oauth } from 'fastify-mcp-era/oauth'
 import { JsonRpcError } from 'fastify-mcp-era/typed'
-import { Boot } from '../../dist/plugin/backends/typed/boot.js'
-import { Registry } from '../../dist/plugin/backends/typed/registry.js'
 import { completing, loggedErrors, newServer, promptRef, resourceRef, serve } from '../support/catalog.js'
 import { callText, CLIENTS, connect } from '../support/clients.js'
 import { refused } from '../support/endpoint.js'
@@ -10,6 +8,7 @@ import { record } from '../support/hooks.js'
 import { start, until } from '../support/http.js'
 import { bearer, METADATA, now, RESOURCE } from '../support/issuer.js'
 import { handshake, modern, notification, rpc } from '../support/messages.js'
+import { shakeHands } from '../support/servers.js'
 
 const ok = () => 'ok'
 const ERAS = [modern, handshake]
@@ -104,8 +103,12 @@ t.test('a batch gets one challenge, after preCall and before any member runs', a
 })
 
 t.test('an entry that appears after the check of scopes is still guarded', async (t) => {
-  let asked = 0
-  const ask = await serve(t, newServer().tool('a', { scopes: ['write'], visible: () => asked++ > 0 }, () => t.fail()), guarded())
+  const server = newServer().tool('other', { scopes: ['mcp'] }, ok)
+  server.use((_call, next) => {
+    server.tool('a', { scopes: ['write'] }, () => t.fail())
+    return next()
+  })
+  const ask = await serve(t, server, guarded())
   refused(t, await ask(modern('tools/call', { name: 'a' }, as('mcp'))), 403, -32600, 'needs the scopes: write')
 })
 
@@ -162,13 +165,31 @@ t.test('hooks see the config, even of an entry that its call removes', async (t)
   for (const calls of [seen.before, seen.after]) t.strictSame(calls.map((call) => call.config), [...having.map(() => config), undefined, undefined, undefined])
 })
 
-t.test('the registry says what a caller may read', async (t) => {
-  const registry = new Registry({}, {}, new Boot())
-  registry.catalog.addResource('a://open', {}, ok)
-  registry.catalog.addResource('a://hidden', { visible: async () => false }, ok)
-  registry.catalog.addResource('b://{id}', { scopes: ['read'] }, ok)
-  registry.addMethod('resources/read', { era: 'handshake' }, ok)
-  const mayRead = (era, scopes) => Promise.all(['a://open', 'a://hidden', 'a://unknown', 'b://1'].map((uri) => registry.mayRead(uri, { era, request: { mcpAuth: { scopes } } })))
-  t.strictSame(await mayRead('modern', ['read']), [true, false, false, true])
-  t.strictSame(await mayRead('handshake', []), [true, false, true, false])
+t.test('a session can subscribe only to what a read would reach', async (t) => {
+  const server = newServer({ sessions: {} }).resource('a://open', {}, ok).resource('a://hidden', { visible: async () => false }, ok)
+    .resource('a://guarded', { scopes: ['mcp'] }, ok)
+  const ask = await serve(t, server, guarded())
+  const headers = await shakeHands(ask.url, as('mcp'))
+  const uris = ['a://open', 'a://hidden', 'a://unknown', 'a://guarded?view', `a://${'long'.repeat(5000)}`]
+  const subscribed = () => Promise.all(uris.map(async (uri) =>
+    'result' in (await ask(handshake('resources/subscribe', { uri }, { headers }))).last))
+  t.strictSame(await subscribed(), [true, false, false, false, false])
+  server.method('resources/read', { era: 'handshake' }, () => ({ contents: [] }))
+  t.strictSame(await subscribed(), [true, false, true, true, false])
+})
+
+t.test('visible is asked once for each request, however many entries it guards', async (t) => {
+  const asked = []
+  const [outer, inner] = ['outer', 'inner'].map((name) => async () => asked.push(name) > 0)
+  const ask = await serve(t, withEntries({ visible: outer, scopes: ['mcp'] }).resource('a://item/secret', { visible: inner }, ok), guarded())
+  for (const era of ERAS) {
+    for (const [method, params] of [...USES, ['tools/list']]) {
+      t.ok(await ask.result(era(method, params, as('mcp'))))
+      t.strictSame(asked.splice(0), ['outer'], method)
+    }
+    for (const request of [era('resources/read', { uri: 'a://item/%73ecret' }, as('mcp')), era('resources/list', {}, as('mcp'))]) {
+      t.ok(await ask.result(request))
+      t.strictSame(asked.splice(0), ['outer', 'inner'])
+    }
+  }
 })

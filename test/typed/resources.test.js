@@ -4,7 +4,6 @@ import { JsonRpcError } from 'fastify-mcp-era/typed'
 import { completing, loggedErrors, newServer, promptRef, resourceRef, serve } from '../support/catalog.js'
 import { refused } from '../support/endpoint.js'
 import { handshake, initialize, modern, text } from '../support/messages.js'
-import { allowInvalidMessages } from '../support/specification.js'
 
 const ok = () => 'ok'
 const ERAS = [modern, handshake]
@@ -53,7 +52,7 @@ t.test('what a resource can return', async (t) => {
     refused(t, await read(() => { throw new JsonRpcError(4001, 'No') }), 200, 4001, 'No')
     for (const wrong of [() => null, () => ({ text: 'a' }), () => { throw new Error('secret') }]) refused(t, await read(wrong), 200, -32603, 'Internal error.')
   }
-  t.match(loggedErrors(ask.app)[0], 'A resource must return')
+  t.match(loggedErrors(ask.app), ['must return an object', 'must have a list of "contents"'])
   for (const [uri, problem] of [[1, 'must be string'], ['a://%ff', 'not UTF-8'], [`a://${'a'.repeat(1e6)}`, 'more than 16384 characters']]) {
     refused(t, await ask(handshake('resources/read', { uri })), 200, -32602, problem)
   }
@@ -165,9 +164,9 @@ t.test('completion', async (t) => {
 })
 
 t.test('method() gets what the catalog does not know, and replaces a list', async (t) => {
-  allowInvalidMessages(t)
   const server = newServer().resource('a://{id}', { complete: { id: () => [] } }, ok).prompt('a', {}, ok)
-  for (const method of ['resources/read', 'prompts/get', 'completion/complete', 'prompts/list']) server.method(method, {}, () => ({ own: true }))
+  const own = { own: true, contents: [], messages: [], completion: { values: [] }, prompts: [] }
+  for (const method of ['resources/read', 'prompts/get', 'completion/complete', 'prompts/list']) server.method(method, {}, () => own)
   const ask = await serve(t, server)
   for (const [method, known, unknown] of [
     ['resources/read', { uri: 'a://1' }, { uri: 'b://1' }],
@@ -176,5 +175,5 @@ t.test('method() gets what the catalog does not know, and replaces a list', asyn
   ]) {
     t.strictSame([(await ask.result(handshake(method, known))).own, (await ask.result(handshake(method, unknown))).own], [undefined, true])
   }
-  t.strictSame(await ask.result(handshake('prompts/list')), { own: true })
+  t.strictSame(await ask.result(handshake('prompts/list')), own)
 })

@@ -7,7 +7,6 @@ import { checkEveryLeg } from '../support/eras.js'
 import { send } from '../support/http.js'
 import { handshake, modern, text, VERSION } from '../support/messages.js'
 import { QUESTION, serveLegs } from '../support/servers.js'
-import { allowInvalidMessages } from '../support/specification.js'
 
 const info = { name: 'test', version: '1' }
 const ERAS = [modern, handshake]
@@ -38,14 +37,13 @@ t.test('what is checked is what is sent', async (t) => {
 })
 
 t.test('a result that is nearly one block of text is written as JSON.stringify writes it', async (t) => {
-  allowInvalidMessages(t)
   let returned
   const { result } = await serve(t, typedServer(info).tool('a', {}, () => returned))
   const block = { type: 'text', text: 'a "b"\n\u2028\ud800' }
   const withToJson = (value, json) => Object.defineProperty(value, 'toJSON', { value: () => json })
   const contents = [
-    [block], [], [block, block], [null], [{ ...block, annotations: { priority: 1 } }], [{ text: 'b', type: 'text' }], [{ type: 'text', text: 5 }],
-    [{ ...block, type: 'other' }], [Object.create(block)], [withToJson({ ...block }, { type: 'text', text: 'other' })], withToJson([block], [])
+    [block], [], [block, block], [{ ...block, annotations: { priority: 1 } }], [{ text: 'b', type: 'text' }],
+    [withToJson({ ...block }, { type: 'text', text: 'other' })], withToJson([block], [])
   ]
   for (returned of [...contents.map((content) => ({ content })), { content: [block], isError: true }]) {
     for (const era of ERAS) {

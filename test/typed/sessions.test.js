@@ -33,7 +33,7 @@ t.test('what is declared follows from what is used', async (t) => {
     return Promise.all([{ body: initialize() }, modern('server/discover')].map(async (request) => (await send(url, request)).last.result.capabilities))
   }
   const announcing = { logging: {}, tools: { listChanged: true } }
-  t.strictSame(await declared({}), [{ tools: {} }, { tools: {} }])
+  t.strictSame(await declared({}), [{ tools: {} }, { logging: {}, tools: {} }])
   t.strictSame(await declared({ sessions: {} }), [announcing, announcing])
   const [handshake, modernEra] = await declared({}, addResources)
   t.strictSame([handshake.resources, modernEra.resources], [{}, { listChanged: true, subscribe: true }])

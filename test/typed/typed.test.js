@@ -48,7 +48,7 @@ t.test('capabilities follow from what is registered, by era', async (t) => {
     .method('logging/setLevel', { era: 'handshake' }, () => {}).method('completion/complete', { era: 'modern' }, ok)
   const ask = await serve(t, server, { versions: { modern: [MODERN, '2027-03-01'] } })
   t.has((await ask(modern('server/discover'))).last.result, { supportedVersions: [MODERN, '2027-03-01'], instructions: 'Be brief', ttlMs: 0 })
-  t.strictSame((await ask(modern('server/discover'))).last.result.capabilities, { resources: {}, completions: {}, extensions })
+  t.strictSame((await ask(modern('server/discover'))).last.result.capabilities, { logging: {}, resources: {}, completions: {}, extensions })
   t.strictSame((await ask({ body: initialize() })).last.result, {
     protocolVersion: '2025-11-25', serverInfo: info, instructions: 'Be brief', capabilities: { resources: {}, logging: {}, extensions }
   })
@@ -60,17 +60,17 @@ t.test('capabilities follow from what is registered, by era', async (t) => {
 })
 
 t.test('a method gets its validated params, and each era its own fields', async (t) => {
-  allowInvalidMessages(t)
   const params = Type.Object({ uri: Type.String() }, { additionalProperties: false })
   const ask = await serve(t, typedServer(info, { ttlMs: 5, cacheScope: 'public' })
     .method('resources/read', { params }, (given, { era, clientCapabilities }) => {
       if (given.uri === 'gone') throw new JsonRpcError(-32002, 'Resource not found')
-      return { given, era, clientCapabilities, ttlMs: 9, _meta: { own: 1 } }
+      return { contents: [], given, era, clientCapabilities, ttlMs: 9, _meta: { own: 1 } }
     })
     .method('typed/result', {}, () => ({ resultType: 'complete' }))
     .method('bad/result', {}, () => 'text')
     .method('bad/error', {}, () => { throw new JsonRpcError(1, 'secret', 1n) }))
   t.strictSame((await ask(modern('resources/read', { uri: 'a' }, { capabilities: { roots: {} } }))).last.result, {
+    contents: [],
     given: { uri: 'a' },
     era: 'modern',
     clientCapabilities: { roots: {} },
@@ -79,7 +79,7 @@ t.test('a method gets its validated params, and each era its own fields', async 
     cacheScope: 'public',
     _meta: { own: 1, 'io.modelcontextprotocol/serverInfo': info }
   })
-  t.strictSame((await ask(handshake('resources/read', { uri: 'a' }))).last.result, { given: { uri: 'a' }, era: 'handshake', _meta: { own: 1 } })
+  t.strictSame((await ask(handshake('resources/read', { uri: 'a' }))).last.result, { contents: [], given: { uri: 'a' }, era: 'handshake', _meta: { own: 1 } })
   t.strictSame((await ask(handshake('typed/result'))).last.result, {})
   refused(t, await ask(handshake('resources/read', { uri: 1 })), 200, -32602, 'params/uri must be string')
   refused(t, await ask(handshake('resources/read', { uri: 'gone' })), 200, -32002, 'Resource not found')

@@ -2,15 +2,23 @@ import type { ServerInfo, TypedServer, TypedServerOptions } from '../../../types
 import {
   aBoolean, aCount, anObject, aString, checkOptions, type Rule
 } from '../../options/check.js'
-import { InvalidOption } from '../../options/errors.js'
-import { objectOrEmpty } from '../../protocol/json.js'
+import { InvalidDefinition, InvalidOption } from '../../options/errors.js'
+import { objectOrEmpty, quote } from '../../protocol/json.js'
 import { SERVER_OPTIONS } from '../../server/options.js'
 import { createServer } from '../../server/server.js'
 import { typedBackend } from './backend.js'
 import { Boot } from './boot.js'
-import { catalogMethods } from './catalog/methods.js'
+import { Catalog } from './catalog/catalog.js'
+import { definePrompt } from './prompt.js'
 import { Registry } from './registry.js'
-import type { AnyHandler, AnyToolDefinition } from './tool.js'
+import { defineResource } from './resource.js'
+import { type AnyHandler, defineTool } from './tool.js'
+
+/** https://modelcontextprotocol.io/specification/2026-07-28/server/tools#tool-names */
+const TOOL_NAME = /^[\w.-]{1,128}$/
+
+/** The public types hold a definition to its kind, and `checkOptions` does so at run time. */
+type Define = (name: string, definition: never, handler: AnyHandler) => void
 
 const OPTIONS: Record<string, Rule> = {
   instructions: aString,
@@ -40,20 +48,48 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
   }
   checkOptions('typedServer', options, OPTIONS)
   const boot = new Boot()
-  const registry = new Registry(info, options, boot)
+  const catalog = new Catalog(options.pageSize, (list) => {
+    if (boot.isReady) server.notify[`${list}Changed`]()
+  })
+  const registry = new Registry(info, options, catalog, boot)
   const backend = typedBackend(registry, info, options, boot)
-  const definers: Pick<TypedServer, 'tool' | 'method'> = {
-    tool (name, definition, handler) {
-      registry.catalog.addTool(name, definition as AnyToolDefinition, handler as AnyHandler)
-      return server
-    },
-    method (name, definition, handler) {
-      registry.addMethod(name, definition, handler as AnyHandler)
+
+  /** Makes a method such as `tool()`. */
+  function definer (kind: string, add: Define): (...args: never[]) => TypedServer {
+    return (name: unknown, definition: never, handler: unknown) => {
+      if (typeof name !== 'string' || name === '' || typeof handler !== 'function') {
+        const key = kind === 'resource' ? 'URI' : 'name'
+        throw new InvalidDefinition(`${kind}() takes a ${key}, a definition and a handler.`)
+      }
+      add(name, definition, handler as AnyHandler)
       return server
     }
   }
+
   const shared = createServer(backend, { ...options, sessions: options.sessions ?? false })
-  const server = Object.assign(catalogMethods(shared, registry.catalog), definers) as TypedServer
+  const server: TypedServer = Object.assign(shared, {
+    tool: definer('tool', (name, definition, handler) => {
+      catalog.add('tools', name, definition, boot.withSchemas((shared) =>
+        defineTool(name, definition, handler, { ...options, shared })))
+      if (TOOL_NAME.test(name)) return
+      boot.warn(`The MCP tool name ${quote(name)} can make a host reject the whole tool list. ` +
+        'Use 1 to 128 of the characters A-Z, a-z, 0-9, "_", "-" and ".".')
+    }),
+    prompt: definer('prompt', (name, definition, handler) => {
+      catalog.add('prompts', name, definition, boot.withSchemas((shared) =>
+        definePrompt(name, definition, handler, { ...options, shared })))
+    }),
+    resource: definer('resource', (uri, definition, handler) => {
+      const resource = defineResource(uri, definition, handler)
+      catalog.add('resources', uri, definition, () => resource)
+    }),
+    method: definer('method', (name, definition, handler) => {
+      registry.addMethod(name, definition, handler)
+    }),
+    removeTool: (name: string) => catalog.remove('tools', name),
+    removePrompt: (name: string) => catalog.remove('prompts', name),
+    removeResource: (uri: string) => catalog.remove('resources', uri)
+  }) as TypedServer
   return server
 }
 

@@ -1,66 +1,44 @@
 // https://modelcontextprotocol.io/specification/2026-07-28/server/prompts
 
 import type { PromptDefinition } from '../../../types/catalog.js'
-import type { Era } from '../../../types/classify.js'
 import type { ObjectSchema } from '../../../types/handler.js'
-import { aList, anObject, aString, checkOptions, type Rule } from '../../options/check.js'
+import { anObject, checkOptions } from '../../options/check.js'
 import { InvalidDefinition } from '../../options/errors.js'
 import { INVALID_PARAMS } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { stringsAt } from '../../protocol/params.js'
-import { andThen } from '../../protocol/attempt.js'
-import { ACCESS_RULES } from './catalog/access.js'
-import { type Completers, completersOf, someCompleters } from './catalog/completion.js'
-import type { HandlerContext } from './context.js'
-import { afterToJson } from './results.js'
-import { compile, type CompiledSchema, type SchemaSettings } from '../../schema/compile.js'
+import { compile, type SchemaSettings } from '../../schema/compile.js'
 import { allowsTypeOf, branchesOf } from '../../schema/unions.js'
+import { ENTRY_RULES, type Item } from './catalog/access.js'
+import { completersOf, someCompleters } from './catalog/completion.js'
 import type { AnyHandler } from './tool.js'
 
-export type AnyPromptDefinition = PromptDefinition<ObjectSchema, string>
+const RULES = { ...ENTRY_RULES, input: anObject, complete: someCompleters }
 
-const DEFINITION_RULES: Record<string, Rule> = {
-  title: aString,
-  description: aString,
-  input: anObject,
-  complete: someCompleters,
-  icons: aList,
-  _meta: anObject,
-  ...ACCESS_RULES
-}
-
-/** One prompt: it checks the arguments, runs the handler, and makes messages of a string. */
-export class Prompt {
-  /** Its entry in `prompts/list`. */
-  readonly listings: Record<Era, JsonObject>
-  readonly completers: Completers
-  readonly #input: CompiledSchema
-
-  constructor (
-    name: string, definition: AnyPromptDefinition, private readonly handler: AnyHandler,
-    { shared, fillDefaults }: SchemaSettings
-  ) {
-    const owner = `prompt "${name}"`
-    checkOptions(owner, definition, DEFINITION_RULES)
-    const { input = { type: 'object' }, complete, visible, scopes, config, ...rest } = definition
-    const what = `the input of ${owner}`
-    this.#input =
-      compile(input, { what, valueName: 'arguments', shared, fillDefaults, mustBeObject: true })
-    const listed = argumentsOf(this.#input.json, what)
-    this.completers = completersOf(owner, listed.map(({ name }) => name), complete)
-    const listing = { name, ...rest, arguments: listed }
-    this.listings = { modern: listing, handshake: listing }
-  }
-
-  get (context: HandlerContext): unknown {
-    const args = stringsAt('arguments', context.params.arguments)
-    return andThen(this.#input.read(args), (parsed) => {
+/** A prompt checks the arguments, runs the handler, and makes messages of a string. */
+export function definePrompt (
+  name: string, definition: PromptDefinition<ObjectSchema, string>, handler: AnyHandler,
+  settings: SchemaSettings
+): Item {
+  const owner = `prompt "${name}"`
+  checkOptions(owner, definition, RULES)
+  const { input = { type: 'object' }, complete, visible, scopes, config, ...rest } = definition
+  const what = `the input of ${owner}`
+  const schema = compile(input, { ...settings, what, valueName: 'arguments', mustBeObject: true })
+  const listed = argumentsOf(schema.json, what)
+  return {
+    listing: { name, ...rest, arguments: listed },
+    completers: completersOf(owner, listed.map(({ name }) => name), complete),
+    async serve (context) {
+      const parsed = await schema.read(stringsAt('arguments', context.params.arguments))
       if (parsed.problem !== undefined) {
         throw new JsonRpcError(INVALID_PARAMS, `Invalid arguments: ${parsed.problem}`)
       }
-      return andThen(this.handler(parsed.value, context), toResult)
-    })
+      const returned = await handler(parsed.value, context)
+      if (typeof returned !== 'string') return returned
+      return { messages: [{ role: 'user', content: { type: 'text', text: returned } }] }
+    }
   }
 }
 
@@ -77,13 +55,4 @@ function argumentsOf (input: JsonObject, what: string): Array<JsonObject & { nam
     const { title, description } = objectOrEmpty(schema)
     return { name, title, description, required: required.includes(name) }
   })
-}
-
-function toResult (returned: unknown): JsonObject {
-  if (typeof returned === 'string') {
-    return { messages: [{ role: 'user', content: { type: 'text', text: returned } }] }
-  }
-  const result = objectOrEmpty(afterToJson(returned))
-  if (result.resultType === 'input_required' || Array.isArray(result.messages)) return result
-  throw new Error('A prompt must return a string, or an object with messages.')
 }

@@ -8,16 +8,15 @@ import { InvalidDefinition } from '../../options/errors.js'
 import { METHOD_NOT_FOUND } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty, quote } from '../../protocol/json.js'
-import { checkRequestedLevel } from '../../protocol/log-levels.js'
+import { checkLogLevel, checkRequestedLevel } from '../../protocol/log-levels.js'
 import { invalidParams, stringAt } from '../../protocol/params.js'
 import { TASKS_EXTENSION } from '../../protocol/tasks.js'
 import { LIST_NAMES } from '../../protocol/events.js'
 import { andThen } from '../../protocol/attempt.js'
 import type { Boot } from './boot.js'
-import { Catalog, checkEntry } from './catalog/catalog.js'
-import { callTool, completeArgument, getPrompt, readResource } from './catalog/requests.js'
+import type { Catalog } from './catalog/catalog.js'
+import { unknownResource } from './catalog/resources.js'
 import { HandlerContext } from './context.js'
-import { SESSION_METHODS, withNotifications } from './notifications.js'
 import { compile } from '../../schema/compile.js'
 import { TASK_METHODS } from './tasks.js'
 import type { AnyHandler } from './tool.js'
@@ -36,6 +35,12 @@ const CAPABILITY_OF = new Map([
   ['completion', 'completions'],
   ['logging', 'logging']
 ])
+/** The requests that name an entry, each with the capability that such entries bring. */
+const USES = new Map([
+  ['resources/read', 'resources'],
+  ['prompts/get', 'prompts'],
+  ['completion/complete', 'completions']
+])
 /** A client that sees a capability asks for its lists, so they are served even if empty. */
 const LISTS = new Map<string, (catalog: Catalog, context: HandlerContext) => unknown>([
   ['resources/list', ({ resources }, context) => resources.page(context)],
@@ -47,16 +52,14 @@ type Methods = Map<string, (context: HandlerContext) => unknown>
 
 /** What a typed server serves: the built-in methods, its catalog and its own methods. */
 export class Registry {
-  readonly catalog: Catalog
   readonly #methods: Record<Era, Methods> = { modern: new Map(), handshake: new Map() }
 
   constructor (
     private readonly info: ServerInfo,
     private readonly options: TypedServerOptions,
+    readonly catalog: Catalog,
     private readonly boot: Boot
-  ) {
-    this.catalog = new Catalog(options, boot)
-  }
+  ) {}
 
   /** Whether `method()` has defined it. */
   hasMethod (era: Era, name: string): boolean {
@@ -73,14 +76,15 @@ export class Registry {
 
   capabilitiesForListening ({ params }: { params: JsonObject }): JsonObject {
     checkRequestedLevel(params)
-    return withNotifications(this.#capabilities('modern'))
+    return this.#capabilities('modern', true)
   }
 
   addMethod (name: string, definition: MethodDefinition<ObjectSchema>, handler: AnyHandler): void {
     checkOptions(`method "${name}"`, definition, METHOD_RULES)
     const eras = definition.era === undefined ? ERAS : [definition.era]
-    const isTaken = BUILT_IN.includes(name) || eras.some((era) => this.#methods[era].has(name))
-    checkEntry('method', name, handler, isTaken)
+    if (BUILT_IN.includes(name) || eras.some((era) => this.hasMethod(era, name))) {
+      throw new InvalidDefinition(`the method "${name}" exists already.`)
+    }
     if (name.startsWith('notifications/')) {
       throw new InvalidDefinition(
         `"${name}" is a notification. A typed server accepts those and runs nothing.`
@@ -103,76 +107,78 @@ export class Registry {
 
   /** Returns the result or its promise. */
   run (context: HandlerContext): unknown {
-    const { era, method, caller } = context.call
-    const revisions = caller.leg.versions[era]
+    const { era, method } = context.call
     const { catalog } = this
     if (era === 'modern') checkRequestedLevel(context.params)
-    if (catalog.tools.wasUsed || this.options.capabilities?.tools !== undefined) {
-      if (method === 'tools/call') return callTool(catalog, context)
+    if (catalog.capabilities.has('tools') || this.options.capabilities?.tools !== undefined) {
+      if (method === 'tools/call') return catalog.serve(context, undefined)
       if (method === 'tools/list') return catalog.tools.page(context)
     }
     const own = this.#methods[era].get(method)
-    if (method === 'resources/read' && catalog.resources.wasUsed) {
-      return readResource(catalog, context, own)
-    }
-    if (method === 'prompts/get' && catalog.prompts.wasUsed) return getPrompt(catalog, context, own)
-    if (method === 'completion/complete' && catalog.completes) {
-      return completeArgument(catalog, context, own)
-    }
+    if (catalog.capabilities.has(USES.get(method) as string)) return catalog.serve(context, own)
     if (own !== undefined) return own(context)
-    const ofTasks = era === 'modern' && catalog.hasTasks && TASK_METHODS.get(method)
-    if (ofTasks) return ofTasks(context)
-    if (era === 'modern' && method === 'server/discover') {
-      return { supportedVersions: revisions, ...this.#description(era) }
-    }
-    if (era === 'handshake' && method === 'initialize') return this.#initialize(context, revisions)
-    if (era === 'handshake' && method === 'ping') return {}
-    const ofSession =
-      era === 'handshake' && context.clientCapabilities && SESSION_METHODS.get(method)
-    if (ofSession) return ofSession(context, this)
     const list = LISTS.get(method)
     if (list && familyOf(method) in this.#capabilities(era)) return list(catalog, context)
+    const result = era === 'modern' ? this.#runModern(context) : this.#runHandshake(context)
+    if (result) return result
     throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
   }
 
-  /**
-   * A client that asks for a revision that is not served is offered the newest one that is.
-   * https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
-   */
-  #initialize ({ params }: HandlerContext, revisions: readonly string[]): JsonObject {
-    const asked = stringAt('protocolVersion', params.protocolVersion)
-    const protocolVersion = revisions.includes(asked) ? asked : revisions.at(-1)
-    return { protocolVersion, serverInfo: this.info, ...this.#description('handshake') }
+  #runModern (context: HandlerContext): unknown {
+    const { method, caller } = context.call
+    if (method !== 'server/discover') {
+      return this.catalog.hasTasks && TASK_METHODS.get(method)?.(context)
+    }
+    return { supportedVersions: caller.leg.versions.modern, ...this.#description('modern') }
   }
 
+  #runHandshake (context: HandlerContext): unknown {
+    const { method, params, caller } = context.call
+    if (method === 'ping') return {}
+    if (method === 'initialize') {
+      // A client that asks for a revision that is not served is offered the newest one that is.
+      // https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
+      const revisions = caller.leg.versions.handshake
+      const asked = stringAt('protocolVersion', params.protocolVersion)
+      const protocolVersion = revisions.includes(asked) ? asked : revisions.at(-1)
+      return { protocolVersion, serverInfo: this.info, ...this.#description('handshake') }
+    }
+    // The rest change a session's state. The session makes the change if they succeed.
+    if (context.clientCapabilities === undefined) return undefined
+    if (method === 'resources/subscribe') return this.#subscribe(context)
+    if (method === 'logging/setLevel') checkLogLevel(params.level, 'params/level')
+    else if (method === 'resources/unsubscribe') stringAt('uri', params.uri)
+    else return undefined
+    return {}
+  }
+
+  async #subscribe (context: HandlerContext): Promise<void> {
+    const uri = stringAt('uri', context.params.uri)
+    if (!await this.mayRead(uri, context.call)) throw unknownResource(uri)
+  }
+
+  /**
+   * Clients open a stream to a server that declares notifications. One with only tools and no
+   * sessions seldom has anything to say, so it declares them only by the `capabilities` option.
+   */
   #description (era: Era): { capabilities: JsonObject, instructions: string | undefined } {
-    const own = this.#capabilities(era)
-    const capabilities = this.#declaresNotifications(era) ? withNotifications(own) : own
-    return { capabilities, instructions: this.options.instructions }
+    const { options: { sessions, cluster, instructions }, catalog: { capabilities: used } } = this
+    const announces = Boolean(sessions) ||
+      (era === 'modern' && (cluster !== undefined || used.has('resources') || used.has('prompts')))
+    return { capabilities: this.#capabilities(era, announces), instructions }
   }
 
-  /**
-   * Clients open a stream to a server that declares them. One with only tools and no sessions
-   * seldom has anything to say, so it declares them only through the `capabilities` option.
-   */
-  #declaresNotifications (era: Era): boolean {
-    const { options: { sessions, cluster }, catalog: { resources, prompts } } = this
-    if (sessions) return true
-    return era === 'modern' && (cluster !== undefined || resources.wasUsed || prompts.wasUsed)
-  }
-
-  #capabilities (era: Era): JsonObject {
+  #capabilities (era: Era, announces = false): JsonObject {
+    const ofMethods = [...this.#methods[era].keys()].map((it) => CAPABILITY_OF.get(familyOf(it)))
+    const all: JsonObject = {}
     // Any handler may call `sendLog`, and a modern client needs no session to get the message.
-    const capabilities: JsonObject = era === 'modern' ? { logging: {} } : {}
-    for (const list of LIST_NAMES) {
-      if (this.catalog[list].wasUsed) capabilities[list] = {}
+    if (era === 'modern' || announces) all.logging = {}
+    for (const name of [...this.catalog.capabilities, ...ofMethods]) if (name) all[name] = {}
+    Object.assign(all, this.options.capabilities)
+    for (const list of announces ? LIST_NAMES.filter((name) => name in all) : []) {
+      const subscribe = list === 'resources' ? true : undefined
+      all[list] = { listChanged: true, subscribe, ...objectOrEmpty(all[list]) }
     }
-    if (this.catalog.completes) capabilities.completions = {}
-    for (const method of this.#methods[era].keys()) {
-      const capability = CAPABILITY_OF.get(familyOf(method))
-      if (capability !== undefined) capabilities[capability] = {}
-    }
-    const all = { ...capabilities, ...this.options.capabilities }
     if (era !== 'modern' || !this.catalog.hasTasks) return all
     return { ...all, extensions: { [TASKS_EXTENSION]: {}, ...objectOrEmpty(all.extensions) } }
   }

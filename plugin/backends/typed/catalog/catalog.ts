@@ -1,145 +1,143 @@
-import type { Access, CatalogOptions } from '../../../../types/catalog.js'
+import type { Access } from '../../../../types/catalog.js'
 import type { Call } from '../../../call/call.js'
 import { InvalidDefinition } from '../../../options/errors.js'
-import { andThen } from '../../../protocol/attempt.js'
-import { isThenable, objectOrEmpty, quote } from '../../../protocol/json.js'
-import type { RpcRequest } from '../../../protocol/messages.js'
+import { INVALID_PARAMS } from '../../../protocol/codes.js'
 import type { ListName } from '../../../protocol/events.js'
-import type { Boot } from '../boot.js'
-import { type AnyPromptDefinition, Prompt } from '../prompt.js'
-import { type AnyResourceDefinition, Resource } from '../resource.js'
-import { type AnyHandler, type AnyToolDefinition, Tool } from '../tool.js'
-import { type Entry, entryOf, firstVisible, holdsScopes, insufficientScope } from './access.js'
+import { JsonRpcError } from '../../../protocol/json-rpc-error.js'
+import { type JsonObject, objectOrEmpty, quote } from '../../../protocol/json.js'
+import type { RpcRequest } from '../../../protocol/messages.js'
+import { stringAt } from '../../../protocol/params.js'
+import type { HandlerContext } from '../context.js'
+import { afterToJson } from '../results.js'
+import { type Entry, isGuarded, isVisible, type Item, requireScopes } from './access.js'
+import { complete, readCompletionRequest } from './completion.js'
 import { Listing } from './listing.js'
-import { Resources } from './resources.js'
+import { Resources, unknownResource } from './resources.js'
 
-/** https://modelcontextprotocol.io/specification/2026-07-28/server/tools#tool-names */
-const TOOL_NAME = /^[\w.-]{1,128}$/
-
-/** The entries that a request could mean. It gets the first that its caller may see. */
-export type Candidates<Item> = Array<{ entry: Entry<Item> }>
+/** A handler from `method()`, for the requests that no entry serves. */
+type Fallback = ((context: HandlerContext) => unknown) | undefined
 
 /** The tools, prompts and resources of a server, which may change while it runs. */
 export class Catalog {
-  readonly tools: Listing<Tool>
-  readonly prompts: Listing<Prompt>
+  readonly tools: Listing
+  readonly prompts: Listing
   readonly resources: Resources
-  /** Runs when a list changes after the app is ready. */
-  onChange!: (list: ListName) => void
-  // Each of these stays true once an entry has needed it. Until then its feature costs nothing.
-  completes = false
+  /** The capabilities that entries have brought. They stay, since clients have been told. */
+  readonly capabilities = new Set<string>()
   hasTasks = false
-  #hasGuards = false
-  #hasConfig = false
+  /** Until an entry has `visible`, `scopes` or `config`, no call looks for them. */
+  #hasAccess = false
 
-  constructor (private readonly options: CatalogOptions, private readonly boot: Boot) {
-    this.tools = new Listing('tools', options.pageSize)
-    this.prompts = new Listing('prompts', options.pageSize)
-    this.resources = new Resources(options.pageSize)
+  constructor (pageSize: number | undefined, private readonly onChange: (list: ListName) => void) {
+    this.tools = new Listing('tools', pageSize)
+    this.prompts = new Listing('prompts', pageSize)
+    this.resources = new Resources(pageSize)
   }
 
-  addTool (name: string, definition: AnyToolDefinition, handler: AnyHandler): void {
-    checkEntry('tool', name, handler, this.tools.get(name) !== undefined)
-    const tool = this.boot.withSchemas((shared) =>
-      new Tool(name, definition, handler, { ...this.options, shared }))
-    this.tools.add(entryOf(name, definition, tool))
-    this.hasTasks ||= Boolean(definition.task)
-    this.#added('tools', definition)
-    if (TOOL_NAME.test(name)) return
-    this.boot.warn(`The MCP tool name ${quote(name)} can make a host reject the whole tool list. ` +
-      'Use 1 to 128 of the characters A-Z, a-z, 0-9, "_", "-" and ".".')
-  }
-
-  addPrompt (name: string, definition: AnyPromptDefinition, handler: AnyHandler): void {
-    checkEntry('prompt', name, handler, this.prompts.get(name) !== undefined)
-    const prompt = this.boot.withSchemas((shared) =>
-      new Prompt(name, definition, handler, { ...this.options, shared }))
-    this.prompts.add(entryOf(name, definition, prompt))
-    this.#added('prompts', definition)
-  }
-
-  addResource (uri: string, definition: AnyResourceDefinition, handler: AnyHandler): void {
-    checkEntry('resource', uri, handler, this.resources.get(uri) !== undefined)
-    const resource = new Resource(uri, definition, handler)
-    this.resources.add(entryOf(uri, definition, () => resource))
-    this.#added('resources', definition)
+  add (list: ListName, key: string, definition: Access & JsonObject, item: () => Item): void {
+    if (this[list].get(key) !== undefined) {
+      throw new InvalidDefinition(`the ${list.slice(0, -1)} "${key}" exists already.`)
+    }
+    const { visible, scopes = [], config, complete, task } = definition
+    const entry = { key, visible: visible ? [visible] : [], scopes: [...scopes], config, item }
+    this[list].add(entry)
+    this.capabilities.add(list)
+    if (complete !== undefined) this.capabilities.add('completions')
+    this.hasTasks ||= Boolean(task)
+    this.#hasAccess ||= isGuarded(entry) || config !== undefined
+    this.onChange(list)
   }
 
   /** Returns whether there was such an entry. Calls that are running finish. */
   remove (list: ListName, key: string): boolean {
     if (this[list].get(key) === undefined) return false
     this[list].delete(key)
-    this.#changed(list)
+    this.onChange(list)
     return true
   }
 
-  /** Takes the `ref` of a request for completions. */
-  referredTo (ref: unknown): Candidates<Prompt | Resource> {
-    const { type, name, uri } = objectOrEmpty(ref)
-    return only<Prompt | Resource>(
-      type === 'ref/prompt' ? this.prompts.get(name) : this.resources.get(uri)
-    )
-  }
-
-  /** A hook cannot wait for `visible`, so this is of the first entry that the request names. */
+  /** A hook cannot wait for `visible`, so it gets that of a hidden entry too. */
   configOf (request: RpcRequest): Access['config'] {
-    return this.#hasConfig ? this.#candidatesOf(request)[0]?.entry.config : undefined
+    return this.#hasAccess ? this.#find(request)?.config : undefined
   }
 
   /**
    * If the caller lacks a scope for any of these calls, it throws a challenge with all that they
-   * need. It also waits for `visible`, so that a hidden name is then answered as an unknown one is.
+   * need. A hidden entry needs none, so that its name is answered as an unknown one is.
    */
   authorize (calls: Call[]): Promise<void> | undefined {
-    if (!this.#hasGuards) return undefined
-    const found = calls.map((call) => firstVisible(this.#candidatesOf(call.message), call))
-    const check = (all: Array<Candidates<unknown>[0] | undefined>): undefined => {
-      const entries = all.flatMap((candidate) => candidate?.entry ?? [])
-      const { request } = calls[0] ?? {}
-      if (!request || entries.every((entry) => holdsScopes(entry, request))) return
-      throw insufficientScope([...new Set(entries.flatMap(({ scopes }) => scopes))], request)
-    }
-    return found.some(isThenable) ? Promise.all(found).then(check) : check(found as never)
+    if (!this.#hasAccess || calls.length === 0) return undefined
+    const needs = calls.map(async (call) => {
+      const entry = this.#find(call)
+      return entry && await isVisible(entry, call) ? entry.scopes : []
+    })
+    return Promise.all(needs).then((all) => requireScopes(all.flat(), (calls[0] as Call).request))
   }
 
-  /** Whether the call names entries, and its caller may see none of them. */
-  isHidden (call: Call): boolean | Promise<boolean> {
-    const candidates = this.#candidatesOf(call.message)
-    return candidates.length > 0 && andThen(firstVisible(candidates, call), (found) => !found)
+  /** Whether the call names an entry that its caller may not see. */
+  async isHidden (call: Call): Promise<boolean> {
+    const entry = this.#find(call)
+    return entry !== undefined && !await isVisible(entry, call)
   }
 
-  #candidatesOf ({ method, params = {} }: RpcRequest): Candidates<unknown> {
+  /** Answers a request that names an entry. Returns the result or its promise. */
+  serve (context: HandlerContext, fallback: Fallback): unknown {
+    const entry = this.#find(context.call)
+    if (entry === undefined) return unserved(context, fallback)
+    return isGuarded(entry) ? useGuarded(entry, context, fallback) : use(entry, context, fallback)
+  }
+
+  #find ({ method, params = {} }: { method: string, params?: JsonObject }): Entry | undefined {
     switch (method) {
-      case 'tools/call': return only(this.tools.get(params.name))
-      case 'prompts/get': return only(this.prompts.get(params.name))
+      case 'tools/call': return this.tools.get(params.name)
+      case 'prompts/get': return this.prompts.get(params.name)
       case 'resources/read':
       case 'resources/subscribe': return this.resources.match(params.uri)
-      case 'completion/complete': return this.referredTo(params.ref)
-      default: return []
+      case 'completion/complete': {
+        const { type, name, uri } = objectOrEmpty(params.ref)
+        return type === 'ref/prompt' ? this.prompts.get(name) : this.resources.get(uri)
+      }
     }
   }
-
-  #added (list: ListName, definition: Access & { complete?: object }): void {
-    const { scopes, visible, config, complete } = definition
-    this.#hasGuards ||= scopes !== undefined || visible !== undefined
-    this.#hasConfig ||= config !== undefined
-    this.completes ||= complete !== undefined
-    this.#changed(list)
-  }
-
-  #changed (list: ListName): void {
-    if (this.boot.isReady) this.onChange(list)
-  }
 }
 
-export function only<Item> (entry: Entry<Item> | undefined): Candidates<Item> {
-  return entry === undefined ? [] : [{ entry }]
+function use ({ item, variables }: Entry, context: HandlerContext, fallback: Fallback): unknown {
+  const { method } = context.call
+  if (method === 'completion/complete') return complete(item().completers, context)
+  if (method === 'resources/read' && variables === undefined) return unserved(context, fallback)
+  return item().serve(context, variables)
 }
 
-export function checkEntry (kind: string, name: unknown, handler: unknown, isTaken: boolean): void {
-  if (typeof name !== 'string' || name === '' || typeof handler !== 'function') {
-    const key = kind === 'resource' ? 'URI' : 'name'
-    throw new InvalidDefinition(`${kind}() takes a ${key}, a definition and a handler.`)
-  }
-  if (isTaken) throw new InvalidDefinition(`the ${kind} "${name}" exists already.`)
+/** Nothing about an entry is checked before its caller is known to see it. */
+async function useGuarded (
+  entry: Entry, context: HandlerContext, fallback: Fallback
+): Promise<unknown> {
+  const { call } = context
+  const isRead = call.method === 'resources/read'
+  const isShown = await isVisible(entry, call)
+  // The client may have left while `visible` was waiting.
+  if (call.abortReason !== undefined) throw call.abortReason
+  // A fallback could serve the very data that a hidden resource has.
+  if (!isShown) return unserved(context, isRead ? undefined : fallback)
+  // The request was authorized, but a middleware may have changed it, or the entry is new.
+  requireScopes(entry.scopes, call.request)
+  const returned = await use(entry, context, fallback)
+  const result = objectOrEmpty(afterToJson(returned))
+  if (!isRead || result.resultType === 'input_required') return returned
+  // A shared cache would hand the contents to callers who may not read them.
+  return { ...result, cacheScope: 'private' }
+}
+
+function unserved (context: HandlerContext, fallback: Fallback): unknown {
+  if (fallback !== undefined) return fallback(context)
+  const { params, call: { method } } = context
+  if (method === 'resources/read') throw unknownResource(stringAt('uri', params.uri))
+  if (method === 'tools/call') throw unknown('tool', params.name)
+  if (method === 'prompts/get') throw unknown('prompt', params.name)
+  const { type, name, uri } = readCompletionRequest(params).ref
+  throw type === 'ref/prompt' ? unknown('prompt', name) : unknown('resource template', uri)
+}
+
+function unknown (kind: string, name: unknown): JsonRpcError {
+  return new JsonRpcError(INVALID_PARAMS, `Unknown ${kind}: ${quote(stringAt('name', name))}`)
 }

@@ -11,13 +11,6 @@ const MAX_VALUES = 100
 
 export type Completers = ReadonlyMap<string, Completer | undefined>
 
-export interface CompletionRequest {
-  ref: JsonObject
-  name: string
-  prefix: string
-  chosen: Record<string, string>
-}
-
 export const someCompleters: Rule = [
   (value) => isObject(value) && Object.values(value).every((it) => typeof it === 'function'),
   'an object of functions'
@@ -32,7 +25,7 @@ export function completersOf (
   throw new InvalidDefinition(`${owner} has no "${stray}" to complete.`)
 }
 
-export function readCompletionRequest (params: JsonObject): CompletionRequest {
+export function readCompletionRequest (params: JsonObject) {
   const ref = objectOrEmpty(params.ref)
   const argument = objectOrEmpty(params.argument)
   if (ref.type === 'ref/prompt') stringAt('ref/name', ref.name)
@@ -47,9 +40,10 @@ export function readCompletionRequest (params: JsonObject): CompletionRequest {
 }
 
 export async function complete (
-  completers: Completers, { name, prefix, chosen }: CompletionRequest, context: HandlerContext
+  completers: Completers | undefined, context: HandlerContext
 ): Promise<JsonObject> {
-  const completer = completers.get(name) ?? (() => [])
+  const { name, prefix, chosen } = readCompletionRequest(context.params)
+  const completer = completers?.get(name) ?? (() => [])
   const all: unknown = await completer(prefix, Object.assign(context, { arguments: chosen }))
   if (!Array.isArray(all) || all.some((value) => typeof value !== 'string')) {
     throw new Error('A completer must return a list of strings.')

@@ -1,119 +1,114 @@
+// https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/pagination
+
 import type { Viewer } from '../../../../types/catalog.js'
-import type { Era } from '../../../../types/classify.js'
 import type { JsonObject } from '../../../protocol/json.js'
+import { invalidParams } from '../../../protocol/params.js'
 import type { HandlerContext } from '../context.js'
 import { FixedResult } from '../results.js'
 import { type Entry, isVisible } from './access.js'
-import { decodeCursor, encodeCursor, unknownCursor } from './cursor.js'
-
-export interface Listed { readonly listings: Record<Era, JsonObject> }
-
-type Rows = ReadonlyArray<Entry<Listed>>
 
 /** The entries of one kind, and the pages of their list. */
-export class Listing<Item extends Listed> {
-  /** Stays true when the last entry is removed, since clients have been told of the capability. */
-  wasUsed = false
-  readonly #entries = new Map<string, Entry<Item>>()
-  /** Made for the first request after a change. */
-  #snapshot: { rows: Rows, variesByCaller: boolean, pages: Map<string, FixedResult> } | undefined
+export class Listing {
+  readonly #entries = new Map<string, Entry>()
+  /** Made for the first request after a change. It has no pages if the list varies by caller. */
+  #snapshot: { rows: Entry[], pages?: Map<string, FixedResult> } | undefined
 
   /** `field` is where a result has the list. With no `pageSize`, there is one page. */
   constructor (private readonly field: string, private readonly pageSize = Infinity) {}
 
-  get (key: unknown): Entry<Item> | undefined {
+  get (key: unknown): Entry | undefined {
     return this.#entries.get(key as string)
   }
 
-  values (): Iterable<Entry<Item>> {
-    return this.#entries.values()
+  values (): Entry[] {
+    return [...this.#entries.values()]
   }
 
-  add (entry: Entry<Item>): void {
+  add (entry: Entry): void {
     this.#entries.set(entry.key, entry)
-    this.wasUsed = true
     this.#snapshot = undefined
   }
 
   delete (key: string): void {
-    this.#entries.delete(key)
-    this.#snapshot = undefined
+    if (this.#entries.delete(key)) this.#snapshot = undefined
   }
 
   /** Returns the result or its promise. */
   page (context: HandlerContext): unknown {
-    const after = this.#cursorOf(context)
-    const { rows, variesByCaller, pages } = this.#snapshot ??= {
-      rows: this.#inOrder([...this.values()]),
-      variesByCaller: [...this.values()].some(({ visible }) => visible !== undefined),
-      pages: new Map<string, FixedResult>()
+    const { rows, pages } = this.#snapshot ??= {
+      rows: this.#inOrder(this.values()),
+      pages: this.values().some(({ visible }) => visible.length > 0) ? undefined : new Map()
     }
-    const start = indexAfter(rows, after)
-    if (variesByCaller) return this.#privatePage(rows, start, context)
+    const start = indexAfter(rows, this.#readCursor(context))
+    if (pages === undefined) return this.#privatePage(rows.slice(start), context)
 
     const name = `${context.era} ${start}`
-    let page = pages.get(name)
-    if (page === undefined) {
-      page = new FixedResult(this.#result(rows.slice(start, start + this.pageSize + 1), context))
-      // A cursor from before a change can start anywhere, and all those pages would fill the heap.
-      if (start % this.pageSize === 0) pages.set(name, page)
-    }
+    const page = pages.get(name) ?? new FixedResult(this.#result(rows.slice(start), context))
+    // A cursor from before a change can start anywhere, and all those pages would fill the heap.
+    if (start % this.pageSize === 0) pages.set(name, page)
     return page
   }
 
-  /** A page of the entries together with more that were found for this caller. */
-  async pageWith (context: HandlerContext, findMore: () => Promise<Rows>): Promise<JsonObject> {
-    const after = this.#cursorOf(context)
-    const more = await findMore()
-    const byKey = new Map<string, Entry<Listed>>(this.#entries)
-    for (const row of more) {
-      if (!byKey.has(row.key)) byKey.set(row.key, row)
+  /** A page of the entries together with more resources that were found for this caller. */
+  async pageWith (context: HandlerContext, find: () => Promise<JsonObject[]>): Promise<JsonObject> {
+    const after = this.#readCursor(context)
+    const found = await find()
+    const byKey = new Map(this.#entries)
+    for (const listing of found) {
+      const key = listing.uri as string
+      const row = { key, visible: [], item: () => ({ listing }) } as unknown as Entry
+      if (!byKey.has(key)) byKey.set(key, row)
     }
     const rows = this.#inOrder([...byKey.values()])
-    return this.#privatePage(rows, indexAfter(rows, after), context)
+    return this.#privatePage(rows.slice(indexAfter(rows, after)), context)
   }
 
   /** https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/caching */
-  async #privatePage (rows: Rows, start: number, viewer: Viewer): Promise<JsonObject> {
-    let shown: Rows = []
-    const wanted = this.pageSize + 1
-    for (let from = start; from < rows.length && shown.length < wanted; from += wanted) {
-      const some = rows.slice(from, from + wanted)
+  async #privatePage (rows: Entry[], viewer: Viewer): Promise<JsonObject> {
+    let shown: Entry[] = []
+    while (rows.length > 0 && shown.length <= this.pageSize) {
+      const some = rows.splice(0, this.pageSize + 1)
       const isShown = await Promise.all(some.map((row) => isVisible(row, viewer)))
       shown = shown.concat(some.filter((_, index) => isShown[index]))
     }
     return { ...this.#result(shown, viewer), cacheScope: 'private' }
   }
 
-  /** A row beyond the page's size only shows that another page follows. */
-  #result (rows: Rows, { era }: Viewer): JsonObject {
+  /** The rows beyond the page's size only show that another page follows. */
+  #result (rows: Entry[], { era }: Viewer): JsonObject {
     const { field, pageSize } = this
     const last = rows.length > pageSize ? rows[pageSize - 1] : undefined
-    return {
-      [field]: rows.slice(0, pageSize).map(({ item }) => item().listings[era]),
-      nextCursor: last && encodeCursor(field, last.key)
-    }
+    const listings = rows.slice(0, pageSize).map(({ item }) =>
+      (era === 'handshake' && item().handshakeListing) || item().listing)
+    return { [field]: listings, nextCursor: last && this.#cursorAfter(last.key) }
   }
 
   /** Pages go by key, since instances may have added their entries in different orders. */
-  #inOrder (rows: Array<Entry<Listed>>): Rows {
+  #inOrder (rows: Entry[]): Entry[] {
     return this.pageSize === Infinity ? rows : rows.sort((a, b) => a.key < b.key ? -1 : 1)
   }
 
-  #cursorOf ({ params: { cursor } }: HandlerContext): string | undefined {
+  /**
+   * A cursor names its list and the last entry of its page, and holds no state. So any instance can
+   * continue from it, even after that entry is gone. A forged one only picks another start.
+   */
+  #cursorAfter (key: string): string {
+    return Buffer.from(JSON.stringify([this.field, key])).toString('base64url')
+  }
+
+  #readCursor ({ params: { cursor } }: HandlerContext): string | undefined {
     if (cursor === undefined || cursor === null) return undefined
-    if (this.pageSize === Infinity) throw unknownCursor()
-    return decodeCursor(this.field, cursor)
+    try {
+      const json = Buffer.from(String(cursor), 'base64url').toString()
+      // The key is parsed alone and only as a string, so that a cursor cannot build a large value.
+      const key: string = JSON.parse(`"${json.slice(json.indexOf(',') + 2, -1)}`)
+      // Node's decoder skips what it cannot read, so only encoding again shows a damaged cursor.
+      if (this.pageSize < Infinity && this.#cursorAfter(key) === cursor) return key
+    } catch {}
+    throw invalidParams('params/cursor is not a known cursor')
   }
 }
 
-function indexAfter (sorted: Rows, key: string | undefined): number {
-  if (key === undefined) return 0
-  let [low, high] = [0, sorted.length]
-  while (low < high) {
-    const middle = (low + high) >>> 1
-    if ((sorted[middle] as Entry<Listed>).key <= key) low = middle + 1
-    else high = middle
-  }
-  return low
+function indexAfter (sorted: Entry[], key: string | undefined): number {
+  return key === undefined ? 0 : sorted.findLastIndex((row) => row.key <= key) + 1
 }

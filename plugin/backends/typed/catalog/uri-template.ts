@@ -13,7 +13,7 @@ interface Variable { name: string, isList: boolean }
 const SEGMENT: Run = { stopsAt: '/?#' }
 const PATH: Run = { stopsAt: '?#' }
 const QUERY: Run = { stopsAt: '#' }
-const ANYTHING: Run = { stopsAt: '' }
+export const ANYTHING: Run = { stopsAt: '' }
 
 /** Also with backslashes, and encoded again, since a handler may put a value into a URL. */
 const CLIMBS = /(?:^|[/\\]|%(?:25)*(?:2f|5c))(?:\.|%(?:25)*2e){2}(?:$|[/\\?#]|%(?:25)*(?:2f|5c))/i
