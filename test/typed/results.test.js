@@ -124,7 +124,7 @@ t.test('declared lists are empty, keep their cache defaults and know no cursor',
 })
 
 t.test('the modern era asks for a URL with input_required, and never with -32042', async (t) => {
-  const inputRequests = { form: QUESTION, url: { method: 'elicitation/create', params: { mode: 'url' } } }
+  const inputRequests = { form: QUESTION, url: { method: 'elicitation/create', params: { mode: 'url', message: 'Sign in', url: 'https://example.com/' } } }
   const { app, ask } = await serve(t, typedServer(info)
     .tool('throws', {}, () => { throw new JsonRpcError(-32042, 'Sign in') })
     .tool('asks', {}, () => ({ resultType: 'input_required', inputRequests })))

@@ -6,7 +6,6 @@ import { refused } from '../support/endpoint.js'
 import { send } from '../support/http.js'
 import { handshake, initialize, modern, MODERN, rpc, text, VERSION } from '../support/messages.js'
 import { KINDS, newProbe, QUESTION, serveLegs } from '../support/servers.js'
-import { allowInvalidMessages } from '../support/specification.js'
 
 const info = { name: 'test', version: '1' }
 const ok = () => text('ok')
@@ -133,21 +132,21 @@ t.test('Mcp-Param headers of every type, at any depth', async (t) => {
 })
 
 t.test('input_required', async (t) => {
-  allowInvalidMessages(t)
+  const sampling = (more) => ({ method: 'sampling/createMessage', params: { messages: [], maxTokens: 1, ...more } })
   const asks = ({ inputRequests }, { requestState }) => ({ resultType: 'input_required', inputRequests, requestState })
   const ask = await serve(t, KINDS.typed(newProbe()).tool('asks', {}, asks).method('other', {}, asks))
   const prepare = (client) => client.setRequestHandler('elicitation/create', () => ({ action: 'accept', content: { name: 'typed' } }))
   t.equal(await callText(await connect(t, AUTO, ask.url, { capabilities: { elicitation: {} }, prepare }), 'ask'), 'typed')
   refused(t, await ask(handshake('tools/call', { name: 'ask' })), 200, -32600, /only in protocol revision 2026-07-28.*"sessions" option/)
-  const url = { method: 'elicitation/create', params: { mode: 'url' } }
+  const url = { method: 'elicitation/create', params: { mode: 'url', message: 'Sign in', url: 'https://example.com/' } }
   for (const [request, capabilities, required] of [
     [QUESTION, {}, { elicitation: {} }],
     [QUESTION, { elicitation: { url: {} } }, { elicitation: { form: {} } }],
     [url, { elicitation: {} }, { elicitation: { url: {} } }],
     [url, { elicitation: { url: {} } }, undefined],
-    [{ method: 'sampling/createMessage', params: { tools: [] } }, { sampling: {} }, { sampling: { tools: {} } }],
-    [{ method: 'sampling/createMessage', params: { toolChoice: { mode: 'none' } } }, { sampling: {} }, { sampling: { tools: {} } }],
-    [{ method: 'sampling/createMessage' }, { sampling: {} }, undefined]
+    [sampling({ tools: [] }), { sampling: {} }, { sampling: { tools: {} } }],
+    [sampling({ toolChoice: { mode: 'none' } }), { sampling: {} }, { sampling: { tools: {} } }],
+    [sampling(), { sampling: {} }, undefined]
   ]) {
     const { status, last } = await ask(call('asks', { inputRequests: { request } }, { capabilities }))
     t.strictSame([status, last.error?.code, last.error?.data.requiredCapabilities], required ? [400, -32021, required] : [200, undefined, undefined])
