@@ -2,7 +2,7 @@
 import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import t from 'tap'
-import { send } from '../support/http.js'
+import { open, send, until } from '../support/http.js'
 import { LATEST_HANDSHAKE, rpc, text, VERSION } from '../support/messages.js'
 import { needs } from '../support/process.js'
 import {
@@ -33,6 +33,12 @@ for (const [release, record] of Object.entries(samples.sessions)) {
     t.strictSame(messages.map(({ params }) => params?.level), ['error', undefined])
     const { home, ...kept } = record
     t.has(await redis.client.hgetall(key), kept)
+
+    const stream = await open(url, { method: 'GET', headers })
+    instance.server.notify.resourceUpdated('test://a', tenant && { tenant: tenant() })
+    instance.server.notify.toolsChanged()
+    await until(() => stream.last?.method === 'notifications/tools/list_changed')
+    t.strictSame(stream.messages.slice(0, -1).map(({ params }) => params.uri), JSON.parse(record.state).subscriptions)
 
     const resumed = await resume(url, headers, samples.eventId)
     await resumed.ended
