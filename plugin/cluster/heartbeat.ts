@@ -11,6 +11,8 @@ export interface HeartbeatListener {
   onDisruption (): void
   /** Redis is back, and if `mayHaveLostData`, perhaps without some records. */
   onRecovery (mayHaveLostData: boolean): Promise<void>
+  /** Runs at each beat while every living peer can hear this instance. */
+  onPeersBack (): void
   /** Each is told the epoch that the next beat finds, or `null` if it is gone. */
   peersToWatch (): Array<{ id: string, check (epoch: string | null): void }>
 }
@@ -72,6 +74,7 @@ export class Heartbeat {
       await redis.listen('subscribe')
       await this.#renewLease(epoch, isUp)
       if (!isUp) await this.#recover(epoch)
+      if (this.arePeersBack) this.listener.onPeersBack()
     } catch (error) {
       this.disrupt(error)
     }

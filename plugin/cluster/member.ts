@@ -17,6 +17,8 @@ import { PubSub } from './pubsub.js'
 import { Records } from './records.js'
 import { RedisTaskStore } from './task-store.js'
 
+const MAX_UNHEARD = 1000
+
 /** One endpoint of one instance, as a member of a cluster on Redis. */
 export class RedisMember implements ClusterMember, TaskCluster {
   readonly #pubSub: PubSub
@@ -31,6 +33,8 @@ export class RedisMember implements ClusterMember, TaskCluster {
   readonly #streamLookUps = inTurns(8)
   /** Relayed requests for sessions that are not here. Their senders can serve them, if told so. */
   readonly #misdirected = new Activity()
+  /** Events that an outage may have kept from peers, by their JSON. */
+  readonly #unheard = new Map<string, ServerEvent>()
   #renewal: NodeJS.Timeout | undefined
   #tasks: RedisTaskStore | undefined
 
@@ -40,6 +44,10 @@ export class RedisMember implements ClusterMember, TaskCluster {
       onRecovery: async (mayHaveLostData) => {
         await this.#records.recover(mayHaveLostData)
         await this.#tasks?.recover(mayHaveLostData)
+      },
+      onPeersBack: () => {
+        for (const event of this.#unheard.values()) this.publish(event)
+        this.#unheard.clear()
       },
       peersToWatch: () => {
         for (const { id, isIdle } of this.#peers.values()) if (isIdle) this.#peers.delete(id)
@@ -121,8 +129,10 @@ export class RedisMember implements ClusterMember, TaskCluster {
     this.#records.removeSoon(id)
   }
 
-  publish (event: ServerEvent): void {
-    this.#pubSub.send({ type: 'event', event, server: this.redis.fixedServer })
+  async publish (event: ServerEvent): Promise<void> {
+    await this.#pubSub.send({ type: 'event', event, server: this.redis.fixedServer })
+    if (this.#heartbeat.arePeersBack || this.#unheard.size >= MAX_UNHEARD) return
+    this.#unheard.set(JSON.stringify(event), event)
   }
 
   async endSessions (whose: OwnerFilter): Promise<void> {

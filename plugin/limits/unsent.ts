@@ -18,7 +18,6 @@ let total = 0
 let ticks = 0
 let ticker: NodeJS.Timeout | undefined
 let turn: NodeJS.Immediate | undefined
-let lastTurn: Promise<void> | undefined
 /** In the order of their arrival. */
 const waiters = new Set<Waiter>()
 const backlogs = new Set<Backlog>()
@@ -86,23 +85,6 @@ export function whenRoomFor (
 export function holdRoom (bytes: number): () => void {
   count(bytes)
   return () => count(-bytes)
-}
-
-/**
- * As `holdRoom`, for bytes that are yet to come, such as a reply. While the budget is full, callers
- * take turns. They cannot wait for room, since those who hold it may need a reply to let it go.
- */
-export async function takeRoom (bytes: number): Promise<() => void> {
-  if (hasRoom() || bytes <= SMALL_MESSAGE) return holdRoom(bytes)
-  const earlierTurn = lastTurn
-  let endTurn!: () => void
-  lastTurn = new Promise((resolve) => { endTurn = resolve })
-  await earlierTurn
-  const giveBack = holdRoom(bytes)
-  return () => {
-    giveBack()
-    endTurn()
-  }
 }
 
 /**

@@ -3,7 +3,7 @@ import { refused } from '../support/endpoint.js'
 import { open, send, until } from '../support/http.js'
 import { initialize, modern, rpc } from '../support/messages.js'
 import { needs } from '../support/process.js'
-import { about, callTool, keyOf, startInstances, startProxy, startRedis } from '../support/redis.js'
+import { about, callTool, keyOf, startInstances, startProxy, startRedis, subscribe } from '../support/redis.js'
 import { shakeHands } from '../support/servers.js'
 
 const redisNeeded = needs('redis-server')
@@ -46,6 +46,22 @@ for (const [name, [begin, end]] of Object.entries(OUTAGES)) {
     t.equal(a.probe.waiting, 2)
   })
 }
+
+t.test('what was announced while Redis was down reaches the other instances later', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const [a, b] = await startInstances(t, redis, 2, { timeout: 500 })
+  const stream = await open(b.url, modern('subscriptions/listen', { notifications: { toolsListChanged: true } }))
+  await redis.stop()
+  await until(() => lostRedis(a) && lostRedis(b))
+  a.server.notify.toolsChanged()
+  for (let id = 0; id < 1100; id++) a.server.notify.resourceUpdated(`test://${id}`)
+  await redis.start()
+  const { payloads } = await subscribe(t, redis, 'mcp:/mcp:db0:peers')
+  await until(() => stream.last.method === 'notifications/tools/list_changed' && payloads.length >= 1000)
+  a.server.notify.promptsChanged()
+  await until(() => payloads.at(-1).letters[0].event.kind === 'prompts_list_changed')
+  t.equal(payloads.length, 1001, 'it keeps 1,000')
+})
 
 t.test('an instance boots, and closes, while Redis is down', redisNeeded, async (t) => {
   const redis = await startRedis(t)
