@@ -104,3 +104,10 @@ export function hasRightsOf (caller: Caller, other: Caller): boolean {
 export function holdsRights (held: readonly string[], needed: Iterable<string>): boolean {
   return [...needed].every((right) => held.includes(right))
 }
+
+/** For what is said in no caller's name. A server must not keep, or see, its first caller's. */
+export function nobodyOn ({ leg }: Caller): Caller {
+  const sent = { method: 'POST', url: 'http://localhost/', headers: {}, body: {} }
+  const identity = { owner: '', tenant: undefined, pathParams: '' }
+  return { leg, sent, log: leg.log, tenant: undefined, identify: () => identity }
+}

@@ -40,6 +40,7 @@ export const REFUSALS = {
   'no-route': [400, INVALID_REQUEST],
   'invalid-params': [400, INVALID_PARAMS],
   'internal-error': [500, INTERNAL_ERROR],
+  'upstream-failed': [502, INTERNAL_ERROR],
   'missing-session': [400, INVALID_REQUEST],
   'unknown-session': [404, INVALID_REQUEST],
   'duplicate-id': [400, INVALID_REQUEST],

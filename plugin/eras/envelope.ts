@@ -1,12 +1,15 @@
 // A modern request says in its `_meta` what a handshake client says once, in `initialize`.
 
 import type { ClientSettings } from '../call/recipient.js'
+import { LIST_NAMES } from '../protocol/events.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import {
   asClientInfo, CAPABILITIES_KEY, CLAIM_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY, RELATED_TASK_KEY
 } from '../protocol/meta.js'
 
 export interface HandshakeClient { capabilities: JsonObject, clientInfo: unknown }
+
+const TASKS_EXTENSION = 'io.modelcontextprotocol/tasks'
 
 /** A server would put the response to a request that names a task of 2025-11-25 into its queue. */
 const KEPT_BACK = [CLAIM_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY, RELATED_TASK_KEY]
@@ -34,4 +37,21 @@ export function withoutEnvelope (params: JsonObject): JsonObject & { _meta: Json
   const meta = objectOrEmpty(_meta)
   const others = Object.keys(meta).filter((key) => !KEPT_BACK.includes(key))
   return Object.assign(rest, { _meta: Object.fromEntries(others.map((key) => [key, meta[key]])) })
+}
+
+/** Capabilities without the tasks of either era. */
+export function withoutTasks (capabilities: unknown): JsonObject {
+  const { tasks, extensions, ...rest } = objectOrEmpty(capabilities)
+  const { [TASKS_EXTENSION]: extension, ...others } = objectOrEmpty(extensions)
+  return Object.keys(others).length === 0 ? rest : { ...rest, extensions: others }
+}
+
+/** With no session there is no stream on which changes could be announced. */
+export function withoutAnnouncements (result: JsonObject): JsonObject {
+  const capabilities = { ...objectOrEmpty(result.capabilities) }
+  for (const list of LIST_NAMES) {
+    const { listChanged, subscribe, ...rest } = objectOrEmpty(capabilities[list])
+    if (list in capabilities) capabilities[list] = rest
+  }
+  return { ...result, capabilities }
 }

@@ -20,6 +20,11 @@ export function wrapOutputSchema (schema: JsonObject): JsonObject {
   return normalize({ type: 'object', properties, required: ['result'] })
 }
 
+/** The revision that a session gets. `served` has the oldest first. */
+export function revisionFor (asked: unknown, served: readonly string[]): string | undefined {
+  return served.find((revision) => revision === asked) ?? served.at(-1)
+}
+
 /** Leaves out the fields that only the modern era has. A session reads `input_required` itself. */
 export function toHandshakeResult (
   result: JsonObject, method: string, revision: string

@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import {
-  type Connection, type Listener, type OpenContext, requestFor, type Watch
+  type Connection, type Listener, type OpenContext, requestFor, type Scope, type Watch
 } from '../call/backend.js'
 import type { Call } from '../call/call.js'
-import { type Caller, identifyIfNamed } from '../call/caller.js'
+import { type Caller, identifyIfNamed, nobodyOn, revisionOf } from '../call/caller.js'
 import { NOBODY, type Notification, type Question, type Recipient } from '../call/recipient.js'
 import { fieldsOf } from '../call/result.js'
 import { refusal } from '../classify/refusal.js'
+import { handshakeEraOnly } from '../endpoint/gates.js'
 import { Refused } from '../endpoint/refuse.js'
 import { METHOD_NOT_FOUND } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
@@ -29,6 +30,9 @@ const HANDSHAKE_ONLY = new Set<unknown>([
   'tasks/get', 'tasks/list', 'tasks/result', 'tasks/cancel',
   'notifications/elicitation/complete', 'notifications/tasks/status'
 ])
+
+const NOT_OFFERED = ' This server speaks only the handshake era and may keep state between ' +
+  'calls, but its callers have no names. Set its "shared" option to serve modern clients.'
 
 const UNCERTAIN = 'Several callers are using this shared server, so there is no telling whom to ' +
   'ask. Use extra.sendRequest, or pass relatedRequestId.'
@@ -195,9 +199,10 @@ export class Translator implements Connection {
   }
 }
 
-/** For what is said in no caller's name. A server must not keep, or see, its first caller's. */
-function nobodyOn ({ leg }: Caller): Caller {
-  const sent = { method: 'POST', url: 'http://localhost/', headers: {}, body: {} }
-  const identity = { owner: '', tenant: undefined, pathParams: '' }
-  return { leg, sent, log: leg.log, tenant: undefined, identify: () => identity }
+/** A modern call names no session, so a server that keeps state needs to know whose it is. */
+export function scopeOfStateful (shared: boolean | 'owner' | undefined, caller: Caller): Scope {
+  if (typeof shared === 'boolean') return shared ? 'process' : 'call'
+  if (shared === 'owner' || caller.leg.hasOwners) return 'owner'
+  const { handshake } = caller.leg.versions
+  throw new Refused(handshakeEraOnly(revisionOf(caller), handshake, NOT_OFFERED))
 }

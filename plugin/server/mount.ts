@@ -6,6 +6,7 @@ import type { Backend } from '../call/backend.js'
 import type { LegSettings, OwnerFilter } from '../call/caller.js'
 import type { Chain } from '../call/chain.js'
 import { protectedEndpoints } from '../endpoint/auth.js'
+import type { ModernSide } from '../eras/modern-side.js'
 import { Activity } from '../http/activity.js'
 import { OpenResponses } from '../http/open-responses.js'
 import { onShutdown, resolveGrace } from '../http/shutdown.js'
@@ -35,6 +36,7 @@ export class Mount {
   readonly #cluster: ClusterMember | undefined
   readonly #name: ServerName
   readonly #log: FastifyBaseLogger
+  readonly #prefix: string
   readonly #runners: Runner[] = []
   #sessions: Sessions | undefined
   #modern: ModernCalls | undefined
@@ -43,12 +45,14 @@ export class Mount {
 
   constructor (
     leg: FastifyInstance,
+    private readonly versions: Versions,
     private readonly backend: Backend,
     private readonly options: LayerOptions,
     private readonly chain: Chain
   ) {
     const { keepAlive = 15_000, shutdownGrace } = options
     this.#log = leg.log
+    this.#prefix = leg.prefix
     this.#responses = new OpenResponses(keepAlive, this.#activity)
     const grace = resolveGrace(leg, shutdownGrace)
     onShutdown(leg, () => this.#close(grace))
@@ -74,23 +78,18 @@ export class Mount {
     }))
   }
 
-  route (context: FastifyInstance, era: Era, versions: Versions): void {
-    const { options } = this
-    const leg: LegSettings = {
-      era,
-      versions,
-      hasOwners: protectedEndpoints.has(versions) || (options.sessions || {}).owner !== undefined,
-      exposeErrors: options.exposeErrors === true,
-      limits: limitsOf(options.limits),
-      log: context.log
-    }
-    this.#checkOwners(leg)
-    tasksByLeg.set(leg, this)
-    const runner = new Runner(leg, this.backend, this.chain, this.notifier, this.#activity)
-    this.#runners.push(runner)
+  /** For the calls that are made inside the process, whether or not a modern leg is served. */
+  get modernSide (): ModernSide {
+    return { leg: this.#runnerFor('modern').leg, handle: this.#modernCalls().handle }
+  }
 
+  route (context: FastifyInstance, era: Era): void {
+    const { options } = this
+    const runner = this.#runnerFor(era)
     const isModern = era === 'modern'
-    const serve = isModern ? this.#serveModern(runner, context) : this.#serveHandshake(runner)
+    const serve = isModern
+      ? serveModern(runner, this.#modernCalls().handle)
+      : this.#serveHandshake(runner)
     const sessions = isModern ? undefined : this.#sessions
     const identify = identifyBy(options)
     const findIdentity = isModern && this.#cluster ? this.#name.learnFromOwners(identify) : identify
@@ -139,12 +138,30 @@ export class Mount {
     })
   }
 
-  #serveModern (runner: Runner, { prefix }: FastifyInstance): Serve {
+  #runnerFor (era: Era): Runner {
+    const known = this.#runners.find(({ leg }) => leg.era === era)
+    if (known !== undefined) return known
+    const { options, versions } = this
+    const leg: LegSettings = {
+      era,
+      versions,
+      hasOwners: protectedEndpoints.has(versions) || (options.sessions || {}).owner !== undefined,
+      exposeErrors: options.exposeErrors === true,
+      limits: limitsOf(options.limits),
+      log: this.#log
+    }
+    this.#checkOwners(leg)
+    tasksByLeg.set(leg, this)
+    const runner = new Runner(leg, this.backend, this.chain, this.notifier, this.#activity)
+    this.#runners.push(runner)
+    return runner
+  }
+
+  #modernCalls (): ModernCalls {
     // A name of its own keeps these records and relays from sessions.
-    const join = (): ClusterMember | undefined => this.#join(`${prefix}#modern`)
-    const listenStreams = new ListenStreams(this.notifier, followTasks)
-    this.#modern = new ModernCalls(runner, listenStreams, this.options.sessions || {}, join)
-    return serveModern(runner, this.#modern.handle)
+    const join = (): ClusterMember | undefined => this.#join(`${this.#prefix}#modern`)
+    return (this.#modern ??= new ModernCalls(this.#runnerFor('modern'),
+      new ListenStreams(this.notifier, followTasks), this.options.sessions || {}, join))
   }
 
   #serveHandshake (runner: Runner): Serve {

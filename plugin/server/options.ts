@@ -16,6 +16,9 @@ export interface LayerOptions extends ServerOptions {
   needsOwners?: string
 }
 
+export const aSharing: Rule =
+  [(value) => typeof value === 'boolean' || value === 'owner', 'true, false or "owner"']
+
 /** The rules for the options that both kinds of server have. */
 export const SERVER_OPTIONS: Record<string, Rule> = {
   shutdownGrace: aDuration,

@@ -23,7 +23,7 @@ export function createServer (backend: Backend, options: LayerOptions): Server {
   const mounts = new Map<Versions, Mount>()
 
   function addMount (leg: FastifyInstance, versions: Versions): Mount {
-    const mount = new Mount(leg, backend, options, chain)
+    const mount = new Mount(leg, versions, backend, options, chain)
     mounts.set(versions, mount)
     const liftLimits = applyLimits(options.limits)
     leg.addHook('onClose', async () => {
@@ -33,7 +33,7 @@ export function createServer (backend: Backend, options: LayerOptions): Server {
     return mount
   }
   const legOf = (era: Era): Leg => async (leg, { versions }) => {
-    (mounts.get(versions) ?? addMount(leg, versions)).route(leg, era, versions)
+    (mounts.get(versions) ?? addMount(leg, versions)).route(leg, era)
   }
   const publish = (event: ServerEvent, audience: unknown): void => {
     const isForAll = objectOrEmpty(audience).allTenants === true

@@ -1,0 +1,19 @@
+import type { ForEachOwner, HostedServerOptions, Program } from '../../../types/hosted.js'
+import type { Server } from '../../../types/server.js'
+import { hostedServer } from '../../hosted/index.js'
+import { programs } from './program.js'
+
+/**
+ * Hosts a program that speaks MCP on its stdin and stdout, for clients of both eras.
+ *
+ * @example
+ * const server = stdioServer({ command: 'mcp-server-memory' }, { shared: true })
+ * await app.register(mcpEra, server.legs)
+ */
+export function stdioServer (
+  program: ForEachOwner<Program>, options: HostedServerOptions = {}
+): Server {
+  return hostedServer('stdioServer', programs(), program, options)
+}
+
+export type { HostedServerOptions, Program }

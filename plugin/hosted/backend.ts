@@ -1,0 +1,173 @@
+import type { FastifyInstance, FastifyRequest } from 'fastify'
+import { Lru } from 'toad-cache'
+import type { Era } from '../../types/classify.js'
+import type { ForEachOwner, HostedServerOptions } from '../../types/hosted.js'
+import type { Backend, Connection, OpenContext, Scope } from '../call/backend.js'
+import { type Caller, identifyIfNamed, nobodyOn, rightsOf } from '../call/caller.js'
+import { NOBODY } from '../call/recipient.js'
+import { refusal } from '../classify/refusal.js'
+import { Refused } from '../endpoint/refuse.js'
+import type { ModernSide } from '../eras/modern-side.js'
+import { SessionOnModern } from '../eras/session-on-modern.js'
+import { scopeOfStateful, Translator } from '../eras/translator.js'
+import { digest } from '../protocol/digest.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import { objectOrEmpty } from '../protocol/json.js'
+import { HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
+import { findEra } from './find-era.js'
+import { HandshakeUpstream } from './handshake.js'
+import { ModernUpstream } from './modern.js'
+import { Upstream } from './upstream.js'
+import type { Connect, Wire, WireUser } from './wire.js'
+
+/** How long the server that was started to find the era waits for a caller who can use it. */
+const SPARE_MS = 10_000
+const MAX_REMEMBERED = 10_000
+
+/** What differs between a program and a remote. */
+export interface Kind<Target> {
+  /** Throws an `InvalidOption` unless the value is a target. */
+  check (target: unknown): Target
+  /** Tells it from other servers on one Redis. It holds no credential. */
+  nameOf (target: Target): string
+  connect: Connect<Target>
+}
+
+/** Answers calls with a server that runs outside this process, whichever era that speaks. */
+export class HostedBackend<Target extends object> implements Backend {
+  readonly handshakeScope = 'session'
+  /** Both by the digest of a target. */
+  readonly #eras = new Lru<Promise<Era>>(MAX_REMEMBERED)
+  readonly #spares = new Map<string, Upstream>()
+  readonly #wires = new Set<Wire>()
+  readonly #fixed: { target: Target, key: string } | undefined
+  #endpoints = 0
+
+  constructor (
+    private readonly kind: Kind<Target>,
+    private readonly source: ForEachOwner<Target>,
+    private readonly options: HostedServerOptions,
+    private readonly modernSideFor: (caller: Caller) => ModernSide
+  ) {
+    this.#fixed = typeof source === 'function' ? undefined : this.#identify(source)
+  }
+
+  /** No process outlives the last endpoint. */
+  attach (leg: FastifyInstance): void {
+    this.#endpoints++
+    leg.addHook('onClose', async () => {
+      if (--this.#endpoints > 0) return
+      for (const spare of this.#spares.values()) spare.close()
+      this.#spares.clear()
+      await Promise.all(Array.from(this.#wires, (wire) => wire.close()))
+    })
+  }
+
+  async nameFor (): Promise<string | undefined> {
+    return this.#fixed && this.kind.nameOf(this.#fixed.target)
+  }
+
+  async modernScope (caller: Caller): Promise<Scope> {
+    const { shared } = this.options
+    const isPersonal = this.#fixed === undefined
+    if (shared === undefined && isPersonal && caller.leg.hasOwners) return 'owner'
+    if (shared !== undefined || await this.#eraFor(caller) === 'handshake') {
+      return scopeOfStateful(shared, caller)
+    }
+    return isPersonal ? 'call' : 'process'
+  }
+
+  async open (context: OpenContext): Promise<Connection> {
+    const { caller, scope } = context
+    const isSession = caller.leg.era === 'handshake'
+    const isOwnSession = scope === 'session' && !this.options.shared
+    if (isSession && (!isOwnSession || await this.#eraFor(caller) === 'modern')) {
+      return new SessionOnModern(this.modernSideFor(caller), context)
+    }
+    const connection = await this.#connect(context)
+    // The function may have put the rights of this caller's token into the target.
+    return Object.assign(connection, { rights: this.#fixed ? undefined : rightsOf(caller) })
+  }
+
+  async #connect (context: OpenContext): Promise<Connection> {
+    const { caller, scope } = context
+    const era = await this.#eraFor(caller)
+    const { target, key } = await this.#targetFor(caller)
+    const upstream = this.#spares.get(key) ?? this.#newUpstream(target, caller)
+    this.#spares.delete(key)
+    const account = (await identifyIfNamed(caller)).owner || String(caller.request?.ip)
+    // One caller's roots must not become those of all.
+    const roots = this.options.roots === true && (scope !== 'process' || era === 'modern')
+    const serve = ({ session = NOBODY, onClose }: OpenContext): Upstream => {
+      const end = (): void => {
+        this.#eras.delete(key)
+        onClose?.()
+      }
+      upstream.serve({ scope, account, session, roots, end })
+      return upstream
+    }
+
+    if (era === 'modern') return new ModernUpstream(serve(context), { roots, isPersonal: !this.#fixed })
+    if (scope === 'session') {
+      return new HandshakeUpstream(serve(context), caller.leg.versions.handshake, roots)
+    }
+    // The upstream's audience finds the call for each message, so the translator need not.
+    const translator = new Translator('call', () => {})
+    const openServer = async (inner: OpenContext): Promise<Connection> =>
+      new HandshakeUpstream(serve(inner), HANDSHAKE_REVISIONS, roots)
+    await translator.open(context, openServer).catch((error: unknown) => this.#refuse(key, error))
+    return translator
+  }
+
+  async #eraFor (caller: Caller): Promise<Era> {
+    const { target, key } = await this.#targetFor(caller)
+    const era = this.#eras.get(key) ?? this.#findEra(key, target, caller)
+    this.#eras.set(key, era)
+    return era.catch((error: unknown) => this.#refuse(key, error))
+  }
+
+  async #findEra (key: string, target: Target, caller: Caller): Promise<Era> {
+    const upstream = this.#newUpstream(target, caller)
+    const { era, isUntouched } = await findEra(upstream.handle, nobodyOn(caller))
+      .catch((error: unknown) => {
+        upstream.close()
+        throw error
+      })
+    const drop = (): void => {
+      if (this.#spares.get(key) === upstream && this.#spares.delete(key)) upstream.close()
+    }
+    this.#spares.get(key)?.close()
+    this.#spares.set(key, upstream)
+    if (isUntouched) setTimeout(drop, SPARE_MS).unref()
+    else drop()
+    return era
+  }
+
+  #newUpstream (target: Target, caller: Caller): Upstream {
+    const connect = async (user: WireUser): Promise<Wire> => {
+      const wire = await this.kind.connect(target, user)
+      const close = (): Promise<void> => wire.close().then(() => { this.#wires.delete(wire) })
+      this.#wires.add(wire)
+      if (this.#endpoints === 0) await close()
+      return { send: (message) => wire.send(message), close }
+    }
+    return new Upstream(connect, this.options.timeout ?? 600_000, caller)
+  }
+
+  async #targetFor ({ request }: Caller): Promise<{ target: Target, key: string }> {
+    const find = this.source as (request: FastifyRequest | undefined) => Target | Promise<Target>
+    return this.#fixed ?? this.#identify(await find(request))
+  }
+
+  #identify (given: unknown): { target: Target, key: string } {
+    const target = this.kind.check(given)
+    return { target, key: digest(JSON.stringify(target)) }
+  }
+
+  /** The server may have been replaced by one of the other era, so that is found again. */
+  #refuse (key: string, error: unknown): never {
+    this.#eras.delete(key)
+    const fault = [error, objectOrEmpty(error).cause].find((it) => it instanceof JsonRpcError)
+    throw fault === undefined ? error : new Refused(refusal('upstream-failed', fault.message))
+  }
+}

@@ -1,0 +1,54 @@
+// https://modelcontextprotocol.io/specification/2026-07-28/basic/versioning
+
+import { setTimeout as sleep } from 'node:timers/promises'
+import type { Era } from '../../types/classify.js'
+import { Call, type Handler } from '../call/call.js'
+import type { Caller } from '../call/caller.js'
+import { ANY_CLIENT } from '../eras/envelope.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { CAPABILITIES_KEY, CLAIM_KEY, CLIENT_INFO_KEY } from '../protocol/meta.js'
+import { MODERN_REVISIONS } from '../protocol/revisions.js'
+import { UpstreamFault } from './wire.js'
+
+/** Some handshake servers say nothing to a method that they do not know. All answer a ping. */
+const PING_AFTER_MS = 2000
+/** A server that was only slow to start answers both, and not always in their order. */
+const AFTER_PING_MS = 250
+
+/** A request that any living server of the era answers. */
+export function probeFor (era: Era): { method: string, params: JsonObject } {
+  if (era === 'handshake') return { method: 'ping', params: {} }
+  const _meta = {
+    [CLAIM_KEY]: MODERN_REVISIONS.at(-1),
+    [CAPABILITIES_KEY]: {},
+    [CLIENT_INFO_KEY]: ANY_CLIENT.clientInfo
+  }
+  return { method: 'server/discover', params: { _meta } }
+}
+
+/** `isUntouched` is false if a server of both eras may have been put into the handshake era. */
+export async function findEra (
+  handle: Handler, caller: Caller
+): Promise<{ era: Era, isUntouched: boolean }> {
+  const probe = async (era: Era): Promise<JsonObject> =>
+    await handle(new Call({ id: 0, ...probeFor(era) }, caller)) as JsonObject
+  // An error of the server's own is an answer.
+  const orNothing = (error: unknown): JsonObject => {
+    if (error instanceof UpstreamFault) throw error
+    return {}
+  }
+  const decided = new AbortController()
+  let hasPinged = false
+  async function ping (): Promise<JsonObject> {
+    await sleep(PING_AFTER_MS, undefined, decided)
+    hasPinged = true
+    await probe('handshake').catch(orNothing)
+    return sleep(AFTER_PING_MS, {}, decided)
+  }
+
+  const answer = await Promise.race([probe('modern').catch(orNothing), ping()])
+    .finally(() => decided.abort())
+  const offered = [objectOrEmpty(answer).supportedVersions].flat()
+  const era = MODERN_REVISIONS.some((it) => offered.includes(it)) ? 'modern' : 'handshake'
+  return { era, isUntouched: !hasPinged }
+}

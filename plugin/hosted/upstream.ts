@@ -1,0 +1,161 @@
+import type { FastifyBaseLogger } from 'fastify'
+import { requestFor, type Scope } from '../call/backend.js'
+import type { Call } from '../call/call.js'
+import { type Caller, nobodyOn } from '../call/caller.js'
+import { NOBODY, type Recipient } from '../call/recipient.js'
+import { LIST_NAMES } from '../protocol/events.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
+import type { JsonObject } from '../protocol/json.js'
+import { Audience } from './audience.js'
+import { probeFor } from './find-era.js'
+import { Link, type LinkOwner } from './link.js'
+import { withoutRootsQuestions } from './roots.js'
+import { Forgotten, UpstreamFault, type Wire, type WireUser } from './wire.js'
+
+/** How long a server that has left a call unanswered gets to show that it is alive. */
+const PING_MS = 5000
+
+/** Whom an upstream serves. */
+export interface Use {
+  scope: Scope
+  account: string
+  session: Recipient
+  /** Whether it may ask for roots. */
+  roots: boolean
+  end (): void
+}
+
+/**
+ * One client's view of a hosted server. When the process dies or the remote forgets the session,
+ * the next call gets a new one, which is told what the old one was.
+ */
+export class Upstream implements LinkOwner {
+  readonly log: FastifyBaseLogger
+  #use: Use = { scope: 'call', account: '', session: NOBODY, roots: false, end () {} }
+  #audience = new Audience('call', NOBODY)
+  #link: Promise<Link> | undefined
+  #isClosed = false
+  /** The requests that have set the server up, by what each has set. */
+  readonly #setup = new Map<string, { method: string, params: JsonObject }>()
+  readonly #nobody: Caller
+
+  constructor (
+    private readonly connect: (user: WireUser) => Promise<Wire>,
+    readonly timeout: number,
+    caller: Caller
+  ) {
+    this.#nobody = nobodyOn(caller)
+    this.log = caller.leg.log
+  }
+
+  get account (): string {
+    return this.#use.account
+  }
+
+  serve (use: Use): void {
+    this.#use = use
+    this.#audience = new Audience(use.scope, use.session)
+  }
+
+  readonly handle = (call: Call): Promise<JsonObject> => this.#audience.during(call, async () => {
+    const result = await this.#send(call).catch((error: unknown) => {
+      if (error instanceof Forgotten) return this.#send(call)
+      throw error
+    })
+    this.#remember(call)
+    return result
+  })
+
+  /** Later requests wait for it, since on HTTP they could overtake it. */
+  notify (notification: JsonObject): void {
+    this.#link = this.#link?.then(async (link) => {
+      await link.send(notification)
+      return link
+    })
+    this.#link?.catch(() => {})
+  }
+
+  recipientFor (call: Call | undefined): Recipient {
+    const recipient = call?.recipient ?? this.#audience
+    return this.#use.roots ? recipient : withoutRootsQuestions(recipient)
+  }
+
+  giveWay (): void {
+    this.#use.end()
+    this.close()
+  }
+
+  /** A server that hangs is replaced. One that is only slow with a call is left alone. */
+  onSilence (link: Link): void {
+    const hang = setTimeout(() => {
+      this.log.error('Closed an upstream MCP server that has stopped answering')
+      link.close(new UpstreamFault('The upstream server stopped answering, and was closed.'))
+    }, Math.min(PING_MS, this.timeout * 0.9)).unref()
+    const { method, params } = probeFor(this.#setup.has('initialize') ? 'handshake' : 'modern')
+    requestFor(this.#nobody, link.request, method, params)
+      .catch(() => {})
+      .finally(() => clearTimeout(hang))
+  }
+
+  close (): void {
+    this.#isClosed = true
+    this.#link?.then((link) => link.close(), () => {})
+  }
+
+  async #send (call: Call): Promise<JsonObject> {
+    const link = await call.unlessAborted(this.#connected())
+    return link.request(call).catch((error: unknown) => {
+      if (error instanceof Forgotten) link.isOpen = false
+      throw error
+    })
+  }
+
+  async #connected (): Promise<Link> {
+    if (this.#isClosed) throw new UpstreamFault('The upstream server was closed.')
+    const opening = this.#link ??= this.#connect()
+    const forget = (): void => { if (this.#link === opening) this.#link = undefined }
+    const link = await opening.catch((error: unknown) => {
+      forget()
+      throw error
+    })
+    if (link.isOpen) return link
+    forget()
+    return (this.#link ??= this.#connect())
+  }
+
+  async #connect (): Promise<Link> {
+    const link = await Link.open(this, this.connect)
+    try {
+      await this.#repeatSetup(link)
+      return link
+    } catch (error) {
+      link.close()
+      this.#link = undefined
+      // It has become another server, as by an upgrade, so its era must be found again.
+      if (error instanceof JsonRpcError && !(error instanceof UpstreamFault)) this.giveWay()
+      throw error
+    }
+  }
+
+  async #repeatSetup (link: Link): Promise<void> {
+    if (this.#setup.size === 0) return
+    for (const { method, params } of this.#setup.values()) {
+      const repeated = requestFor(this.#nobody, link.request, method, params)
+      if (method !== 'initialize') await repeated.catch(() => {})
+      else await repeated.then(() => link.send({ method: 'notifications/initialized' }))
+    }
+    for (const list of LIST_NAMES) {
+      this.#use.session.notify({ method: `notifications/${list}/list_changed` })
+    }
+  }
+
+  #remember ({ method, params }: Call): void {
+    if (method === 'initialize' || method === 'logging/setLevel') {
+      this.#setup.set(method, { method, params })
+    } else if (method === 'resources/subscribe') {
+      this.#setup.set(`uri ${params.uri}`, { method, params: { uri: params.uri } })
+    } else if (method === 'resources/unsubscribe') {
+      this.#setup.delete(`uri ${params.uri}`)
+    }
+  }
+}
