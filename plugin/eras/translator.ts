@@ -34,7 +34,7 @@ const UNCERTAIN = 'Several callers are using this shared server, so there is no 
   'ask. Use extra.sendRequest, or pass relatedRequestId.'
 
 /** Gives the modern era to a server that knows only the handshake era. */
-export class Translator implements Connection {
+export class Translator {
   #server!: Connection
   /** Its result for `initialize`. */
   #description: JsonObject = {}
@@ -48,37 +48,35 @@ export class Translator implements Connection {
     this.#announcements = new Announcements(onToolsChanged)
   }
 
-  /** The client that the server's code is working for at this moment. */
-  get currentClient (): HandshakeClient {
-    const call = this.#calls.inContext
-    return call === undefined ? ANY_CLIENT : asHandshakeClient(call.settings)
-  }
-
-  get serverInfo (): unknown {
-    return this.#description.serverInfo
-  }
-
   /** Opens the server as a session would, and initializes it. */
   async open (
     { caller, call, onClose }: OpenContext,
     openServer: (context: OpenContext) => Promise<Connection>
-  ): Promise<void> {
-    this.#server = await openServer({ caller, call, scope: 'session', ...this.#asSession(onClose) })
+  ): Promise<Connection> {
+    const server = await openServer({ caller, call, scope: 'session', ...this.#asSession(onClose) })
+    this.#server = server
     try {
       await this.#initialize(call?.caller ?? nobodyOn(caller), call)
     } catch (error) {
-      this.close()
+      server.close()
       throw error
+    }
+    return {
+      serverInfo: this.#description.serverInfo,
+      admit: async (messages, caller) => server.admit?.(messages, caller),
+      handle: (call) => this.#handle(call),
+      watch: (call, uris, listener) => this.#watch(call, uris, listener),
+      close: () => server.close()
     }
   }
 
-  async admit (messages: unknown[], caller: Caller): Promise<void> {
-    // These get "Method not found", whatever the handshake era would say of their params.
-    if (HANDSHAKE_ONLY.has(objectOrEmpty(messages[0]).method)) return
-    await this.#server.admit?.(messages, caller)
+  /** The client that the server's code is working for at this moment. */
+  currentClient (): HandshakeClient {
+    const call = this.#calls.inContext
+    return call === undefined ? ANY_CLIENT : asHandshakeClient(call.settings)
   }
 
-  readonly handle = async (call: Call): Promise<JsonObject> => {
+  async #handle (call: Call): Promise<JsonObject> {
     const { method, params } = call
     if (HANDSHAKE_ONLY.has(method)) {
       throw new JsonRpcError(METHOD_NOT_FOUND, `Method not found: ${quote(method)}`)
@@ -97,8 +95,7 @@ export class Translator implements Connection {
     return toModernResult(result, method, serverInfo)
   }
 
-  readonly watch = async (call: Call, asked: string[], listener: Listener): Promise<Watch> => {
-    const { caller } = call
+  async #watch ({ caller }: Call, asked: string[], listener: Listener): Promise<Watch> {
     const capabilities = this.#capabilities()
     const uris: string[] = []
     for (const uri of objectOrEmpty(capabilities.resources).subscribe === true ? asked : []) {
@@ -109,11 +106,7 @@ export class Translator implements Connection {
       remove()
       for (const uri of uris) this.#subscriptions.remove(uri, caller)
     }
-    return { capabilities, serverInfo: this.serverInfo, uris, stop }
-  }
-
-  close (): void {
-    this.#server.close()
+    return { capabilities, serverInfo: this.#description.serverInfo, uris, stop }
   }
 
   /** The tasks of 2025-11-25 are not those of the modern era's extension. */

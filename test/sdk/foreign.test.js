@@ -100,7 +100,7 @@ for (const shared of [false, true, 'owner']) {
 }
 
 t.test('a server is closed when its client leaves before the call has begun', async (t) => {
-  const { url, probe, logged } = await start(t)
+  const { url, probe, logged } = await start(t, { shared: false })
   for (const step of ['connect', 'initialize', 'tools/list']) {
     let isReached = false
     const hang = () => new Promise(() => { isReached = true })
@@ -151,7 +151,7 @@ t.test('another copy of SDK 2.x is translated, with its scopes and its input_req
       'scope="write", resource_metadata="https://api.example/.well-known/oauth-protected-resource/mcp"'])
     t.notMatch((await call()).headers['www-authenticate'], 'resource_metadata', 'authInfo may give null')
     const retry = answering((await call('write')).last, accept({ name: 'x' }))
-    t.equal((await call('read', retry)).status, 403, 'a retry needs the scope too')
+    refused(t, await call('read', retry), 200, -32602, /names no call/)
     t.strictSame((await call('write', retry)).last.result.content, text('x').content)
   }
 })

@@ -16,7 +16,7 @@ const owner = ({ headers }) => headers['x-user'] ?? 'someone'
 
 async function start (t, { sessions, ...options } = {}) {
   const probe = {}
-  const server = sdkServer(oldFactory(probe), { sessions: { owner, ...sessions }, ...options })
+  const server = sdkServer(oldFactory(probe), { shared: false, sessions: { owner, ...sessions }, ...options })
   const { url, app } = await serveLegs(t, server)
   const call = async (name, params, more) => (await send(url, modern('tools/call', { name, ...params }, { capabilities: CAN_ASK, ...more }))).last
   return { url, app, server, probe, call }
@@ -40,7 +40,7 @@ for (const shared of [false, true, 'owner']) {
     t.match((await call('ask', retry, { headers: { 'x-user': 'other' } })).error, GONE)
     t.match((await call('count', retry)).error, GONE)
     for (const requestState of [`${retry.requestState}x`, 'mcp-era-held.*', 'mcp-era-held.']) t.match((await call('ask', { ...retry, requestState })).error, GONE)
-    t.match((await call('ask', { ...retry, inputResponses: { a: 1 } })).error, { code: -32602, message: 'inputResponses' })
+    t.match((await call('ask', { ...retry, inputResponses: { 'input-1': 1 } })).error, { code: -32602, message: 'inputResponses' })
     const unanswered = await call('ask', { requestState: retry.requestState })
     t.equal(Object.values(unanswered.result.inputRequests)[0].params.message, 'First?')
     const second = await call('ask', answering(unanswered, accept({ name: 'a' })))

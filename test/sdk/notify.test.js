@@ -1,4 +1,4 @@
-import { ProtocolError } from '@modelcontextprotocol/server'
+import { ProtocolError, ResourceTemplate } from '@modelcontextprotocol/server'
 import t from 'tap'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { refused } from '../support/endpoint.js'
@@ -8,9 +8,11 @@ import { newProbe, sdkFactory, serveLegs, shakeHands } from '../support/servers.
 
 const heard = (stream) => stream.messages.map(({ method, params }) => params?.uri ?? method?.split('/')[1])
 const everything = { toolsListChanged: true, promptsListChanged: true, resourcesListChanged: true, resourceSubscriptions: ['test://a'] }
+const addResources = (server) => server.registerResource('any', new ResourceTemplate('test://{name}', {}), {}, () => ({ contents: [] }))
 
 t.test('one call reaches both eras, and a shutdown ends their streams cleanly', async (t) => {
   const server = sdkServer(sdkFactory(newProbe(), (server, { request }) => {
+    addResources(server)
     if (!request.headers['x-no-prompts']) server.registerPrompt('p', {}, () => ({ messages: [] }))
   }))
   const { app, url } = await serveLegs(t, server)
@@ -68,7 +70,9 @@ t.test('repeats in one tick are sent once', async (t) => {
 
 t.test('a listen stream gets only what its server announces, and keeps no server', async (t) => {
   const probe = Object.assign(newProbe(), { closed: 0 })
-  const { url } = await serveLegs(t, sdkServer(sdkFactory(probe, ({ server }, { request }) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(probe, (mcp, { request }) => {
+    const { server } = mcp
+    addResources(mcp)
     server.onclose = () => probe.closed++
     if (request.headers['x-plain']) server.registerCapabilities({ resources: { subscribe: false } })
   })))
@@ -87,7 +91,7 @@ t.test('a listen stream gets only what its server announces, and keeps no server
   }
   const malformed = await listen(everything, { _meta: { 'io.modelcontextprotocol/clientInfo': 1 } })
   await malformed.ended
-  refused(t, malformed, 400, -32602, /clientInfo/)
+  refused(t, malformed, 400, -32602, /Invalid _meta envelope/)
 })
 
 t.test('a session\'s own server announces on its GET stream', async (t) => {

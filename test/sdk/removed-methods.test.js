@@ -7,7 +7,8 @@ import { oldFactory } from '../support/old-server.js'
 import { serveLegs } from '../support/servers.js'
 
 const SERVERS = {
-  'a translated server': sdkServer(oldFactory({})),
+  'a translated server': sdkServer(oldFactory({}), { shared: false }),
+  'a server of SDK 2.x': sdkServer(() => new McpServer({ name: 'new', version: '1' })),
   'a shared server of SDK 2.x': sdkServer(() => new McpServer({ name: 'new', version: '1' }), { shared: true })
 }
 

@@ -68,13 +68,14 @@ t.test('a tool\'s ProtocolError is the SDK\'s to report', async (t) => {
   t.match((await send(url, modern('tools/call', { name: 'a, a' }))).last.result, text('odd name'))
 })
 
-t.test('a comment in the SDK\'s stream is passed over', async (t) => {
-  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => server.registerTool('comments', {}, async ({ mcpReq }) => {
+t.test('a modern call shows its server the client and its id, and sends no progress unasked', async (t) => {
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (mcp) => mcp.registerTool('client', {}, async ({ mcpReq }) => {
     await mcpReq.notify({ method: 'notifications/progress', params: { progressToken: 1, progress: 1 } })
-    server.server.transport.writeCommentFrame('data: 1')
-    return text('done')
+    return text([mcpReq.id, mcp.server.getClientVersion().name, Object.keys(mcp.server.getClientCapabilities())])
   }))))
-  t.strictSame((await send(url, modern('tools/call', { name: 'comments' }))).messages.map(({ id }) => id), [undefined, 7])
+  const _meta = { 'io.modelcontextprotocol/clientInfo': { name: 'app', version: '1' } }
+  const { messages } = await send(url, modern('tools/call', { name: 'client', _meta }, { capabilities: { roots: {} } }))
+  t.strictSame(messages.map(({ result }) => result?.content), [text('7,app,roots').content])
 })
 
 t.test('an error in a tool\'s schema is logged and not sent', async (t) => {
@@ -109,9 +110,11 @@ t.test('a notification that comes too late is dropped', async (t) => {
 
 t.test('a header that no web Request can hold fails only a call that needs one', async (t) => {
   const app = loggingApp().addHook('onRequest', async ({ headers }) => { headers['x-user'] &&= 'Łukasz' })
-  const { url } = await serveLegs(t, sdkServer(sdkFactory()), { app })
+  const { url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) =>
+    server.registerTool('user', {}, ({ http }) => text(http.req.headers.get('x-user'))))), { app })
   const headers = await shakeHands(url)
-  t.equal((await send(url, modern('tools/list', {}, { headers: { 'x-user': '1' } }))).status, 500)
+  const ask = async (method, params) => (await send(url, modern(method, params, { headers: { 'x-user': '1' } }))).last.result
+  t.match([await ask('tools/call', { name: 'user' }), await ask('tools/list')], [{ isError: true }, { tools: Array }])
   t.strictSame((await send(url, { headers: { ...headers, 'x-user': '1' }, body: rpc('ping') })).last.result, {})
 })
 
@@ -160,8 +163,9 @@ t.test('a low-level Server works, and keeps its onerror', async (t) => {
     return server
   }))
   for (const setup of CLIENTS) t.equal(await callText(await connect(t, setup, url), 'echo'), 'echo')
-  await send(url, { headers: await shakeHands(url), body: { jsonrpc: '2.0', id: 5, result: {} } })
-  t.match(errors, [{ message: /unknown message ID/ }])
+  const headers = await shakeHands(url)
+  await send(url, { headers, body: notification('notifications/progress', { progressToken: 5, progress: 1 }) })
+  t.match(errors, [{ message: /unknown token/ }])
 })
 
 t.test('one tool that returns inputRequired serves every client', async (t) => {
@@ -185,9 +189,9 @@ t.test('the official clients cancel a call', async (t) => {
   }
 })
 
-t.test('a message with a key that the SDK does not know is refused with its id', async (t) => {
+t.test('a message with a key that the SDK does not know is answered', async (t) => {
   const { url } = await serveLegs(t, sdkServer(sdkFactory()))
-  t.match(await send(url, { headers: await shakeHands(url), body: { ...rpc('ping'), extra: 1 } }), { status: 400, last: { id: 7, error: { message: /no other keys/ } } })
+  t.match(await send(url, { headers: await shakeHands(url), body: { ...rpc('ping'), extra: 1 } }), { status: 200, last: { id: 7, result: {} } })
 })
 
 t.test('with no session, a cancellation in a batch stops no other member', async (t) => {

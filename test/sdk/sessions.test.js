@@ -135,7 +135,7 @@ t.test('calls with the same id each get their own result, and a cancellation tha
   const echo = (name) => open(url, { headers: { ...headers, 'x-name': name }, body: rpc('tools/call', { name: 'echo' }, 1) })
   const calls = [await echo('a'), await echo('b'), await echo('c')]
   await send(url, { headers, body: cancel(1) })
-  t.match(app.lines.find(({ level }) => level === 40).msg, /several calls in flight have its request id/)
+  t.match(app.lines.find(({ level }) => level === 40).msg, /several running calls have its request id/)
   for (const name of ['c', 'a', 'b']) finish[name]()
   await Promise.all(calls.map(({ ended }) => ended))
   t.strictSame(calls.map(({ messages }) => messages), ['a', 'b', 'c'].map((name) => [{ jsonrpc: '2.0', id: 1, result: text(name) }]))
@@ -160,7 +160,7 @@ t.test('DELETE fails the calls in flight and ends the stream, and a new GET repl
   await until(() => probe.waiting === 1)
   await send(url, { method: 'DELETE', headers })
   t.strictSame([await stream.ended, await call.ended, probe.aborted], [true, true, 1])
-  t.match(call.last, { id: 1, error: { code: -32603, message: /before it answered/ } })
+  t.match(call.last, { id: 1, error: { code: -32603, message: /session has ended/ } })
 })
 
 t.test('a server that closes itself ends its session', async (t) => {

@@ -18,7 +18,7 @@ const regional = (header) => ({ type: 'object', properties: { region: { type: 's
 
 async function start (t, options, extend, endpoint) {
   const probe = {}
-  const server = sdkServer(oldFactory(probe, extend), options)
+  const server = sdkServer(oldFactory(probe, extend), { shared: false, ...options })
   const { url, app } = await serveLegs(t, server, endpoint)
   const ask = (...args) => send(url, modern(...args))
   return { url, app, server, probe, ask, run: (params, more) => ask('tools/call', { name: 'run', ...params }, more) }
@@ -99,11 +99,12 @@ for (const shared of [false, true]) {
       const params = { mode: 'url', url: 'https://app.example/connect', message: 'Connect.' }
       probe.run = () => { throw new McpError(-32042, 'Connect first.', { elicitations: [{ ...params, elicitationId: 'a' }] }) }
       const asked = (await run({ inputResponses: { 'input-1': { roots: [] } } }, { capabilities: CAN_ASK })).last
-      t.strictSame(asked.result, { resultType: 'input_required', inputRequests: { 'url-0': { method: 'elicitation/create', params } }, _meta: SERVER_INFO })
+      t.strictSame([Object.values(asked.result.inputRequests), asked.result._meta], [[{ method: 'elicitation/create', params }], SERVER_INFO])
       refused(t, await run({}, { capabilities: { elicitation: {} } }), 400, -32021, /elicitation/)
       refused(t, await run(answering(asked, { action: 'decline' }), { capabilities: CAN_ASK }), 200, -32602, /Connect first/)
+      const again = (await run({}, { capabilities: CAN_ASK })).last
       probe.run = () => text('connected')
-      t.strictSame((await run(answering(asked, accept()), { capabilities: CAN_ASK })).last.result.content, text('connected').content)
+      t.strictSame((await run(answering(again, accept()), { capabilities: CAN_ASK })).last.result.content, text('connected').content)
     })
 
     t.test('a client gets the progress and the log levels that it asked for', async (t) => {
@@ -183,7 +184,9 @@ for (const shared of [false, true]) {
       refused(t, await run({ requestState, inputResponses: { 'input-1': { _meta: 1 } } }, can), 200, -32602, /inputResponses/)
       const rest = (await run({ requestState, inputResponses: { 'input-1': { roots: [] }, other: {} } }, can)).last
       t.strictSame(Object.keys(rest.result.inputRequests), ['input-2'])
-      t.equal((await run(answering(rest, { model: 'm' }), can)).last.result.content[0].text, '[{"roots":[]},{"model":"m"},-32601]')
+      refused(t, await run(answering(rest, { model: 'm' }), can), 200, -32602, /a role, a model and content/)
+      const sampled = { role: 'assistant', model: 'm', content: text('a').content[0] }
+      t.strictSame(JSON.parse((await run(answering(rest, sampled), can)).last.result.content[0].text), [{ roots: [] }, sampled, -32601])
 
       t.strictSame((await run({}, { capabilities: { roots: {} } })).last.error.data, { requiredCapabilities: { sampling: {} } })
       t.equal((await ask('own/method', {}, can)).last.result.code, -32601, 'only three methods may ask')
@@ -247,15 +250,11 @@ t.test('one caller\'s tool with no header does not excuse another\'s of that nam
 })
 
 t.test('what is remembered of tool lists is bounded', async (t) => {
-  const { HeaderIndex, PlainTools } = await import('../../dist/plugin/backends/sdk/header-index.js')
-  for (const index of [new HeaderIndex(), new PlainTools()]) {
-    let lists = 0
-    const check = (name) => index.check({ name }, { sent: { headers: {} } }, async () => ({ result: { tools: [{ name }], lists: lists++ } }))
-    for (const name of ['first', 'first']) await check(name)
-    for (let name = 0; name < 10_001; name++) await check(name)
-    await check('first')
-    t.equal(lists, 10_003)
-  }
+  const tools = Array.from({ length: 10_001 }, (_, index) => ({ name: `t${index}`, inputSchema: { type: 'object' } }))
+  let lists = 0
+  const { ask } = await start(t, { shared: true }, (mcp) => serveTools(mcp, () => ({ tools, count: ++lists })))
+  const listsAfter = async (name) => await ask('tools/call', { name }) && lists
+  t.strictSame([await listsAfter('t9'), await listsAfter('t9'), await listsAfter('t0')], [1, 1, 2])
 })
 
 t.test('capabilities that the server refuses are the client\'s fault', async (t) => {
@@ -300,7 +299,8 @@ t.test('listeners of a shared server do not undo each other\'s subscriptions', a
   const cut = listen('c', 'slow')
   await until(() => steps.includes('+slow'))
   await probe.servers[0].close()
-  t.equal((await cut).status, 500)
+  await (await cut).ended
+  t.match((await cut).last.result, { resultType: 'complete' }, 'a stream ends if its server closes while it opens')
 })
 
 t.test('what a shared server does outside of a running call reaches no caller', async (t) => {

@@ -11,5 +11,5 @@ const { endpoint, inject } = await import('../support/endpoint.js')
 const { modern } = await import('../support/messages.js')
 const { oldFactory } = await import('../support/old-server.js')
 
-const app = await endpoint(sdkServer(oldFactory({})).legs)
+const app = await endpoint(sdkServer(oldFactory({}), { shared: false }).legs)
 console.log((await inject(app, modern('tools/call', { name: 'count' }))).json().result.content[0].text)

@@ -4,15 +4,27 @@ import type { Backend, Connection, OpenContext, Scope } from '../../call/backend
 import { type Caller, revisionOf } from '../../call/caller.js'
 import { handshakeEraOnly } from '../../endpoint/gates.js'
 import { Refused } from '../../endpoint/refuse.js'
+import type { HandshakeClient } from '../../eras/envelope.js'
 import { Translator } from '../../eras/translator.js'
+import { objectOrEmpty } from '../../protocol/json.js'
 import { HANDSHAKE_REVISIONS } from '../../protocol/revisions.js'
-import { Builder, loadV2, type Made } from './build.js'
-import { CheckedConnection } from './checked-connection.js'
-import { HandshakeConnection } from './handshake.js'
+import { Builder, type BuiltServer, discard } from './build.js'
+import { withChecks } from './checks.js'
+import { openHandshake } from './handshake.js'
 import { ToolHeaders } from './tool-headers.js'
 
 const NOT_OFFERED = ' This server speaks only the handshake era and may keep state between ' +
   'calls, but its callers have no names. Set its "shared" option to serve modern clients.'
+
+let loading: Promise<typeof import('./v2.js') | undefined> | undefined
+
+/** What serves a server of SDK 2.x, if the app has that package. */
+function loadV2 (): NonNullable<typeof loading> {
+  return (loading ??= import('./v2.js').catch((error: unknown) => {
+    if (objectOrEmpty(error).code !== 'ERR_MODULE_NOT_FOUND') throw error
+    return undefined
+  }))
+}
 
 /** Answers calls with the servers that a factory makes. */
 export class SdkBackend implements Backend {
@@ -21,7 +33,7 @@ export class SdkBackend implements Backend {
   readonly #builder: Builder
   readonly #headersOfCallers = new ToolHeaders(true)
   /** A server that was made to see which era it speaks. Its caller's own request can use it. */
-  readonly #spare = new WeakMap<Caller, Made>()
+  readonly #spare = new WeakMap<Caller, BuiltServer>()
   #firstBuild: Promise<unknown> | undefined
 
   constructor (factory: SdkFactory, private readonly shared: SdkServerOptions['shared']) {
@@ -47,27 +59,27 @@ export class SdkBackend implements Backend {
 
   async open (context: OpenContext): Promise<Connection> {
     const { caller, scope, call } = context
-    const { built, origin } = this.#spare.get(caller) ?? await this.#builder.build(caller, scope)
+    const built = this.#spare.get(caller) ?? await this.#builder.build(caller, scope)
     this.#spare.delete(caller)
-    const checked = (connection: Connection, headers?: ToolHeaders): Connection =>
-      new CheckedConnection(connection, origin, this.tasks, headers)
+    const v2 = await loadV2()
+    const isAdopted = v2?.adopt(built, context) === true
     const { era, versions } = caller.leg
     if (era === 'handshake') {
-      return checked(await HandshakeConnection.open(built, versions.handshake, context))
+      return withChecks(await openHandshake(built, versions.handshake, context), built, this.tasks)
     }
 
-    const isOneRequest = scope === 'call' && call?.method !== 'subscriptions/listen'
-    // The SDK's own handler would hold the client's headers against a middleware's params.
-    const isAsSent = call?.params === call?.original.params
-    if (built.openForCall && isOneRequest && isAsSent) return checked(built.openForCall())
     const headers = scope === 'call' ? this.#headersOfCallers : new ToolHeaders(false)
-    if (built.openForMany) return checked(await built.openForMany(context, headers.forget), headers)
+    if (isAdopted) {
+      if (call !== undefined) showClient(built.server, () => call.settings)
+      const connection = await v2.openModern(built, context, headers.forget)
+      return withChecks(connection, built, this.tasks, headers)
+    }
 
     const translator = new Translator(scope, headers.forget)
-    await translator.open(context, (inner) =>
-      HandshakeConnection.open(built, HANDSHAKE_REVISIONS, inner))
-    if (scope !== 'call') showEachCallItsClient(built.server, translator)
-    return checked(translator, headers)
+    const connection =
+      await translator.open(context, (inner) => openHandshake(built, HANDSHAKE_REVISIONS, inner))
+    if (scope !== 'call') showClient(built.server, () => translator.currentClient())
+    return withChecks(connection, built, this.tasks, headers)
   }
 
   nameFor (caller?: Caller): Promise<string | undefined> {
@@ -75,13 +87,16 @@ export class SdkBackend implements Backend {
   }
 
   async #findEra (caller: Caller): Promise<Scope> {
-    if (this.#firstBuild === undefined) {
-      const building = this.#builder.build(caller, 'owner')
-      this.#firstBuild = building.catch(() => { this.#firstBuild = undefined })
-      this.#spare.set(caller, await building)
-    } else {
+    if (this.#firstBuild !== undefined) {
       await this.#firstBuild
+      return this.modernScope(caller)
     }
+    const building = this.#builder.build(caller, 'owner')
+    this.#firstBuild = building.catch(() => { this.#firstBuild = undefined })
+    const built = await building
+    // An owner may turn out to have its server on another instance, which would strand this one.
+    if (this.#builder.knowsModernEra === true) this.#spare.set(caller, built)
+    else discard(built.server)
     return this.modernScope(caller)
   }
 }
@@ -90,10 +105,9 @@ export class SdkBackend implements Backend {
  * Every SDK keeps the one client that it expects in these private fields, and has no public way to
  * change them. A server without them sees a client that can do all, and its requests are checked.
  */
-function showEachCallItsClient (server: object, translator: Translator): void {
-  const fields = { _clientCapabilities: 'capabilities', _clientVersion: 'clientInfo' } as const
-  for (const [field, part] of Object.entries(fields)) {
-    if (!Object.hasOwn(server, field)) continue
-    Object.defineProperty(server, field, { get: () => translator.currentClient[part] })
-  }
+function showClient (server: object, client: () => Partial<HandshakeClient>): void {
+  Object.defineProperties(server, {
+    _clientCapabilities: { get: () => client().capabilities },
+    _clientVersion: { get: () => client().clientInfo }
+  })
 }

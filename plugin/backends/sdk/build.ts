@@ -1,39 +1,59 @@
 import type { SdkFactory, SdkFactoryContext } from '../../../types/sdk.js'
 import type { Scope } from '../../call/backend.js'
-import { type Caller, rightsOf } from '../../call/caller.js'
+import { type Caller, holdsRights, rightsOf } from '../../call/caller.js'
 import { objectOrEmpty } from '../../protocol/json.js'
-import type { BuiltServer } from './built-server.js'
-import { checkMessage } from './check-message.js'
-import type { Origin } from './checked-connection.js'
 import { Guard } from './guard.js'
 import type { Product } from './transport.js'
 import { authInfoOf, toWebRequest } from './web-request.js'
 import { createScale } from './weight.js'
 
-export interface Made { built: BuiltServer, origin: Origin }
-
-const used = new WeakSet<object>()
-let loading: Promise<typeof import('./v2/index.js') | undefined> | undefined
-
-/** What serves a server of SDK 2.x, if the app has that package. */
-export function loadV2 (): NonNullable<typeof loading> {
-  return (loading ??= import('./v2/index.js').catch((error: unknown) => {
-    if (objectOrEmpty(error).code !== 'ERR_MODULE_NOT_FOUND') throw error
-    return undefined
-  }))
+/** A server that the factory has made, and that is safe to run calls on. */
+export interface BuiltServer {
+  /** What the factory returned. */
+  product: Product
+  /** The low-level server that is the product, or is inside it. */
+  server: object
+  guard: Guard
+  origin: Origin
 }
 
-/** Gets new servers from a factory, and makes them safe to run calls on. */
+/** What is known of how a server was made. */
+class Origin {
+  bytes = 0
+  /** Set once its factory has looked at the caller, whose rights it may then have built in. */
+  rights: string[] | undefined
+  #servesNarrowerCaller = false
+
+  constructor (private readonly ofFirstCaller: string[]) {}
+
+  noteCaller (caller: Caller): void {
+    if (this.rights !== undefined || this.ofFirstCaller.length === 0) return
+    this.#servesNarrowerCaller ||= !holdsRights(rightsOf(caller), this.ofFirstCaller)
+  }
+
+  /** A handler can keep the factory's argument, and look only when it serves someone else. */
+  noteLook (): void {
+    if (this.#servesNarrowerCaller) {
+      throw new Error('The factory\'s argument is of a request with wider rights than a later ' +
+        'one. Read it in the factory, or read the handler\'s own authInfo.')
+    }
+    this.rights = this.ofFirstCaller
+  }
+}
+
+const used = new WeakSet<object>()
+
+/** Gets new servers from a factory. */
 export class Builder {
-  /** Whether its servers are written for the modern era, once it has made one. */
+  /** Whether all that it has made for modern calls are written for that era. Unknown at first. */
   knowsModernEra: boolean | undefined
   readonly #weigh = createScale()
 
   constructor (private readonly factory: SdkFactory) {}
 
-  async build (caller: Caller, scope: Scope): Promise<Made> {
-    const origin: Origin = { bytes: 0 }
-    const make = (): unknown =>
+  async build (caller: Caller, scope: Scope): Promise<BuiltServer> {
+    const origin = new Origin(scope === 'process' ? [] : rightsOf(caller))
+    const make = (): ReturnType<SdkFactory> =>
       this.factory(scope === 'process' ? FOR_ALL : factoryContext(caller, origin))
     // Only a server that may outlive its request is counted against a budget.
     const isBrief = scope === 'call' && this.knowsModernEra === true
@@ -43,26 +63,27 @@ export class Builder {
     origin.bytes = bytes
 
     const server = serverIn(product)
-    this.knowsModernEra = 'use' in server
-    const { exposeErrors, limits: { argumentValues } } = caller.leg
+    const { era, exposeErrors, limits: { argumentValues } } = caller.leg
+    if (era === 'modern' && this.knowsModernEra !== false) this.knowsModernEra = 'use' in server
     const log = scope === 'call' ? caller.log : caller.leg.log
-    const settings = { exposeErrors, log, argumentValues }
-    const own = product as Product
-    const built = (await loadV2())?.adopt(own, server, settings) ??
-      { product: own, server, guard: new Guard(own, server, settings, checkMessage) }
-    return { built, origin }
+    const guard = new Guard(product, server, { exposeErrors, log, argumentValues })
+    return { product: product as Product, server, guard, origin }
   }
 
   /** Makes a server only to read its name, which both SDKs keep in a private field. */
   async nameFor (caller: Caller | undefined): Promise<string | undefined> {
-    const context = caller === undefined ? FOR_ALL : factoryContext(caller, { bytes: 0 })
+    const context = caller === undefined ? FOR_ALL : factoryContext(caller, new Origin([]))
     const product = objectOrEmpty(await this.factory(context))
     const server = objectOrEmpty(product.server ?? product)
-    // It was never connected, so closing it would not tell the factory to release what it holds.
-    if (typeof server.onclose === 'function') server.onclose()
+    discard(server)
     const { name } = objectOrEmpty(server._serverInfo)
     return typeof name === 'string' ? name : undefined
   }
+}
+
+/** Closing a server that was never connected would not tell its code to release what it holds. */
+export function discard (server: { onclose?: unknown }): void {
+  if (typeof server.onclose === 'function') server.onclose()
 }
 
 function serverIn (product: unknown): object {
@@ -87,11 +108,10 @@ const FOR_ALL: SdkFactoryContext = {
   }
 }
 
-/** A factory that looks at its caller may build that caller's rights into the server. */
 function factoryContext (caller: Caller, origin: Origin): SdkFactoryContext {
   let requestInfo: Request | undefined
   const lookedAt = (): Caller => {
-    origin.rights ??= rightsOf(caller)
+    origin.noteLook()
     return caller
   }
   return {

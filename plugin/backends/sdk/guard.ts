@@ -1,8 +1,10 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { JSONRPCResponse, ServerContext } from '@modelcontextprotocol/server'
 import type { Call } from '../../call/call.js'
 import type { LegSettings } from '../../call/caller.js'
 import { explainError, RequestError } from '../../call/errors.js'
 import { toolFailure } from '../../call/result.js'
+import { logError } from '../../endpoint/log-error.js'
 import { INTERNAL_ERROR } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
@@ -10,13 +12,14 @@ import { findArgumentProblem } from './large-arguments.js'
 import {
   type Handler, isProtocolError, looksDeliberate, maskToolErrors, shorten, wrapHandlers
 } from './mask-errors.js'
-import { neverRejecting } from './never-rejecting.js'
 import { realRequest } from './web-request.js'
 
-export interface GuardSettings extends Pick<LegSettings, 'exposeErrors' | 'log'> {
+interface GuardSettings extends Pick<LegSettings, 'exposeErrors' | 'log'> {
   /** The most values that one call's arguments may hold. */
   argumentValues: number
 }
+
+type Send<Args extends unknown[]> = (...args: Args) => Promise<void>
 
 const kCall = Symbol('mcp.call')
 
@@ -26,19 +29,17 @@ export class Guard {
   #dispatching: Call | undefined
   /** Calls whose error has been looked at, and may go to the client. */
   readonly #vetted = new WeakSet<Call>()
-  readonly #maskTool: (name: unknown) => void
+  readonly #runTool: (handler: Handler) => Handler
 
   constructor (
-    product: object,
+    private readonly product: object,
     private readonly server: { notification?: unknown, transport?: unknown },
-    private readonly settings: GuardSettings,
-    /** Throws a refusal for a message that the server would never answer. */
-    readonly check: (message: unknown) => void
+    private readonly settings: GuardSettings
   ) {
     if (typeof server.notification === 'function') {
-      server.notification = neverRejecting(server.notification.bind(server), server, settings.log)
+      server.notification = this.#neverRejecting(server.notification.bind(server))
     }
-    this.#maskTool = maskToolErrors(product, settings.exposeErrors, (error, context) =>
+    this.#runTool = maskToolErrors(product, settings.exposeErrors, (error, context) =>
       this.#vet(error, Reflect.get(objectOrEmpty(context), kCall)))
     wrapHandlers(server, (handler, find) => this.#guardHandler(handler, this.#dispatching, find))
   }
@@ -85,11 +86,12 @@ export class Guard {
       try {
         const listTools = (): unknown =>
           find('tools/list')?.({ method: 'tools/list', params: {} }, context)
-        const problem = await findArgumentProblem(request, this.settings.argumentValues, listTools)
+        const { argumentValues } = this.settings
+        const problem = await findArgumentProblem(request, argumentValues, this.product, listTools)
         if (problem !== undefined && isTool) return toolFailure(problem.message)
         if (problem !== undefined) throw problem
-        if (isTool) this.#maskTool(objectOrEmpty(request.params).name)
-        return await handler(request, this.#guardContext(context, call))
+        const run = isTool ? this.#runTool(handler) : handler
+        return await run(request, this.#guardContext(context, call))
       } catch (error) {
         const shown = this.#vet(error, call)
         if (call === undefined) throw shown
@@ -104,14 +106,25 @@ export class Guard {
     const { mcpReq, http } = context as Partial<ServerContext>
     // Only SDK 2.x has `mcpReq`.
     if (mcpReq === undefined) return { ...context, [kCall]: call }
-    const notify = neverRejecting(mcpReq.notify, this.server, this.settings.log)
-    const log = neverRejecting(mcpReq.log, this.server, this.settings.log)
+    const notify = this.#neverRejecting(mcpReq.notify)
+    const log = this.#neverRejecting(mcpReq.log)
     return {
       ...context,
       mcpReq: { ...mcpReq, notify, log },
       http: { ...http, get req () { return realRequest(http?.req) } },
       [kCall]: call
     }
+  }
+
+  /** Handlers send notifications without awaiting them, or from functions that nobody awaits. */
+  #neverRejecting<Args extends unknown[]> (send: Send<Args>): Send<Args> {
+    return (...args) => Promise.resolve(send(...args)).catch((error: unknown) => {
+      // Once the server has closed, the notification has simply come too late.
+      const isOpen = this.server.transport !== undefined
+      if (isOpen) logError(this.settings.log, error, 'MCP notification was not sent')
+      // A loop that awaits nothing else must not keep the event loop to itself.
+      return nextTurn()
+    })
   }
 
   /** Gives what the client may see of an error. With no `code`, the SDK sends it as -32603. */

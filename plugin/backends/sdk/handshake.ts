@@ -1,53 +1,39 @@
 import type { Connection, OpenContext } from '../../call/backend.js'
 import type { Call } from '../../call/call.js'
-import type { Caller } from '../../call/caller.js'
+import { fieldsOf, type Result } from '../../call/result.js'
 import { LIST_NAMES } from '../../protocol/events.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import { isInitialize } from '../../protocol/messages.js'
-import type { BuiltServer } from './built-server.js'
+import type { BuiltServer } from './build.js'
 import { CallTransport } from './transport.js'
 
-/** One of the factory's servers in the handshake era, for a session or for a single POST. */
-export class HandshakeConnection implements Connection {
-  /** `revisions` are those that the server may agree to, oldest first. */
-  private constructor (private readonly transport: CallTransport, private revisions: string[]) {}
+/** Opens a server for a session or a single POST. `served` are the revisions, oldest first. */
+export async function openHandshake (
+  built: BuiltServer, served: readonly string[], context: OpenContext
+): Promise<Connection> {
+  const transport = new CallTransport(built.guard, context)
+  context.call?.onAbort(() => transport.closeSoon())
+  const connection = await transport.connect(built.product)
+  const revisions = served.filter((revision) => transport.revisions?.includes(revision) ?? true)
 
-  static async open (
-    built: BuiltServer, served: readonly string[], context: OpenContext
-  ): Promise<Connection> {
-    const transport = new CallTransport(built.guard, context)
-    if (context.session !== undefined) built.acceptSubscriptions?.()
-    context.call?.onAbort(() => transport.closeSoon())
-    await transport.connect(built.product)
-    const revisions = served.filter((revision) => transport.revisions?.includes(revision) ?? true)
-    return new HandshakeConnection(transport, revisions)
+  async function initialize (call: Call): Promise<Result> {
+    // The SDK would agree to a revision that the endpoint then refuses.
+    const asked = call.params.protocolVersion as string
+    const protocolVersion = revisions.includes(asked) ? asked : revisions.at(-1)
+    const result = await connection.handle(call.fork({ ...call.params, protocolVersion }))
+    return transport.sessionId === undefined ? withoutAnnouncements(fieldsOf(result)) : result
   }
 
-  async admit (messages: unknown[], caller: Caller): Promise<void> {
-    if (this.revisions.length === 0 && messages.some(isInitialize)) {
+  return {
+    ...connection,
+    handle: (call) => call.method === 'initialize' ? initialize(call) : connection.handle(call),
+    async admit (messages, caller) {
+      if (revisions.length > 0 || !messages.some(isInitialize)) {
+        return connection.admit?.(messages, caller)
+      }
       throw new Error('The server\'s supportedProtocolVersions has none of the endpoint\'s ' +
         'versions.handshake.')
     }
-    await this.transport.admit(messages, caller)
-  }
-
-  readonly handle = (call: Call): Promise<JsonObject> =>
-    call.method === 'initialize' ? this.#initialize(call) : this.transport.handle(call)
-
-  receive (notification: JsonObject, caller: Caller): void {
-    this.transport.receive(notification, caller)
-  }
-
-  close (): void {
-    this.transport.closeSoon()
-  }
-
-  async #initialize (call: Call): Promise<JsonObject> {
-    // The SDK would agree to a revision that the endpoint then refuses.
-    const asked = call.params.protocolVersion as string
-    const protocolVersion = this.revisions.includes(asked) ? asked : this.revisions.at(-1)
-    const result = await this.transport.handle(call, { ...call.params, protocolVersion })
-    return this.transport.sessionId === undefined ? withoutAnnouncements(result) : result
   }
 }
 

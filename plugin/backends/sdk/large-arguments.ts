@@ -6,22 +6,28 @@
 import { INVALID_PARAMS } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { clip, isObject, objectOrEmpty } from '../../protocol/json.js'
+import { registeredTool, type Request } from './mask-errors.js'
+import { partsOf } from './weight.js'
 
 /** Arguments with fewer values cannot have enough problems to matter. */
 const FEW_VALUES = 1000
 /** Not 0, because a tool may take more than it lists, such as "1" for `z.coerce.number()`. */
 const MAX_PROBLEMS = 50_000
+/** Zod 3 checks all rows at once, and holds as much for a refinement as for so many values. */
+const REFINEMENT_COST = 3
+const ZOD_3_ROWS: unknown[] = ['ZodArray', 'ZodTuple', 'ZodRecord', 'ZodMap', 'ZodSet']
 const PROMPT_ARGUMENTS = { type: 'object', additionalProperties: { type: 'string' } }
 
 /** A short error, if a call's arguments are not safe to hand to a schema library. */
 export async function findArgumentProblem (
-  { method, params }: { method: string, params?: unknown },
-  maxValues: number,
-  listTools: () => unknown
+  request: Request, limit: number, product: object, listTools: () => unknown
 ): Promise<JsonRpcError | undefined> {
+  const { method, params } = request
   const { name, arguments: args } = objectOrEmpty(params)
   const values = countValues(args)
-  if (values <= Math.min(FEW_VALUES, maxValues)) return undefined
+  if (values <= Math.min(FEW_VALUES, limit)) return undefined
+  const refinements = refinementsOfOneValue(registeredTool(product, request)?.inputSchema)
+  const maxValues = Math.floor(limit / (1 + REFINEMENT_COST * refinements))
   let problem: string | undefined
   if (values > maxValues) problem = `they hold more than ${maxValues} values`
   else if (method === 'prompts/get') problem = await firstOfMany(PROMPT_ARGUMENTS, args, 0)
@@ -43,6 +49,18 @@ function countValues (value: unknown): number {
     count += countValues(child)
   }
   return count
+}
+
+/** The most refinements and transforms of Zod 3 that a value in a list can be under. */
+function refinementsOfOneValue (schema: unknown, isRow = false, above: unknown[] = []): number {
+  const { typeName } = objectOrEmpty(objectOrEmpty(schema)._def)
+  if (typeName === undefined || above.includes(schema)) return 0
+  // What it stands for is not known until it runs.
+  if (typeName === 'ZodLazy') return 1
+  const hasRows = isRow || ZOD_3_ROWS.includes(typeName)
+  const below = (partsOf(schema) as unknown[])
+    .map((part) => refinementsOfOneValue(part, hasRows, [...above, schema]))
+  return Math.max(0, ...below) + Number(isRow && typeName === 'ZodEffects')
 }
 
 async function listedSchema (name: unknown, listTools: () => unknown): Promise<object> {

@@ -2,19 +2,25 @@
 // first. So this file wraps private members. If an error finds a way around them it is masked all
 // the same, because only text that was seen here may pass.
 
-import { INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY } from '../../protocol/codes.js'
-import { clip, objectOrEmpty } from '../../protocol/json.js'
+import {
+  INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED
+} from '../../protocol/codes.js'
+import { clip, isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 
-export type Handler = (request: { method: string, params?: unknown }, context: object) => unknown
+export interface Request { method: string, params?: unknown }
+export type Handler = (request: Request, context: object) => unknown
 type Method = (...args: unknown[]) => unknown
 
 /** A model needs the first few problems with its arguments, and pays for the rest. */
 const MAX_ARGUMENT_ERROR = 2000
-const URL_ELICITATION_REQUIRED = -32042
 /** How SDK 2.x knows its errors, whichever copy of it made them. */
 const BRANDS = Symbol.for('mcp.sdk.errorBrands')
 /** How SDK 1.x begins the message of an `McpError`, whose class differs from copy to copy. */
 const MCP_ERROR = /^MCP error -?\d+: /
+const CANNOT_MASK = 'What tools throw cannot be kept from clients with this version of the SDK. ' +
+  'Use a version that this package supports, or set exposeErrors to true.'
+
+const maskedCallbacks = new WeakSet<object>()
 
 /** Whether this is a `ProtocolError` or an `McpError`, which are meant for the client. */
 export function isProtocolError (error: unknown): error is Error {
@@ -60,22 +66,25 @@ export function wrapHandlers (
 
 /**
  * `McpServer` turns what a tool or its schema throws into a result that holds the message, so it
- * is given what `vet` returns instead. Call the returned function before a tool runs.
+ * is given what `vet` returns instead. Pass the handler of `tools/call` through the result.
  */
 export function maskToolErrors (
   product: object, exposeErrors: boolean, vet: (error: unknown, context: unknown) => Error
-): (name: unknown) => void {
+): (handler: Handler) => Handler {
   const approved: string[] = []
-  const masked = (step: Method): Method => async (...args) => {
-    try {
-      return await step(...args)
-    } catch (error) {
-      const context = args.at(-1)
-      const shown = vet(error, context)
-      if (makesResults && becomesResult(shown, context)) approved.push(shown.message)
-      throw shown
+  const masked = (contextOf: (args: unknown[]) => unknown) => (step: Method): Method =>
+    async (...args) => {
+      const context = contextOf(args)
+      try {
+        const value = await step(...args)
+        if (isObject(value)) contexts.set(value, context)
+        return value
+      } catch (error) {
+        const shown = vet(error, context)
+        if (makesResults && becomesResult(shown, context)) approved.push(shown.message)
+        throw shown
+      }
     }
-  }
   const makesResults = wrap(product, 'createToolError', (create) => (text) => {
     const message = String(text)
     const index = approved.indexOf(message)
@@ -84,23 +93,37 @@ export function maskToolErrors (
     // Such as the TypeError that the SDK runs into when a tool returns `undefined`.
     throw new Error(`A tool did not give a usable result: ${message}`)
   })
-  wrap(product, 'validateToolInput', masked)
-  wrap(product, 'validateToolOutput', masked)
-  if (wrap(product, 'executeToolHandler', masked)) return () => {}
 
-  // Older releases of 1.x call a tool's `callback` directly. It may be replaced at any time.
-  const wrapped = new WeakSet<object>()
-  return (name) => {
-    const tools = objectOrEmpty(Reflect.get(product, '_registeredTools'))
-    if (!Object.hasOwn(tools, String(name))) return
-    const tool = objectOrEmpty(tools[String(name)])
-    if (wrapped.has(tool.callback as Method)) return
-    if (wrap(tool, 'callback', masked)) wrapped.add(tool.callback as Method)
-    else if (!exposeErrors) {
-      throw new Error('What tools throw cannot be kept from clients with this version of the ' +
-        'SDK. Use a version that this package supports, or set exposeErrors to true.')
+  // The steps that run schemas are given no context. That for the input starts in the same turn as
+  // the handler, and that for the output gets the tool's result.
+  let starting: object | undefined
+  const contexts = new WeakMap<object, unknown>()
+  wrap(product, 'validateToolInput', masked(() => starting))
+  wrap(product, 'validateToolOutput', masked(([, result]) => contexts.get(result as object)))
+  const maskedTool = masked((args) => args.at(-1))
+  const isMasked = wrap(product, 'executeToolHandler', maskedTool)
+
+  return (handler) => (request, context) => {
+    const tool = registeredTool(product, request)
+    // Older releases of 1.x call a tool's `callback` directly. It may be replaced at any time.
+    if (!isMasked && tool !== undefined && !maskedCallbacks.has(tool.callback as Method)) {
+      if (wrap(tool, 'callback', maskedTool)) maskedCallbacks.add(tool.callback as Method)
+      else if (!exposeErrors) throw new Error(CANNOT_MASK)
+    }
+    starting = context
+    try {
+      return handler(request, context)
+    } finally {
+      starting = undefined
     }
   }
+}
+
+/** What an `McpServer` keeps, privately, of the tool that a request names. */
+export function registeredTool (product: object, { params }: Request): JsonObject | undefined {
+  const tools = objectOrEmpty(Reflect.get(product, '_registeredTools'))
+  const name = String(objectOrEmpty(params).name)
+  return Object.hasOwn(tools, name) ? objectOrEmpty(tools[name]) : undefined
 }
 
 /** The SDK sends the others as JSON-RPC errors, so they would never be taken off the list. */

@@ -16,12 +16,8 @@ export function challengeRefusal (challenge: ScopeChallenge, auth: AuthInfo | un
   }
   const parameters = Object.entries(fields)
     .flatMap(([name, value]) => value ? `${name}="${quoted(value)}"` : [])
-  return refusalWithChallenge(errorDescription, `Bearer ${parameters.join(', ')}`)
-}
-
-export function refusalWithChallenge (message: string, challenge: string): Refused {
-  const headers = { 'www-authenticate': challenge }
-  return new Refused({ ...refusal('insufficient-scope', message), headers })
+  const headers = { 'www-authenticate': `Bearer ${parameters.join(', ')}` }
+  return new Refused({ ...refusal('insufficient-scope', errorDescription), headers })
 }
 
 /** https://www.rfc-editor.org/rfc/rfc9728#section-3.1 */

@@ -1,3 +1,4 @@
+import type { McpServer } from '@modelcontextprotocol/server'
 import { Lru } from 'toad-cache'
 import { requestFor } from '../../call/backend.js'
 import type { Handler } from '../../call/call.js'
@@ -21,10 +22,18 @@ export class ToolHeaders {
     if (!this.variesByCaller) this.#known = new Lru(MAX_REMEMBERED)
   }
 
-  /** Throws a refusal if the headers of a `tools/call` do not agree with its `params`. */
-  async check (params: JsonObject, caller: Caller, handle: Handler): Promise<void> {
-    const { name, arguments: args, _meta } = params
-    const { headers } = caller.sent
+  /** Throws a refusal unless the headers agree with the call, as the client sent it. */
+  async check (caller: Caller, product: object, handle: Handler): Promise<void> {
+    const { headers, body } = caller.sent
+    const { method, params } = objectOrEmpty(body)
+    if (method !== 'tools/call') return
+    const { name, arguments: args, _meta } = objectOrEmpty(params)
+    // An `McpServer` of SDK 2.x gives one tool's schema without the cost of a list.
+    const inputSchema = (product as Partial<McpServer>).toolInputSchemaJson?.(String(name))
+    if (inputSchema !== undefined) {
+      return checkParamHeaders(declaredBy({ name, inputSchema }), args, headers)
+    }
+
     const key = this.variesByCaller ? digestOf(name, caller) : String(name)
     // A list that was asked for before a change goes into the cache that the change has replaced.
     const known = this.#known

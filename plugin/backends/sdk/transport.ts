@@ -3,7 +3,7 @@ import type {
   JSONRPCMessage, JSONRPCRequest, JSONRPCResponse, MessageExtraInfo, ScopeChallengeHandler,
   Transport, TransportSendOptions
 } from '@modelcontextprotocol/server'
-import type { OpenContext } from '../../call/backend.js'
+import type { Connection, OpenContext } from '../../call/backend.js'
 import type { Call } from '../../call/call.js'
 import type { Caller } from '../../call/caller.js'
 import { Cancelled, interrupted } from '../../call/errors.js'
@@ -41,14 +41,19 @@ export class CallTransport implements Transport {
   readonly #session: Recipient
   readonly #onClose: (() => void) | undefined
 
-  constructor (private readonly guard: Guard, { session, onClose }: Partial<OpenContext>) {
+  /** `onlyCall` keeps its client's id, which a modern server may repeat in its notifications. */
+  constructor (
+    private readonly guard: Guard,
+    { session, onClose }: Partial<OpenContext>,
+    private readonly onlyCall?: Call
+  ) {
     this.sessionId = session?.id
     this.#session = session ?? NOBODY
     this.#onClose = onClose
   }
 
   /** A server that fails half way is closed, so that it can let go of what it has taken. */
-  async connect (product: Product): Promise<void> {
+  async connect (product: Product): Promise<Connection> {
     try {
       await product.connect(this)
     } catch (error) {
@@ -56,10 +61,15 @@ export class CallTransport implements Transport {
       setImmediate(() => this.closeSoon())
       throw error
     }
+    return {
+      admit: (messages, caller) => this.#admit(messages, caller),
+      handle: (call) => this.#handle(call),
+      receive: (notification, caller) => this.#receive(notification, caller),
+      close: () => this.closeSoon()
+    }
   }
 
-  async admit (messages: unknown[], caller: Caller): Promise<void> {
-    for (const message of messages) this.guard.check(message)
+  async #admit (messages: unknown[], caller: Caller): Promise<void> {
     const authInfo = authInfoOf(caller)
     for (const request of messages.filter(isRequest) as JSONRPCRequest[]) {
       const challenge = await this.#findScopeChallenge?.({ request, authInfo })
@@ -67,24 +77,24 @@ export class CallTransport implements Transport {
     }
   }
 
-  handle (call: Call, params = call.message.params): Promise<JsonObject> {
+  #handle (call: Call): Promise<JsonObject> {
     return new Promise((resolve, reject) => {
       if (this.#isClosed) {
         // If the server closed itself while it opened, nobody was there yet to hear of that.
         this.#onClose?.()
         throw serverClosed()
       }
-      const id = ++this.#lastId
+      const id = call.original === this.onlyCall?.original ? call.message.id : ++this.#lastId
       this.#pending.set(id, { call, resolve, reject })
       const extra = this.#extraFor(call.caller)
       extra.closeSSEStream = call.recipient.pause
-      const { method } = call
+      const { method, params } = call.message
       this.guard.dispatch(call, () => this.#hand({ jsonrpc: '2.0', id, method, params }, extra))
       call.onAbort((cause) => this.#cancel(id, cause))
     })
   }
 
-  receive (notification: JsonObject, caller: Caller): void {
+  #receive (notification: JsonObject, caller: Caller): void {
     // A cancellation has the client's id, which here could be that of another call.
     const { method } = notification
     if (method === undefined || method === 'notifications/cancelled') return
@@ -148,7 +158,7 @@ export class CallTransport implements Transport {
     if (!signal.aborted && !this.#isClosed) this.#hand({ jsonrpc: '2.0', id, ...response })
   }
 
-  #cancel (requestId: number, cause: Error): void {
+  #cancel (requestId: unknown, cause: Error): void {
     const pending = this.#take(requestId)
     if (pending === undefined) return
     pending.reject(cause)
@@ -198,6 +208,6 @@ export class CallTransport implements Transport {
   }
 }
 
-export function serverClosed (): Error {
+function serverClosed (): Error {
   return interrupted('The server was closed.')
 }

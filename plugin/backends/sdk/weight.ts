@@ -56,13 +56,16 @@ function registeredBytes (product: Record<string, unknown>): number {
 /** Counts the Zod schemas that make up a schema, and that no earlier server had. */
 function countNewSchemas (value: unknown): number {
   if (typeof value !== 'object' || value === null || counted.has(value)) return 0
-  const { _zod, _def = objectOrEmpty(_zod).def } = value as Record<string, unknown>
-  if (_def === undefined) return 0
   counted.add(value)
+  return partsOf(value)?.reduce<number>((sum, part) => sum + countNewSchemas(part), 1) ?? 0
+}
+
+/** What a Zod schema is made of, other schemas among it. Any other value gives nothing. */
+export function partsOf (schema: unknown): unknown[] | undefined {
+  const { _zod, _def = objectOrEmpty(_zod).def, shape } = objectOrEmpty(schema)
+  if (_def === undefined) return undefined
   // A default is the user's data, or a getter that runs the user's code.
   const definition = objectOrEmpty(_def)
-  const parts = Object.keys(definition).filter((key) => key !== 'defaultValue' && key !== 'shape')
-  const fields = Object.values(objectOrEmpty(objectOrEmpty(value).shape))
-  const children = [...fields, ...parts.flatMap((key) => definition[key])]
-  return children.reduce<number>((sum, child) => sum + countNewSchemas(child), 1)
+  const keys = Object.keys(definition).filter((key) => key !== 'defaultValue' && key !== 'shape')
+  return [...Object.values(objectOrEmpty(shape)), ...keys.flatMap((key) => definition[key])]
 }
