@@ -5,11 +5,13 @@ import { eventOf } from '../protocol/events.js'
 /** Brings the changes that one server announces to the modern clients that listen to it. */
 export class Announcements {
   readonly #listeners = new Set<Listener>()
+  #hasEnded = false
 
   constructor (private readonly onToolsChanged: () => void) {}
 
   /** Returns the function that removes it again. */
   add (listener: Listener): () => void {
+    if (this.#hasEnded) listener.complete()
     this.#listeners.add(listener)
     return () => this.#listeners.delete(listener)
   }
@@ -24,9 +26,9 @@ export class Announcements {
   }
 
   end (): void {
-    // A listener that ends may call this again, which must not go through the others recursively.
-    const listeners = [...this.#listeners]
-    this.#listeners.clear()
-    for (const listener of listeners) listener.complete()
+    // A listener that ends may call this again.
+    if (this.#hasEnded) return
+    this.#hasEnded = true
+    for (const listener of this.#listeners) listener.complete()
   }
 }

@@ -10,8 +10,8 @@ import { NAME_FORM } from '../support/old-server.js'
 const inputSchema = z.looseObject({})
 const server = sdkServer(() => {
   const mcp = new McpServer({ name: 'old', version: '1' })
-  mcp.registerTool('wipe', { inputSchema }, async (args) => {
-    await mcp.server.elicitInput({ message: 'Sure?', requestedSchema: NAME_FORM })
+  mcp.registerTool('wipe', { inputSchema }, async (args, { requestId }) => {
+    await mcp.server.elicitInput({ message: 'Sure?', requestedSchema: NAME_FORM }, { relatedRequestId: requestId })
     return text(Object.keys(args))
   })
   return mcp

@@ -29,8 +29,9 @@ for (const line of ['new', 'old', 'zod3']) {
       ['wide', many(4900, {}), /Input validation error/],
       ['wide', many(300_000, {}), /more than \d+ values/],
       ['emails', many(170_000, ''), /many other problems/],
-      // Zod 3 holds over 2 kB for each refined value, right or wrong.
-      ['refined', many(line === 'zod3' ? 50_000 : 170_000, 0), /./]
+      // Zod 3 holds over 2 kB for each refinement, right or wrong.
+      ['refined', many(170_000, 0), line === 'zod3' ? /more than \d+ values/ : /./],
+      ['refined', many(40_000, 0), /Input validation error/]
     ]) {
       const answer = await call(name, rows)
       t.match(answer.last.result, { isError: true, content: [{ text: problem }] })

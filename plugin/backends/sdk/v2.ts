@@ -22,10 +22,9 @@ const require = createRequire(import.meta.url)
  * one. The SDK has a build for `import` and one for `require`, and each knows only its own servers.
  */
 export function adopt (built: BuiltServer, { session }: OpenContext): boolean {
-  const isOwn = built.server instanceof Server ||
-    ('use' in built.server && built.server instanceof require('@modelcontextprotocol/server').Server)
-  if (!isOwn) return false
-  const server = built.server as Server
+  const { server } = built
+  // SDK 1.x has no `use`, and must not cause the second build to be loaded.
+  if (!('use' in server) || !isOwn(server)) return false
   const { onerror } = server
   server.onerror = (error) => {
     built.guard.onError(error)
@@ -38,6 +37,11 @@ export function adopt (built: BuiltServer, { session }: OpenContext): boolean {
   server.registerCapabilities({ resources: { subscribe: true } })
   if (session !== undefined) acceptSubscriptions(server)
   return true
+}
+
+function isOwn (server: object): server is Server {
+  return server instanceof Server ||
+    server instanceof require('@modelcontextprotocol/server').Server
 }
 
 /** `McpServer` has no handlers for these. A server that brings its own keeps them. */

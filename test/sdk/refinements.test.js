@@ -1,0 +1,55 @@
+import { McpServer as OldServer } from '@modelcontextprotocol/sdk/server/mcp.js'
+import { McpServer } from '@modelcontextprotocol/server'
+import t from 'tap'
+import { z } from 'zod'
+import { z as zod3 } from 'zod/v3'
+import { sdkServer } from 'fastify-mcp-era/sdk'
+import { callText, CLIENTS, connect } from '../support/clients.js'
+import { record } from '../support/hooks.js'
+import { send } from '../support/http.js'
+import { modern, text } from '../support/messages.js'
+import { serveLegs } from '../support/servers.js'
+
+const info = { name: 'refined', version: '1' }
+
+for (const [line, Server] of [['1.x', OldServer], ['2.x', McpServer]]) {
+  t.test(`${line}: what a refinement throws is the error of its own call`, async (t) => {
+    const throwing = z.object({ word: z.string().refine((word) => { throw new Error(word) }) })
+    const server = sdkServer(() => {
+      const mcp = new Server(info)
+      mcp.registerTool('input', { inputSchema: throwing }, () => text('ran'))
+      mcp.registerTool('output', { inputSchema: z.object({ word: z.string() }), outputSchema: throwing }, (structuredContent) => ({ content: [], structuredContent }))
+      return mcp
+    }, { shared: true })
+    const { url } = await serveLegs(t, server)
+    const seen = record(server)
+    for (const setup of CLIENTS) {
+      const client = await connect(t, setup, url)
+      t.strictSame(await Promise.all(['input', 'output'].map((name) => callText(client, name, { word: `secret ${name}` }))), ['Internal error.', 'Internal error.'])
+    }
+    const calls = seen.after.filter(({ method }) => method === 'tools/call')
+    t.strictSame(calls.map(({ name, error }) => `${name}: ${error?.message}`).sort(), [...Array(3).fill('input: secret input'), ...Array(3).fill('output: secret output')])
+  })
+}
+
+t.test('each refinement that Zod 3 runs for a row lowers the limit on values', async (t) => {
+  const positive = (schema) => schema.refine((value) => value > 0)
+  const node = zod3.object({ get next () { return node.optional() } })
+  const ROWS = {
+    whole: [zod3.array(zod3.number()).refine(() => true), 8400],
+    cyclic: [zod3.array(zod3.union([zod3.number(), node])), 8400],
+    once: [zod3.array(positive(zod3.number())), 2100],
+    lazy: [zod3.lazy(() => zod3.array(zod3.number())), 2100],
+    twice: [zod3.array(positive(positive(zod3.number())).nullable()), 1200]
+  }
+  const { url } = await serveLegs(t, sdkServer(() => {
+    const mcp = new OldServer(info)
+    for (const [name, [rows]] of Object.entries(ROWS)) mcp.registerTool(name, { inputSchema: { rows } }, () => text('served'))
+    return mcp
+  }, { shared: true, limits: { argumentValues: 8400 } }))
+  for (const [name, [, limit]] of Object.entries(ROWS)) {
+    // The arguments and their list are values too.
+    const call = async (values) => (await send(url, modern('tools/call', { name, arguments: { rows: Array(values - 2).fill(1) } }))).last.result.content[0].text
+    t.strictSame([await call(limit), await call(limit + 1)], ['served', `Invalid arguments for ${name}: they hold more than ${limit} values.`])
+  }
+})
