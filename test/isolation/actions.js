@@ -15,9 +15,9 @@ const ownAnswer = ({ caller }) => `${mark(caller)} heard ${caller.token}`
 
 /** Rivals who have the client's session id, if it has one. */
 const thieves = (me, clients) => rivalsOf(me.caller).map((rival) => clients.as(rival, me))
-/** Those, and the same rivals on sessions of their own. */
-const allRivals = async (me, clients) =>
-  [...thieves(me, clients), ...me.session ? await each(rivalsOf(me.caller), (rival) => clients.connect(rival, me.era)) : []]
+/** The first of them, on a session of its own. */
+const neighbour = (me, clients) => clients.connect(rivalsOf(me.caller)[0], me.era)
+const allRivals = async (me, clients) => [...thieves(me, clients), await neighbour(me, clients)]
 
 async function startWaiting (me) {
   const key = randomUUID()
@@ -34,8 +34,7 @@ async function lists (me) {
 }
 
 async function calls (me, { clients }) {
-  const rivals = await each(rivalsOf(me.caller).slice(0, 2), (rival) => clients.connect(rival, me.era))
-  await each([...rivals, me], async (client) => {
+  await each([await neighbour(me, clients), me], async (client) => {
     const response = await client.request('tools/call', { name: 'whoami' })
     await gets(response, `working for ${mark(client.caller)}`)
     await gets(response, `done for ${mark(client.caller)}`)

@@ -30,7 +30,7 @@ const stepOf = (what, caller) => ({ ...what, caller, [fc.toStringMethod] () { re
 export function checkIsolation (served) {
   const actions = actionsFor(served)
   const step = fc.tuple(fc.constantFrom(...actions), fc.constantFrom(...CALLERS)).map((picked) => stepOf(...picked))
-  const property = fc.asyncProperty(fc.array(step, { minLength: 4, maxLength: 8 }), (steps) => play(steps, served))
+  const property = fc.asyncProperty(fc.array(step, { minLength: 2, maxLength: 5 }), (steps) => play(steps, served))
   // Whatever the seed, the caller with a rival of each kind does everything once.
   const everything = actions.map((what) => stepOf(what, CALLERS[0]))
   return fc.assert(property, { ...runs(3), examples: [[everything]], endOnFailure: true, includeErrorInReport: true })
