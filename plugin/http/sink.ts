@@ -15,18 +15,15 @@ export interface MessageFrame {
   eventId?: string
 }
 
-/**
- * A piece of an HTTP response. It is plain JSON, so that another instance can produce it.
- */
+/** A piece of an HTTP response. It is plain JSON, so that another instance can produce it. */
 export type ResponseFrame =
-  /** A response with no body. */
-  | { type: 'status', status: number }
   | OpenFrame
   | MessageFrame
   /** Ends the connection while its calls go on. The client gets the rest by resuming. */
   | { type: 'pause' }
   | { type: 'refusal', refusal: Refusal }
-  | { type: 'end' }
+  /** `status` is for a response that has no body. Default: 202. */
+  | { type: 'end', status?: number }
 
 export const END: ResponseFrame = { type: 'end' }
 

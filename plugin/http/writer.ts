@@ -11,9 +11,7 @@ import {
   acceptsEventStream, formatEvent, KEEP_ALIVE_COMMENT, OPENING_COMMENT, RETRY_FIELD, sendEvents
 } from './event-stream.js'
 import { formatNextItem, sendLargeJson, streamJson } from './large-json.js'
-import {
-  END, type MessageFrame, type OpenFrame, type ResponseFrame, type ResponseSink
-} from './sink.js'
+import type { MessageFrame, OpenFrame, ResponseFrame, ResponseSink } from './sink.js'
 
 const UNANSWERED = interrupted('The server ended the exchange before it answered.').refusal
 
@@ -64,20 +62,18 @@ export class ResponseWriter implements ResponseSink {
     if (!this.isOpen) return
     switch (frame.type) {
       case 'open': return this.#open(frame)
-      case 'message': return this.#addMessage(orNoRoom(frame))
+      case 'message':
+        if (frame.id !== undefined) return this.#addResponse(orNoRoom(frame, frame.id))
+        if (this.#stream?.turnsAway(frame.json) !== true) this.#add(frame)
+        this.#openStream()
+        return
       case 'refusal': return this.#refuse(frame.refusal)
       case 'pause':
         this.#openStream().add(RETRY_FIELD)
         return this.#finish()
-      case 'status':
-        // A stream has sent its status and headers already, so it can only end.
-        if (this.#stream !== undefined) return this.put(END)
-        this.#leave('complete')
-        this.reply.code(frame.status).send()
-        return
       case 'end':
-        if (this.pending.length === 0) return this.#finish()
-        return this.put({ type: 'refusal', refusal: UNANSWERED })
+        if (this.pending.length === 0) return this.#finish(frame.status)
+        return this.#refuse(UNANSWERED)
     }
   }
 
@@ -110,13 +106,8 @@ export class ResponseWriter implements ResponseSink {
     if (this.#stream === undefined) this.#opening ??= setImmediate(() => this.#openStream())
   }
 
-  #addMessage (frame: MessageFrame): void {
-    if (frame.id === undefined && this.#stream?.turnsAway(frame.json) === true) return
+  #addResponse (frame: MessageFrame): void {
     this.#add(frame)
-    if (frame.id === undefined) {
-      this.#openStream()
-      return
-    }
     this.pending = this.pending.filter((id) => id !== frame.id)
     if (this.#stream !== undefined || this.#heldSize <= SMALL_MESSAGE) return
     // The budget counts only what is on its way to the reader.
@@ -196,21 +187,21 @@ export class ResponseWriter implements ResponseSink {
     this.#drop(listeners)
   }
 
-  #finish (): void {
+  #finish (statusIfEmpty = 202): void {
     const isStreaming = this.isStreaming
     this.#leave('complete')
     if (this.#isArray) this.#stream?.add(']')
     if (this.#stream !== undefined) return this.#stream.finish()
-    if (!isStreaming) return this.#sendResponses()
+    if (!isStreaming) return this.#sendResponses(statusIfEmpty)
     if (this.#heldSize <= SMALL_MESSAGE) sendEvents(this.reply, this.#takeHeldEvents())
     else this.#openStream().finish()
   }
 
-  #sendResponses (): void {
+  #sendResponses (statusIfEmpty: number): void {
     const { reply } = this
     const responses = this.#held.splice(0) as MessageFrame[]
     const [first] = responses
-    if (first === undefined) reply.code(202).send()
+    if (first === undefined) reply.code(statusIfEmpty).send()
     else if (!Array.isArray(reply.request.body)) this.#sendJson(first.status ?? 200, first.json)
     else this.#sendJson(200, `[${responses.map(({ json }) => json).join(',')}]`)
   }
@@ -235,8 +226,8 @@ export class ResponseWriter implements ResponseSink {
 }
 
 /** A result that was relayed or replayed has not waited for room. */
-function orNoRoom (frame: MessageFrame): MessageFrame {
-  if (frame.id === undefined || !isOverrun(frame.json.length)) return frame
+function orNoRoom (frame: MessageFrame, id: RequestId): MessageFrame {
+  if (!isOverrun(frame.json.length)) return frame
   const { code, message } = noRoom()
-  return { ...frame, json: JSON.stringify(errorResponse(frame.id, code, message)) }
+  return { ...frame, json: JSON.stringify(errorResponse(id, code, message)) }
 }

@@ -3,7 +3,7 @@
 /** Roughly what a small value takes, with its place in an object or a list. */
 const VALUE_OVERHEAD = 48
 /** Roughly what an open call holds beside its params, with its HTTP request and its stream. */
-export const CALL_OVERHEAD = 16 * 1024
+const CALL_OVERHEAD = 16 * 1024
 
 type Container = Record<string | number, unknown>
 /** Gives the bytes to count for the string at `container[key]`. */

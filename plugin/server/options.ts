@@ -1,5 +1,6 @@
 import type { FastifyRequest } from 'fastify'
 import type { Cluster, ServerOptions, SessionOptions } from '../../types/server.js'
+import { checkLimits } from '../limits/limits.js'
 import {
   aBoolean, aCount, aDuration, aFunction, anObject, checkOptions, type Rule
 } from '../options/check.js'
@@ -30,14 +31,13 @@ export const SERVER_OPTIONS: Record<string, Rule> = {
   ]
 }
 
-export function checkTaskOptions (tasks: ServerOptions['tasks'] = {}): void {
+/** Checks inside the options that are objects. */
+export function checkLayerOptions ({ sessions, tasks = {}, limits }: LayerOptions): void {
+  checkOptions('"sessions"', sessions || {}, {
+    owner: aFunction, idleTimeout: aDuration, max: aCount, maxPerOwner: aCount
+  })
   checkOptions('"tasks"', tasks, {
     ttl: aDuration, max: aCount, maxPerOwner: aCount, maxResultSize: aCount
   })
-}
-
-export function checkSessionOptions (sessions: SessionOptions): void {
-  checkOptions('"sessions"', sessions, {
-    owner: aFunction, idleTimeout: aDuration, max: aCount, maxPerOwner: aCount
-  })
+  checkLimits(limits)
 }

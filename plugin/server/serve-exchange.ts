@@ -108,7 +108,7 @@ async function serveGet (exchange: HttpExchange, serve: () => Promise<void>): Pr
     throw interrupted('The connection for this call was lost.')
   }
   // 204 tells a client of server-sent events not to come back.
-  sink.put(sink.isStreaming ? END : { type: 'status', status: 204 })
+  sink.put({ type: 'end', status: 204 })
 }
 
 /**

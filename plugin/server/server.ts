@@ -4,20 +4,18 @@ import type { Leg, Versions } from '../../types/endpoint.js'
 import type { Server } from '../../types/server.js'
 import type { Backend } from '../call/backend.js'
 import { Chain } from '../call/chain.js'
-import { applyLimits, checkLimits, limitsOf } from '../limits/limits.js'
+import { applyLimits, limitsOf } from '../limits/limits.js'
 import type { ServerEvent } from '../protocol/events.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import { Mount } from './mount.js'
-import { checkSessionOptions, checkTaskOptions, type LayerOptions } from './options.js'
+import { checkLayerOptions, type LayerOptions } from './options.js'
 
 /** For the parts that extend a server. It has a mount for each of its endpoints. */
 export const insides = new WeakMap<object, { chain: Chain, mounts: Map<Versions, Mount> }>()
 
 /** Makes what both kinds of server have. One server can stand behind several endpoints. */
 export function createServer (backend: Backend, options: LayerOptions): Server {
-  if (options.sessions !== false) checkSessionOptions(options.sessions)
-  checkTaskOptions(options.tasks)
-  checkLimits(options.limits)
+  checkLayerOptions(options)
   const chain = new Chain()
   /** The two legs of an endpoint get the same `versions` object. */
   const mounts = new Map<Versions, Mount>()

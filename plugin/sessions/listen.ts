@@ -56,14 +56,12 @@ export class ListenStreams {
   }
 
   #keep (stream: ListenStream, { caller }: Call, weight: number): void {
-    if (this.#open.size >= caller.leg.limits.listenStreams || !keptRequestQuota.fits(weight)) {
-      throw new JsonRpcError(INTERNAL_ERROR, 'Subscription limit reached')
-    }
-    keptRequestQuota.add(weight)
+    const hasRoom = this.#open.size < caller.leg.limits.listenStreams
+    const giveBack = hasRoom && keptRequestQuota.take(weight)
+    if (!giveBack) throw new JsonRpcError(INTERNAL_ERROR, 'Subscription limit reached')
     this.#open.add(stream)
     this.notifier.subscribers.add(stream)
-    stream.cleanUps.push(() => {
-      keptRequestQuota.add(-weight)
+    stream.cleanUps.push(giveBack, () => {
       this.#open.delete(stream)
       this.notifier.subscribers.delete(stream)
     })

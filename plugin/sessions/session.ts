@@ -21,6 +21,7 @@ import type { Notifier } from './notifier.js'
 import { PostResponse } from './post-response.js'
 import type { SessionState } from './state.js'
 import { SessionStreams } from './streams.js'
+import { isMoving } from './table.js'
 
 /** What all sessions of an endpoint share. */
 export interface SessionContext {
@@ -47,7 +48,6 @@ export class Session extends Entry {
   connection!: Connection
   /** An array, because a `Set` that fills and empties with each call is rebuilt each time. */
   readonly #calls: Call[] = []
-  #onCallsEnd: Array<() => void> | undefined
   #streams: SessionStreams | undefined
 
   constructor (
@@ -108,6 +108,7 @@ export class Session extends Entry {
     this.#checkRights(exchange)
     this.beginUse()
     await this.streams.serve(exchange).finally(() => this.endUse())
+    if (this.isEvicted) throw isMoving()
   }
 
   /** Starts the calls of a POST, whose response then ends by itself. */
@@ -126,8 +127,8 @@ export class Session extends Entry {
   }
 
   /** Resolves when the last of the calls that are running has ended. */
-  whenCallsEnd (): Promise<void> {
-    return new Promise((resolve) => (this.#onCallsEnd ??= []).push(resolve))
+  async whenCallsEnd (): Promise<void> {
+    while (this.isCalling) await new Promise((resolve) => this.#calls[0]?.onEnd(resolve))
   }
 
   abortCalls (reason: Error): void {
@@ -177,11 +178,8 @@ export class Session extends Entry {
     this.#calls.push(call)
     this.context.activity.begin()
     call.onEnd(() => {
-      // The last one takes its place, since their order does not matter.
-      const last = this.#calls.pop() as Call
-      if (last !== call) this.#calls[this.#calls.indexOf(call)] = last
+      this.#calls.splice(this.#calls.indexOf(call), 1)
       response.callEnded()
-      if (!this.isCalling) for (const resolve of this.#onCallsEnd?.splice(0) ?? []) resolve()
       this.context.activity.end()
     })
 

@@ -162,16 +162,16 @@ export class Sessions {
   #serveHere (session: Session, exchange: Exchange, handler: Handler): void | Promise<void> {
     return andThen(session.ready, () => {
       if (session.isEvicted) throw isMoving()
-      if (exchange.sent.method === 'POST') return session.post(exchange, handler)
-      const isGet = exchange.sent.method === 'GET'
-      return isGet ? get(session, exchange) : this.#delete(session, exchange)
+      const { method } = exchange.sent
+      if (method === 'POST') return session.post(exchange, handler)
+      return method === 'GET' ? session.get(exchange) : this.#delete(session, exchange)
     })
   }
 
   async #delete (session: Session, { sink }: Exchange): Promise<void> {
     await this.table.cluster?.remove(session.id)
     this.table.evict(session.id, 'deleted')
-    sink.put({ type: 'status', status: 200 })
+    sink.put({ type: 'end', status: 200 })
   }
 
   #add (id: string, identity: Identity, state: SessionState, exchange: Exchange): Session {
@@ -193,21 +193,16 @@ export class Sessions {
         return this.table.establish(session, session.connection.weigh?.())
       }
     } catch (error) {
-      const hasMoved = session.isClosed
+      if (session.isClosed) throw isMoving()
       // The record stays, so the next request tries again.
-      if (!hasMoved) this.table.evict(session.id)
-      throw hasMoved ? isMoving() : error
+      this.table.evict(session.id)
+      throw error
     }
     if (session.isClosed) throw isMoving()
     exchange.log.warn('Ended an MCP session whose record is corrupt, or that the server refuses')
     session.end('closed')
     throw unknownSession()
   }
-}
-
-async function get (session: Session, exchange: Exchange): Promise<void> {
-  await session.get(exchange)
-  if (session.isEvicted) throw isMoving()
 }
 
 function describe ({ id, owner, tenant, state }: Session): SessionInfo {
