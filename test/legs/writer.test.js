@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import t from 'tap'
 import mcpEra from 'fastify-mcp-era'
-import { typedServer } from 'fastify-mcp-era/typed'
+import { JsonRpcError, typedServer } from 'fastify-mcp-era/typed'
 import { inject, loggingApp } from '../support/endpoint.js'
 import { send } from '../support/http.js'
 import { modern, rpc } from '../support/messages.js'
@@ -13,6 +13,12 @@ t.test('responses that were held for JSON go into a stream that opens later', as
   probe.release()
   const { messages } = await send(url, { body: [rpc('ping', {}, 1), rpc('tools/call', { name: 'wait', _meta: { progressToken: 'p' } }, 2)] })
   t.strictSame(messages.map(({ id, method }) => id ?? method), [1, 'notifications/progress', 2])
+})
+
+t.test('an error whose data JSON cannot hold is masked', async (t) => {
+  const server = typedServer({ name: 'a', version: '1' }).method('a/b', {}, () => { throw new JsonRpcError(4001, 'No', 1n) })
+  const { url } = await serveLegs(t, server)
+  t.strictSame((await send(url, modern('a/b'))).last.error, { code: -32603, message: 'Internal error.' })
 })
 
 t.test('a large answer to app.inject, which never sets `closed`, is not kept as unread', async (t) => {

@@ -1,10 +1,13 @@
 // Results that wait for room in `limits.unsentBytes`.
 import http2 from 'node:http2'
+import { gunzipSync } from 'node:zlib'
+import compress from '@fastify/compress'
 import t from 'tap'
+import { sdkServer } from 'fastify-mcp-era/sdk'
 import { loggingApp } from '../support/endpoint.js'
 import { open, send, start, until } from '../support/http.js'
 import { modern, rpc, text, wire } from '../support/messages.js'
-import { KINDS, newProbe, serveLegs } from '../support/servers.js'
+import { KINDS, newProbe, QUESTION, sdkFactory, serveLegs, shakeHands } from '../support/servers.js'
 import { serveTasks, statesOn } from '../support/tasks.js'
 
 const MIB = 2 ** 20
@@ -78,7 +81,7 @@ t.test('a result that cannot be serialized fails as usual in a full budget', asy
   const circle = {}
   circle.self = circle
   const answers = []
-  for (const _meta of [circle, { get broken () { throw new Error('secret') } }]) {
+  for (const _meta of [circle, { inner: { get broken () { throw new Error('secret') } } }]) {
     const count = probe.sent
     probe.run = () => ({ ...text(probe.sent++), _meta })
     answers.push(send(url, run({})))
@@ -130,6 +133,41 @@ t.test('an onSend hook gets large JSON as a string, and no character is split', 
     t.ok(answer.last.result.content[0].text === 'bb😀.'.repeat(100_000))
     t.equal(Number(answer.headers['content-length']), Buffer.byteLength(answer.text))
   }
+})
+
+t.test('large JSON can be compressed', async (t) => {
+  const { url } = await serve(t, { app: loggingApp().register(compress) })
+  const { headers, body } = run({ size: MIB })
+  const incoming = await start(url, { headers: { ...headers, 'accept-encoding': 'gzip' }, body }).response
+  t.equal(sizeOf(JSON.parse(gunzipSync(Buffer.concat(await incoming.toArray())))), MIB)
+})
+
+t.test('the bytes of a buffer count towards the results that wait', async (t) => {
+  const { url, probe } = await serve(t)
+  const unread = await fill(t, url)
+  const first = send(url, run({ size: MIB }))
+  await until(() => probe.sent === 2)
+  probe.run = () => ({ ...text(''), _meta: { bytes: Buffer.alloc(2 * MIB) } })
+  t.match((await send(url, run({}))).last.error.message, /limits\.unsentBytes/)
+  await unread.toArray()
+  t.equal(sizeOf((await first).last), MIB)
+})
+
+t.test('in a budget that is overrun, a replayed result gets an error, and a question still goes out', async (t) => {
+  const probe = { ...newProbe(), run: ({ size }) => text('x'.repeat(size)) }
+  const question = { ...QUESTION, params: { ...QUESTION.params, message: 'x'.repeat(100_000) } }
+  const factory = sdkFactory(probe, (mcp) => mcp.registerTool('long', {}, async ({ mcpReq }) => {
+    await mcpReq.log('error', 'The stream is open.')
+    return text((await mcpReq.send(question)).action)
+  }))
+  const { url } = await serveLegs(t, sdkServer(factory, { limits, shutdownGrace: 20 }))
+  const headers = await shakeHands(url, { capabilities: { elicitation: {} } })
+  const call = await send(url, { headers, body: rpc('tools/call', { name: 'run', arguments: { size: MIB } }) })
+  await fill(t, url)
+  const resumed = await send(url, { method: 'GET', headers: { ...headers, 'last-event-id': /^id: (.+)$/m.exec(call.text)[1] } })
+  t.match(resumed.last.error.message, /limits\.unsentBytes/)
+  const asking = await open(url, { headers, body: rpc('tools/call', { name: 'long' }) })
+  t.ok(await until(() => asking.last?.method === 'elicitation/create'))
 })
 
 t.test('on HTTP/2, only the stream that has stopped is cut off', async (t) => {

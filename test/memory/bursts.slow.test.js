@@ -58,6 +58,14 @@ t.test('the limits follow the old generation, however large the young one is', a
   }
 })
 
+t.test('from Node 23 on, the limits leave out a larger young generation', async (t) => {
+  const limitOn = async (node) => {
+    const preload = `data:text/javascript,Object.defineProperty(process.versions,'node',{value:'${node}'})`
+    return (await (await startServer(t, undefined, {}, ['--max-heap-size=1024', '--import', preload])).state()).limits.keptRequestBytes
+  }
+  t.equal(await limitOn('22.0.0') - await limitOn('24.0.0'), 3 * (64 - 16) * MIB / 4)
+})
+
 for (const kind of ['typed', 'sdk']) {
   t.test(`${kind}: 60 results that nobody reads fit a nearly full heap`, async (t) => {
     const server = await startServer(t, 300, { kind, ballastMiB: 190 })

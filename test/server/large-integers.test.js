@@ -48,7 +48,7 @@ t.test('a rounded answer never reaches the handler', async (t) => {
   const stream = await open(ask.url, { headers, body: rpc('tools/call', { name: 'a' }) })
   const { id } = await until(() => stream.messages[0])
   await ask(holding(ROUNDED, { headers, body: { jsonrpc: '2.0', id, result: answer } }))
-  t.equal((await until(() => stream.messages[1])).result.content[0].text, '{"action":"cancel"}')
+  t.match((await until(() => stream.messages[1])).error, { code: -32602, message: /^Invalid answer/ })
 })
 
 t.test('a plain leg gets the request, with its digits in mcpRawBody', async (t) => {

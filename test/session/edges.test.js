@@ -42,6 +42,26 @@ t.test('a call whose session ends during its scope check does not run', async (t
   refused(t, await answer, 503, -32603, /^The session has ended/)
 })
 
+t.test('each call of a batch gets an error of its own when their session ends', async (t) => {
+  const { url, probe, headers } = await serve(t)
+  const answer = send(url, { headers, body: [1, 2].map((id) => rpc('tools/call', { name: 'wait' }, id)) })
+  await until(() => probe.waiting === 2)
+  await send(url, { method: 'DELETE', headers })
+  t.match((await answer).messages, [1, 2].map((id) => ({ id, error: { code: -32603, message: /^The session has ended/ } })))
+})
+
+t.test('a question that belongs to no call goes on the GET stream, under an id that cannot be guessed', async (t) => {
+  let built
+  const { url } = await serve(t, (mcp) => { built = mcp })
+  const headers = await shakeHands(url, { capabilities: { roots: {} } })
+  const stream = await open(url, { method: 'GET', headers })
+  const asking = built.server.listRoots()
+  const { id } = await until(() => stream.last)
+  t.match(id, /^[\da-f-]{36}$/)
+  await send(url, { headers, body: { jsonrpc: '2.0', id, result: { roots: [] } } })
+  t.strictSame(await asking, { roots: [] })
+})
+
 t.test('a response that belongs to no call is dropped, and a repeated subscription is one', async (t) => {
   let built
   const { url, server, headers } = await serve(t, (mcp) => { built = mcp })

@@ -55,6 +55,20 @@ t.test('of sessions whose clients have all left a call running, the longest idle
   t.strictSame(await statuses(url, ...sessions.slice(0, 2)), [404, 200])
 })
 
+t.test('a caller\'s running call is spared ahead of another\'s idle session, but not of another\'s call', async (t) => {
+  const { url } = await serveLegs(t, KINDS['typed, sessions'](newProbe(), { sessions: { owner, max: 3, maxPerOwner: 3 }, shutdownGrace: 1 }))
+  const leaveCall = async (user) => {
+    const headers = await shakeHands(url, as(user))
+    ;(await open(url, { headers, body: wait })).drop()
+    return headers
+  }
+  const [other, own, idle] = [await leaveCall('b'), await leaveCall('a'), await shakeHands(url, as('c'))]
+  await leaveCall('a')
+  t.strictSame(await statuses(url, idle), [404])
+  await shakeHands(url, as('a'))
+  t.strictSame(await statuses(url, own, other), [404, 200])
+})
+
 t.test('whatever sessions do, the one that gives way is the first by the documented order', async () => {
   const step = fc.record({
     user: fc.constantFrom('a', 'b', 'c'),
