@@ -26,7 +26,7 @@ interface SdkProduct {
   connect (transport: never): unknown
 }
 
-/** Returns a new server each time: one for each modern request, and one for each session. */
+/** Returns a new server each time: for a session, and for modern calls as `shared` says. */
 export type SdkFactory = (context: SdkFactoryContext) => SdkProduct | Promise<SdkProduct>
 
 export interface SdkServerOptions extends ServerOptions {
@@ -36,8 +36,9 @@ export interface SdkServerOptions extends ServerOptions {
   sessions?: SessionOptions | false
   cluster?: Cluster
   /**
-   * Serves modern calls from one server for all callers, or from one for each owner. Default: a new
-   * server for each call.
+   * Serves modern calls from one server for all callers, one for each owner, or with `false`, one
+   * for each call. Default: `false` for SDK 2.x. For 1.x it is `'owner'` if callers have owners,
+   * and otherwise the modern era is not offered.
    */
   shared?: boolean | 'owner'
 }

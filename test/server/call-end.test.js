@@ -82,10 +82,10 @@ t.test('a listen stream is a call until it ends', async (t) => {
 })
 
 t.test('a header that contradicts an argument gives the hook an error', async (t) => {
-  for (const [kind, outcome] of [['sdk', 'error'], ['typed', 'refused']]) {
+  for (const kind of ['sdk', 'typed']) {
     const { url, seen } = await serve(t, KINDS[kind](newProbe()))
     await send(url, modern('tools/call', { name: 'regional', arguments: { region: 'eu' } }, { headers: { 'mcp-param-region': 'us' } }))
-    t.strictSame(await seen.ended(), [`regional ${outcome}`])
+    t.strictSame(await seen.ended(), ['regional refused'])
     t.match(seen.after[0].error.message, /region/i)
   }
 })
