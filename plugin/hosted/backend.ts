@@ -112,11 +112,10 @@ export class HostedBackend<Target extends object> implements Backend {
       return new HandshakeUpstream(serve(context), caller.leg.versions.handshake, roots)
     }
     // The upstream's audience finds the call for each message, so the translator need not.
-    const translator = new Translator('call', () => {})
     const openServer = async (inner: OpenContext): Promise<Connection> =>
       new HandshakeUpstream(serve(inner), HANDSHAKE_REVISIONS, roots)
-    await translator.open(context, openServer).catch((error: unknown) => this.#refuse(key, error))
-    return translator
+    return new Translator('call', () => {}).open(context, openServer)
+      .catch((error: unknown) => this.#refuse(key, error))
   }
 
   async #eraFor (caller: Caller): Promise<Era> {

@@ -1,20 +1,15 @@
 import type { FastifyInstance } from 'fastify'
 import type { SdkFactory, SdkServerOptions } from '../../../types/sdk.js'
 import type { Backend, Connection, OpenContext, Scope } from '../../call/backend.js'
-import { type Caller, revisionOf } from '../../call/caller.js'
-import { handshakeEraOnly } from '../../endpoint/gates.js'
-import { Refused } from '../../endpoint/refuse.js'
+import type { Caller } from '../../call/caller.js'
 import type { HandshakeClient } from '../../eras/envelope.js'
-import { Translator } from '../../eras/translator.js'
+import { scopeOfStateful, Translator } from '../../eras/translator.js'
 import { objectOrEmpty } from '../../protocol/json.js'
 import { HANDSHAKE_REVISIONS } from '../../protocol/revisions.js'
 import { Builder, type BuiltServer, discard } from './build.js'
 import { withChecks } from './checks.js'
 import { openHandshake } from './handshake.js'
 import { ToolHeaders } from './tool-headers.js'
-
-const NOT_OFFERED = ' This server speaks only the handshake era and may keep state between ' +
-  'calls, but its callers have no names. Set its "shared" option to serve modern clients.'
 
 let loading: Promise<typeof import('./v2.js') | undefined> | undefined
 
@@ -44,17 +39,12 @@ export class SdkBackend implements Backend {
     leg.addHook('onReady', async () => { await loadV2() })
   }
 
-  /** A modern call names no session, so a server that keeps state needs to know whose it is. */
   modernScope (caller: Caller): Scope | Promise<Scope> {
-    const { shared } = this
-    if (shared === 'owner') return shared
-    if (shared !== undefined) return shared ? 'process' : 'call'
     const { knowsModernEra } = this.#builder
-    if (knowsModernEra === undefined) return this.#findEra(caller)
-    if (knowsModernEra) return 'call'
-    if (caller.leg.hasOwners) return 'owner'
-    const { handshake } = caller.leg.versions
-    throw new Refused(handshakeEraOnly(revisionOf(caller), handshake, NOT_OFFERED))
+    if (this.shared !== undefined || knowsModernEra === false) {
+      return scopeOfStateful(this.shared, caller)
+    }
+    return knowsModernEra ? 'call' : this.#findEra(caller)
   }
 
   async open (context: OpenContext): Promise<Connection> {
