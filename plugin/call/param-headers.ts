@@ -49,6 +49,15 @@ export function findParamHeaders (input: JsonObject, tool: string): ParamHeader[
   return found
 }
 
+/** Clients drop a tool whose declaration is not valid, so no header of it is ever sent. */
+export function declaredBy ({ name, inputSchema }: JsonObject): ParamHeader[] {
+  try {
+    return findParamHeaders(objectOrEmpty(inputSchema), String(name))
+  } catch {
+    return []
+  }
+}
+
 /**
  * Throws a refusal unless each header agrees with its argument.
  * https://modelcontextprotocol.io/specification/2026-07-28/basic/transports/streamable-http#server-validation
@@ -57,7 +66,7 @@ export function checkParamHeaders (
   params: readonly ParamHeader[], args: unknown, headers: IncomingHttpHeaders
 ): void {
   for (const { name, lowerCaseName, path } of params) {
-    const value = path.reduce(ownProperty, args)
+    const value = argumentAt(path, args)
     const sent = headers[lowerCaseName]
     const field = `params.arguments.${path.join('.')}`
     // A header with no value behind it would mislead a proxy that routes by it.
@@ -66,6 +75,10 @@ export function checkParamHeaders (
       : checkMirror(name, sent, field, value, undefined)
     if (refused) throw new Refused(refused)
   }
+}
+
+export function argumentAt (path: readonly string[], args: unknown): unknown {
+  return path.reduce(ownProperty, args)
 }
 
 function ownProperty (parent: unknown, key: string): unknown {

@@ -3,7 +3,7 @@ import { Lru } from 'toad-cache'
 import { requestFor } from '../../call/backend.js'
 import type { Handler } from '../../call/call.js'
 import type { Caller } from '../../call/caller.js'
-import { checkParamHeaders, findParamHeaders, type ParamHeader } from '../../call/param-headers.js'
+import { checkParamHeaders, declaredBy, type ParamHeader } from '../../call/param-headers.js'
 import { digest } from '../../protocol/digest.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 
@@ -81,13 +81,4 @@ async function listUpTo (
     params = { cursor: nextCursor }
   }
   return listed
-}
-
-/** Clients drop a tool whose declaration is not valid, so no header of it is ever sent. */
-function declaredBy ({ name, inputSchema }: JsonObject): ParamHeader[] {
-  try {
-    return findParamHeaders(objectOrEmpty(inputSchema), String(name))
-  } catch {
-    return []
-  }
 }

@@ -1,0 +1,143 @@
+import { Forgotten, UpstreamFault, type Wire, type WireUser } from '../../hosted/wire.js'
+import { HEADER_MISMATCH, METHOD_NOT_FOUND } from '../../protocol/codes.js'
+import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import type { RpcRequest } from '../../protocol/messages.js'
+import { asFault, describeStatus, isEventStream, readBody, type Response } from './http.js'
+import { Mirrors } from './mirrors.js'
+import { Session } from './session.js'
+import type { Target } from './target.js'
+
+/** How long the remote gets to accept a notification or a response. */
+const ACCEPT_MS = 10_000
+const MAX_PAGES = 1000
+/** These are about us or our load, whatever the request was. */
+const NO_ANSWERS = [401, 403, 407, 408, 429]
+
+/** Streamable HTTP, in the modern era until an `initialize` passes. */
+export class RemoteWire implements Wire {
+  readonly #session: Session
+  readonly #mirrors = new Mirrors()
+  /** What stops each request that waits for its answer, by its id. */
+  readonly #requests = new Map<unknown, AbortController>()
+  readonly #listening = new AbortController()
+  #closed: Promise<void> | undefined
+
+  /** If it `isRenewable`, a new wire may have newer credentials. */
+  constructor (
+    private readonly target: Target,
+    private readonly user: WireUser,
+    private readonly isRenewable: boolean
+  ) {
+    this.#session = new Session(target)
+  }
+
+  async send (message: JsonObject): Promise<void> {
+    if (this.#closed) throw new UpstreamFault('The upstream server was closed.')
+    const { id, method } = message
+    if (id === undefined || method === undefined) return this.#tell(message)
+    // HTTP answers every probe in the end, and a ping's refusal could overtake a slow answer.
+    if (method === 'ping' && this.#session.revision === undefined) return
+    const stop = new AbortController()
+    this.#requests.set(id, stop)
+    try {
+      const answer = await this.#request(message as unknown as RpcRequest, stop.signal)
+      this.user.receive({ ...answer, id })
+    } catch (error) {
+      throw stop.signal.aborted ? error : this.#report(error)
+    } finally {
+      this.#requests.delete(id)
+    }
+  }
+
+  close (): Promise<void> {
+    this.#listening.abort()
+    for (const stop of this.#requests.values()) stop.abort()
+    return (this.#closed ??= this.#session.end())
+  }
+
+  async #tell (message: JsonObject): Promise<void> {
+    const { method, params } = message
+    if (method === 'notifications/cancelled') {
+      this.#requests.get(objectOrEmpty(params).requestId)?.abort()
+    }
+    // In the modern era, the end of the request's stream has said it all.
+    if (this.#session.revision === undefined) return
+    // A server may speak as soon as it is initialized, and drops what no stream can carry.
+    if (method === 'notifications/initialized') {
+      await this.#session.listen(this.#listening.signal, (sent) => this.user.receive(sent))
+    }
+    try {
+      const response = await this.#session.post(message, AbortSignal.timeout(ACCEPT_MS))
+      if (response.resume().statusCode >= 300) throw new UpstreamFault(describeStatus(response))
+    } catch (error) {
+      throw this.#report(error)
+    }
+  }
+
+  async #request (request: RpcRequest, signal: AbortSignal): Promise<JsonObject> {
+    const { method } = request
+    if (method === 'initialize' || this.#session.revision !== undefined) {
+      const answer = await this.#exchange(request, signal)
+      const { protocolVersion } = objectOrEmpty(answer.result)
+      if (method === 'initialize') this.#session.revision = protocolVersion as string | undefined
+      return answer
+    }
+    const mirrors = this.#mirrors.headersFor(request)
+    const answer = await this.#exchange(request, signal, mirrors)
+    if (method === 'tools/list') this.#mirrors.learn(objectOrEmpty(answer.result))
+    if (method !== 'tools/call' || objectOrEmpty(answer.error).code !== HEADER_MISMATCH) return answer
+
+    // The tool has not run. Its client may have the list from elsewhere, or the list has changed.
+    await this.#findTool(request, signal)
+    const mended = this.#mirrors.headersFor(request)
+    if (JSON.stringify(mended) === JSON.stringify(mirrors)) return answer
+    return this.#exchange(request, signal, mended)
+  }
+
+  async #findTool (call: RpcRequest, signal: AbortSignal): Promise<void> {
+    const { name, _meta } = objectOrEmpty(call.params)
+    let cursor: unknown
+    for (let page = 0; page < MAX_PAGES; page++) {
+      const list = { ...call, method: 'tools/list', params: { cursor, _meta } }
+      const { result } = await this.#exchange(list, signal, this.#mirrors.headersFor(list))
+      cursor = objectOrEmpty(result).nextCursor
+      if (this.#mirrors.learn(objectOrEmpty(result)).includes(name) || cursor === undefined) break
+    }
+  }
+
+  /** One POST. Resolves to the JSON-RPC response, and hands on what comes before it. */
+  async #exchange (request: RpcRequest, signal: AbortSignal, mirrors?: object): Promise<JsonObject> {
+    const response = await this.#session.post(request, signal, mirrors)
+    if (!isEventStream(response)) return this.#answerIn(response, request)
+    return this.#session.answerOn(response, signal, (message) => {
+      if (message.method !== undefined) this.user.receive(message, request.id)
+      return message.method === undefined && (message.id ?? request.id) === request.id
+    })
+  }
+
+  async #answerIn (response: Response, { method }: RpcRequest): Promise<JsonObject> {
+    const { statusCode: status } = response
+    const problem = describeStatus(response)
+    const answer = (await readBody(response)).find((it) => it.result ?? it.error)
+    const { code, message } = objectOrEmpty(answer?.error)
+    // The specification says 404, but servers that follow the SDK's examples say 400.
+    const isUnknown = status === 404 ||
+      (status === 400 && /session|not initialized/i.test(String(message)))
+    if (isUnknown && this.#session.id !== undefined) throw new Forgotten(problem)
+    if (status === 401 && this.isRenewable) throw new Forgotten(problem)
+
+    const isRefusal = status >= 400 && status < 500 && !NO_ANSWERS.includes(status)
+    if (answer && (status === 200 || (isRefusal && Number.isInteger(code)))) return answer
+    if (method === 'server/discover' && (isRefusal || status === 202)) {
+      return { error: { code: METHOD_NOT_FOUND, message: problem } }
+    }
+    throw new UpstreamFault(status < 300 ? `${problem} It sent no JSON-RPC response.` : problem)
+  }
+
+  #report (error: unknown): UpstreamFault {
+    const fault = asFault(error)
+    const level = fault instanceof Forgotten ? 'info' : 'error'
+    this.user.log[level]({ mcp: { remote: this.target.url.origin } }, fault.message)
+    return fault
+  }
+}
