@@ -4,6 +4,8 @@ export interface CountLimits {
   listenStreams: number
   /** Calls in flight on one session. Default: 1,000. */
   callsPerSession: number
+  /** Processes of a `stdioServer`. Default: 50. */
+  processes: number
   /**
    * Values in the arguments of one call to an SDK server, whose schema library may make an issue
    * of each. Default: one for every 1.5 KiB of the heap, and at most 1,000,000.

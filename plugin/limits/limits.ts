@@ -11,6 +11,7 @@ const MIB = 2 ** 20
 const COUNTS: CountLimits = {
   listenStreams: 10_000,
   callsPerSession: 1000,
+  processes: 50,
   argumentValues: share(1.5 * KIB, 1_000_000)
 }
 

@@ -1,7 +1,7 @@
 import type { ForEachOwner, HostedServerOptions, Program } from '../../../types/hosted.js'
 import type { Server } from '../../../types/server.js'
 import { hostedServer } from '../../hosted/index.js'
-import { programs } from './program.js'
+import { Programs } from './program.js'
 
 /**
  * Hosts a program that speaks MCP on its stdin and stdout, for clients of both eras.
@@ -13,7 +13,9 @@ import { programs } from './program.js'
 export function stdioServer (
   program: ForEachOwner<Program>, options: HostedServerOptions = {}
 ): Server {
-  return hostedServer('stdioServer', programs(), program, options)
+  const programs = new Programs(() => server.limits().processes)
+  const server: Server = hostedServer('stdioServer', programs, program, options)
+  return server
 }
 
 export type { HostedServerOptions, Program }

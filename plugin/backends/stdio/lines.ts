@@ -1,0 +1,43 @@
+import type { Readable } from 'node:stream'
+
+const NEWLINE = 0x0a
+/** How much is kept of each end of a line that is too long. */
+const END_BYTES = 500
+
+/**
+ * Calls `onLine` with each line that is not blank. A line of over `maxBytes` is not held: it comes
+ * as its two ends, with `isCut`.
+ */
+export function readLines (
+  stream: Readable, maxBytes: number, onLine: (line: string, isCut: boolean) => void
+): void {
+  let parts: Buffer[] = []
+  let size = 0
+
+  function add (part: Buffer): void {
+    parts.push(part)
+    size += part.length
+    if (size <= maxBytes) return
+    const held = Buffer.concat(parts)
+    parts = [Buffer.concat([held.subarray(0, END_BYTES), held.subarray(-END_BYTES)])]
+  }
+
+  function endLine (): void {
+    const line = Buffer.concat(parts).toString().trimEnd()
+    const isCut = size > maxBytes
+    parts = []
+    size = 0
+    // Some programs on Windows begin with a byte order mark.
+    if (line !== '') onLine(line.replace(/^\uFEFF/, ''), isCut)
+  }
+
+  stream.on('end', endLine).on('data', (chunk: Buffer) => {
+    let start = 0
+    for (let end = chunk.indexOf(NEWLINE); end !== -1; end = chunk.indexOf(NEWLINE, start)) {
+      add(chunk.subarray(start, end))
+      endLine()
+      start = end + 1
+    }
+    if (start < chunk.length) add(chunk.subarray(start))
+  })
+}
