@@ -137,6 +137,7 @@ export class HostedBackend<Target extends object> implements Backend {
     }
     this.#spares.get(key)?.close()
     this.#spares.set(key, upstream)
+    upstream.serve({ scope: 'call', account: '', session: NOBODY, roots: false, end: drop })
     if (isUntouched) setTimeout(drop, SPARE_MS).unref()
     else drop()
     return era

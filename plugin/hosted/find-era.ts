@@ -7,8 +7,8 @@ import type { Caller } from '../call/caller.js'
 import { ANY_CLIENT } from '../eras/envelope.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { CAPABILITIES_KEY, CLAIM_KEY, CLIENT_INFO_KEY } from '../protocol/meta.js'
-import { MODERN_REVISIONS } from '../protocol/revisions.js'
-import { UpstreamFault } from './wire.js'
+import { HANDSHAKE_REVISIONS, MODERN_REVISIONS } from '../protocol/revisions.js'
+import { Crashed, UpstreamFault } from './wire.js'
 
 /** Some handshake servers say nothing to a method that they do not know. All answer a ping. */
 const PING_AFTER_MS = 2000
@@ -46,8 +46,17 @@ export async function findEra (
     return sleep(AFTER_PING_MS, {}, decided)
   }
 
+  // Some handshake servers exit unless `initialize` comes first. A broken one exits on that too.
+  async function shakeHands (error: unknown): Promise<void> {
+    if (!(error instanceof Crashed)) throw error
+    hasPinged = true
+    const params = { ...ANY_CLIENT, protocolVersion: HANDSHAKE_REVISIONS.at(-1) }
+    await handle(new Call({ id: 0, method: 'initialize', params }, caller))
+  }
+
   const answer = await Promise.race([probe('modern').catch(orNothing), ping()])
     .finally(() => decided.abort())
+    .catch(shakeHands)
   const offered = [objectOrEmpty(answer).supportedVersions].flat()
   const era = MODERN_REVISIONS.some((it) => offered.includes(it)) ? 'modern' : 'handshake'
   return { era, isUntouched: !hasPinged }

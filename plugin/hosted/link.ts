@@ -88,14 +88,14 @@ export class Link implements WireUser {
     else this.#ask(recipient, id, { method, params })
   }
 
-  lost (fault: Error): void {
-    this.isOpen = false
-    for (const id of this.#pending.keys()) this.#take(id)?.reject(fault)
-    for (const withdrawal of this.#questions.values()) withdrawal.abort(fault)
+  lost (fault: UpstreamFault): void {
+    this.close(fault)
   }
 
   close (fault = new UpstreamFault('The upstream server was closed.')): Promise<void> {
-    this.lost(fault)
+    this.isOpen = false
+    for (const id of this.#pending.keys()) this.#take(id)?.reject(fault)
+    for (const withdrawal of this.#questions.values()) withdrawal.abort(fault)
     return this.#wire.close()
   }
 

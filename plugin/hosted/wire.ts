@@ -40,3 +40,6 @@ export class UpstreamFault extends JsonRpcError {
  * The wire lets go of what it holds once its other requests have ended.
  */
 export class Forgotten extends UpstreamFault {}
+
+/** The program ended or broke while it had the request. */
+export class Crashed extends UpstreamFault {}

@@ -1,6 +1,6 @@
 import type { FastifyBaseLogger } from 'fastify'
 import { MAX_MESSAGE_BYTES, parseMessages } from '../../hosted/parse.js'
-import { UpstreamFault, type Wire, type WireUser } from '../../hosted/wire.js'
+import { Crashed, UpstreamFault, type Wire, type WireUser } from '../../hosted/wire.js'
 import { MAX_UNREAD, STOPPED_MS } from '../../limits/limits.js'
 import type { JsonObject } from '../../protocol/json.js'
 import { readLines } from './lines.js'
@@ -98,7 +98,7 @@ export class Pipes implements Wire {
     this.#log.error({ exitCode, signal: signalCode, stderr }, `A hosted program ${cause}`)
     this.close()
     this.events.onFault(new UpstreamFault(`The upstream server ${cause}.`))
-    this.user.lost(new UpstreamFault(`The upstream server ${cause}. ` +
+    this.user.lost(new Crashed(`The upstream server ${cause}. ` +
       'The call may have run in part or in full, and was not repeated.'))
   }
 }
