@@ -6,7 +6,10 @@ import { tmpdir } from 'node:os'
 import { join } from 'node:path'
 import Fastify from 'fastify'
 import mcpEra from 'fastify-mcp-era'
-import { fixture as sdk1 } from './sdk-1-fixture.js'
+import { remoteServer } from 'fastify-mcp-era/remote'
+import { sdkServer } from 'fastify-mcp-era/sdk'
+import { stdioServer } from 'fastify-mcp-era/stdio'
+import { factory as sdk1Factory, fixture as sdk1 } from './sdk-1-fixture.js'
 import { fixture as sdk } from './sdk-fixture.js'
 import { fixture as typed } from './typed-fixture.js'
 
@@ -17,14 +20,14 @@ if (parseInt(process.versions.node) < 22) {
 
 /** Why a scenario is left out, if it is. Every other one must pass, scored or not. */
 function outOfScope (legs, scenario) {
-  if (legs === 'sdk1' && scenario.startsWith('tasks-')) return 'not scored; SDK 1.x has no tasks extension'
+  if (legs.includes('sdk1') && scenario.startsWith('tasks-')) return 'not scored; SDK 1.x has no tasks extension'
   if (scenario === 'tasks-status-notifications') return 'the suite has no checks for it yet'
 }
 
 /** Why a fixture cannot pass a scenario, if that is its only failure. The runner then ends with 1. */
 function inexpressible (legs, checks) {
   const failures = checks.filter(({ status }) => status === 'FAILURE').map(({ errorMessage }) => errorMessage)
-  if (legs === 'sdk1' && failures.join() === 'inputRequests missing expected key "user_name"') return 'SDK 1.x cannot name the key of an input request'
+  if (legs.includes('sdk1') && failures.join() === 'inputRequests missing expected key "user_name"') return 'SDK 1.x cannot name the key of an input request'
 }
 
 const ALSO_REQUIRED = { '2025-11-25': [], '2026-07-28': ['http-header-validation', 'http-custom-header-server-validation'] }
@@ -47,10 +50,33 @@ function tell (outcome, line) {
   console.log(`  ${outcome.padEnd(7)} ${line}`)
 }
 
-for (const [legs, fixture] of Object.entries({ sdk, sdk1, typed })) {
-  const app = Fastify({ logger: { level: 'error' } }).register(mcpEra, { ...fixture.legs, allowedHosts: ['127.0.0.1', 'localhost'] })
-  const url = `${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`
-  for (const [revision, required] of Object.entries(ALSO_REQUIRED)) {
+async function serve (legs) {
+  const app = Fastify({ logger: { level: 'error' } }).register(mcpEra, { ...legs, allowedHosts: ['127.0.0.1', 'localhost'] })
+  apps.push(app)
+  return `${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`
+}
+
+const apps = []
+const [HANDSHAKE, MODERN] = Object.keys(ALSO_REQUIRED)
+const program = (fixture) => ({ command: process.execPath, args: ['test/conformance/program.js', fixture] })
+const hosting = { shared: true, roots: true }
+
+/** What makes each server, and the revisions that it is tried with. A hosted one speaks only the other era. */
+const SERVERS = {
+  sdk: [() => sdk, HANDSHAKE, MODERN],
+  sdk1: [() => sdk1, HANDSHAKE, MODERN],
+  typed: [() => typed, HANDSHAKE, MODERN],
+  'stdio-sdk1': [() => stdioServer(program('sdk1'), hosting), MODERN],
+  'stdio-sdk': [() => stdioServer(program('sdk')), HANDSHAKE],
+  'remote-sdk1': [async () => remoteServer({ url: await serve({ handshake: sdkServer(sdk1Factory).legs.handshake }) }, hosting), MODERN],
+  'remote-sdk': [async () => remoteServer({ url: await serve({ modern: sdk.legs.modern }) }), HANDSHAKE]
+}
+
+for (const legs of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(SERVERS)) {
+  const [make, ...revisions] = SERVERS[legs]
+  const url = await serve((await make()).legs)
+  for (const revision of revisions) {
+    const required = ALSO_REQUIRED[revision]
     console.log(`${legs} legs, --requirements ${revision}`)
     const { exitCode, results } = await runSuite(url, revision)
     const isExcused = [...results.values()].some((checks) => inexpressible(legs, checks))
@@ -64,7 +90,7 @@ for (const [legs, fixture] of Object.entries({ sdk, sdk1, typed })) {
       else tell(having('SUCCESS').length > 0 && having('FAILURE').length === 0 ? 'passed' : 'failed', scenario + notes.join(''))
     }
   }
-  await app.close()
+  while (apps.length > 0) await apps.pop().close()
 }
 console.log(`conformance: ${totals.passed} passed, ${totals.failed} failed, ${totals.skipped} skipped`)
 process.exitCode = totals.failed === 0 ? 0 : 1

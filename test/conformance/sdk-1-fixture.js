@@ -13,8 +13,9 @@ const confirm = form({ type: 'object', properties: { ok: { type: 'boolean' } } }
 const ask = (extra, request) => extra.sendRequest(request, types.ResultSchema)
 /** Sends the requests together, and waits for all of their answers. */
 const asking = (...requests) => async (extra) => text(`state-ok ${JSON.stringify(await Promise.all(requests.map((request) => ask(extra, request))))}`)
-const notifying = (change) => () => {
+const notifying = (change, send) => async (_extra, server) => {
   fixture.notify[change]()
+  await server[send]()
   return text('Sent')
 }
 
@@ -46,13 +47,13 @@ const OWN_TOOLS = {
     return text('Logged')
   },
   test_reconnection: async ({ closeSSEStream }) => {
-    closeSSEStream()
+    closeSSEStream?.()
     await sleep(100)
     return text('Reconnected')
   },
-  // Each modern call has a server of its own, so only `notify` reaches another request's stream.
-  test_trigger_tool_change: notifying('toolsChanged'),
-  test_trigger_prompt_change: notifying('promptsChanged')
+  // With a server for each call only `notify` reaches another request's stream, and on stdio only the server does.
+  test_trigger_tool_change: notifying('toolsChanged', 'sendToolListChanged'),
+  test_trigger_prompt_change: notifying('promptsChanged', 'sendPromptListChanged')
 }
 
 function callTool ({ name, _meta: { progressToken } = {} }, extra, server) {
@@ -94,10 +95,12 @@ const HANDLERS = {
 
 const capabilities = { tools: { listChanged: true }, prompts: { listChanged: true }, resources: { subscribe: true }, logging: {}, completions: {} }
 
-export const fixture = sdkServer(() => {
+export function factory () {
   const server = new Server({ name: 'sdk-1-fixture', version: '1.0.0' }, { capabilities })
   for (const [request, handler] of Object.entries(HANDLERS)) {
     server.setRequestHandler(types[`${request}RequestSchema`], ({ params }, extra) => handler(params, extra, server))
   }
   return server
-}, { shared: false })
+}
+
+export const fixture = sdkServer(factory, { shared: false })

@@ -1,4 +1,4 @@
-import { fromJsonSchema, McpServer, ResourceTemplate } from '@modelcontextprotocol/server'
+import { fromJsonSchema, inputRequired, McpServer, ResourceTemplate } from '@modelcontextprotocol/server'
 import { TasksExtension } from '@modelcontextprotocol/server/ext/tasks'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { sleep } from '../support/http.js'
@@ -16,7 +16,10 @@ const contextOf = ({ mcpReq }) => ({
   }
 })
 
-const sending = (request) => async ({ mcpReq }) => text(JSON.stringify(await mcpReq.send(request)))
+const sending = (request) => async ({ mcpReq }) => {
+  if (mcpReq.envelope === undefined) return text(JSON.stringify(await mcpReq.send(request)))
+  return mcpReq.inputResponses ? text(JSON.stringify(mcpReq.inputResponses.form)) : inputRequired({ inputRequests: { form: request } })
+}
 const notifying = (change) => () => {
   fixture.notify[change]()
   return text('Sent')
@@ -33,7 +36,7 @@ const SDK_TOOLS = {
   },
   ...Object.fromEntries(Object.entries(FORMS).map(([name, schema]) => [name, sending(form(schema))])),
   test_reconnection: async ({ http }) => {
-    http.closeSSE()
+    http?.closeSSE?.()
     await sleep(100)
     return text('Reconnected')
   },
@@ -48,7 +51,7 @@ function verify (state) {
   if (!isSigned(state)) throw new Error('Bad signature')
 }
 
-export const fixture = sdkServer(() => {
+export function factory () {
   const tasks = new TasksExtension(fixture.tasks)
   const server = new McpServer({ name: 'sdk-fixture', version: '1.0.0' }, { capabilities: { logging: {}, completions: {} }, requestState: { verify }, extensions: [tasks] })
   const tool = (name, handler) => server.registerTool(name, { description: name, inputSchema: inputs[name] ?? anything }, (_args, context) => handler(context))
@@ -62,4 +65,6 @@ export const fixture = sdkServer(() => {
   server.registerResource('data', new ResourceTemplate(TEMPLATE, { list: undefined }), {}, (uri, { id }) => fromTemplate(uri.href, id))
   server.server.setRequestHandler('completion/complete', () => ({ completion: { values } }))
   return server
-})
+}
+
+export const fixture = sdkServer(factory)
