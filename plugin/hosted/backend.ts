@@ -3,8 +3,9 @@ import { Lru } from 'toad-cache'
 import type { Era } from '../../types/classify.js'
 import type { ForEachOwner, HostedServerOptions } from '../../types/hosted.js'
 import type { Backend, Connection, OpenContext, Scope } from '../call/backend.js'
-import { type Caller, identifyIfNamed, nobodyOn, rightsOf } from '../call/caller.js'
+import { type Caller, holdsRights, identifyIfNamed, nobodyOn, rightsOf } from '../call/caller.js'
 import { NOBODY } from '../call/recipient.js'
+import { ToolHeaders } from '../call/tool-headers.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import type { ModernSide } from '../eras/modern-side.js'
@@ -17,8 +18,8 @@ import { HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
 import { findEra } from './find-era.js'
 import { HandshakeUpstream } from './handshake.js'
 import { ModernUpstream } from './modern.js'
-import { Upstream } from './upstream.js'
-import type { Connect, Wire, WireUser } from './wire.js'
+import { type Connector, Upstream } from './upstream.js'
+import type { Connect, Wire } from './wire.js'
 
 /** How long the server that was started to find the era waits for a caller who can use it. */
 const SPARE_MS = 10_000
@@ -85,6 +86,11 @@ export class HostedBackend<Target extends object> implements Backend {
       return new SessionOnModern(this.modernSideFor(caller), context)
     }
     const connection = await this.#connect(context)
+    const headers = new ToolHeaders(false)
+    // The upstream never sees a client's headers. A session's calls come here too, and have none.
+    connection.admit = async (_messages, sender) => {
+      if (sender.request?.mcpEra !== 'handshake') await headers.check(sender, {}, connection.handle)
+    }
     // The function may have put the rights of this caller's token into the target.
     return Object.assign(connection, { rights: this.#fixed ? undefined : rightsOf(caller) })
   }
@@ -98,12 +104,18 @@ export class HostedBackend<Target extends object> implements Backend {
     const account = (await identifyIfNamed(caller)).owner || String(caller.request?.ip)
     // One caller's roots must not become those of all.
     const roots = this.options.roots === true && (scope !== 'process' || era === 'modern')
+    const rights = rightsOf(caller)
+    // What a token with more rights is given must not serve the tokens with fewer.
+    const renew = async (next: Caller): Promise<Connector | undefined> =>
+      next.request && holdsRights(rights, rightsOf(next))
+        ? this.#connectorTo((await this.#targetFor(next)).target)
+        : undefined
     const serve = ({ session = NOBODY, onClose }: OpenContext): Upstream => {
       const end = (): void => {
         this.#eras.delete(key)
         onClose?.()
       }
-      upstream.serve({ scope, account, session, roots, end })
+      upstream.serve({ scope, account, session, roots, end, renew })
       return upstream
     }
 
@@ -144,14 +156,17 @@ export class HostedBackend<Target extends object> implements Backend {
   }
 
   #newUpstream (target: Target, caller: Caller): Upstream {
-    const connect = async (user: WireUser): Promise<Wire> => {
+    return new Upstream(this.#connectorTo(target), this.options.timeout ?? 600_000, caller)
+  }
+
+  #connectorTo (target: Target): Connector {
+    return async (user) => {
       const wire = await this.kind.connect(target, user)
       const close = (): Promise<void> => wire.close().then(() => { this.#wires.delete(wire) })
       this.#wires.add(wire)
       if (this.#endpoints === 0) await close()
       return { send: (message) => wire.send(message), close }
     }
-    return new Upstream(connect, this.options.timeout ?? 600_000, caller)
   }
 
   async #targetFor ({ request }: Caller): Promise<{ target: Target, key: string }> {

@@ -15,6 +15,8 @@ import { Forgotten, UpstreamFault, type Wire, type WireUser } from './wire.js'
 /** How long a server that has left a call unanswered gets to show that it is alive. */
 const PING_MS = 5000
 
+export type Connector = (user: WireUser) => Promise<Wire>
+
 /** Whom an upstream serves. */
 export interface Use {
   scope: Scope
@@ -23,6 +25,8 @@ export interface Use {
   /** Whether it may ask for roots. */
   roots: boolean
   end (): void
+  /** Finds the target again, whose credentials may have expired. */
+  renew? (caller: Caller): Promise<Connector | undefined>
 }
 
 /**
@@ -40,7 +44,7 @@ export class Upstream implements LinkOwner {
   readonly #nobody: Caller
 
   constructor (
-    private readonly connect: (user: WireUser) => Promise<Wire>,
+    private connect: Connector,
     readonly timeout: number,
     caller: Caller
   ) {
@@ -58,9 +62,10 @@ export class Upstream implements LinkOwner {
   }
 
   readonly handle = (call: Call): Promise<JsonObject> => this.#audience.during(call, async () => {
-    const result = await this.#send(call).catch((error: unknown) => {
-      if (error instanceof Forgotten) return this.#send(call)
-      throw error
+    const result = await this.#send(call).catch(async (error: unknown) => {
+      if (!(error instanceof Forgotten)) throw error
+      this.connect = await this.#use.renew?.(call.caller) ?? this.connect
+      return this.#send(call)
     })
     this.#remember(call)
     return result

@@ -59,7 +59,7 @@ async function serve (legs) {
 const apps = []
 const [HANDSHAKE, MODERN] = Object.keys(ALSO_REQUIRED)
 const program = (fixture) => ({ command: process.execPath, args: ['test/conformance/program.js', fixture] })
-const hosting = { shared: true, roots: true }
+const hosting = { sessions: { owner: () => 'suite' }, roots: true }
 
 /** What makes each server, and the revisions that it is tried with. A hosted one speaks only the other era. */
 const SERVERS = {

@@ -53,7 +53,7 @@ function verify (state) {
 
 export function factory () {
   const tasks = new TasksExtension(fixture.tasks)
-  const server = new McpServer({ name: 'sdk-fixture', version: '1.0.0' }, { capabilities: { logging: {}, completions: {} }, requestState: { verify }, extensions: [tasks] })
+  const server = new McpServer({ name: 'sdk-fixture', version: '1.0.0' }, { capabilities: { logging: {}, completions: {}, resources: { subscribe: true } }, requestState: { verify }, extensions: [tasks] })
   const tool = (name, handler) => server.registerTool(name, { description: name, inputSchema: inputs[name] ?? anything }, (_args, context) => handler(context))
   for (const [name, handler] of Object.entries(TOOLS)) tool(name, (context) => handler(contextOf(context)))
   for (const [name, handler] of Object.entries(SDK_TOOLS)) tool(name, handler)

@@ -31,6 +31,7 @@ export async function serveHttp (t, handle) {
   return {
     url: `http://127.0.0.1:${port}/mcp`,
     seen,
+    handle,
     all: (what) => seen.filter(({ rpc, method }) => (rpc ?? method) === what),
     stop,
     start: () => once(server.listen(port, '127.0.0.1'), 'listening')

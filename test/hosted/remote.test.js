@@ -7,7 +7,7 @@ import { KINDS, newProbe, serveLegs } from '../support/servers.js'
 import { bridge, said, sdk1Remote, sdk2Remote } from './remote-servers.js'
 
 function ours (t, probe) {
-  const server = KINDS.typed(probe)
+  const server = KINDS['typed, sessions'](probe)
   probe.toolsChanged = () => server.notify.toolsChanged()
   return serveLegs(t, server)
 }

@@ -3,10 +3,10 @@
 import http, { type IncomingMessage, STATUS_CODES } from 'node:http'
 import https from 'node:https'
 import { createParser } from 'eventsource-parser'
+import { MAX_MESSAGE_BYTES, parseMessages } from '../../hosted/parse.js'
 import { UpstreamFault } from '../../hosted/wire.js'
-import { isObject, type JsonObject } from '../../protocol/json.js'
+import type { JsonObject } from '../../protocol/json.js'
 
-const MAX_MESSAGE_LENGTH = 32 * 1024 * 1024
 const MAX_REDIRECTS = 5
 const CLIENTS = { 'http:': http, 'https:': https }
 
@@ -60,9 +60,9 @@ export async function readBody (response: Response): Promise<JsonObject[]> {
   let text = ''
   for await (const chunk of response.setEncoding('utf8')) {
     text += chunk
-    if (text.length > MAX_MESSAGE_LENGTH) throw tooLarge()
+    if (text.length > MAX_MESSAGE_BYTES) throw tooLarge()
   }
-  return messagesIn(text)
+  return parseMessages(text.trimStart())
 }
 
 /** Resolves at the end of the stream, and keeps `position` up to date until then. */
@@ -70,23 +70,15 @@ export async function readEvents (
   response: Response, position: Position, take: (message: JsonObject) => void
 ): Promise<void> {
   const parser = createParser({
-    maxBufferSize: MAX_MESSAGE_LENGTH,
+    maxBufferSize: MAX_MESSAGE_BYTES,
     onEvent ({ id, event = 'message', data }) {
       if (id) position.lastId = id
-      if (event === 'message') messagesIn(data).forEach(take)
+      if (event === 'message') parseMessages(data).forEach(take)
     },
     onRetry (milliseconds) { position.retry = milliseconds },
     onError ({ type }) { if (type === 'max-buffer-size-exceeded') throw tooLarge() }
   })
   for await (const chunk of response.setEncoding('utf8')) parser.feed(chunk)
-}
-
-function messagesIn (text: string): JsonObject[] {
-  try {
-    return [JSON.parse(text.replace(/^\uFEFF/, ''))].flat().filter(isObject)
-  } catch {
-    return []
-  }
 }
 
 function tooLarge (): UpstreamFault {

@@ -1,5 +1,7 @@
 import { Forgotten, UpstreamFault, type Wire, type WireUser } from '../../hosted/wire.js'
-import { HEADER_MISMATCH, METHOD_NOT_FOUND } from '../../protocol/codes.js'
+import {
+  HEADER_MISMATCH, INVALID_REQUEST, METHOD_NOT_FOUND, SERVER_ERROR, UNSUPPORTED_VERSION
+} from '../../protocol/codes.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import type { RpcRequest } from '../../protocol/messages.js'
 import { asFault, describeStatus, isEventStream, readBody, type Response } from './http.js'
@@ -12,6 +14,8 @@ const ACCEPT_MS = 10_000
 const MAX_PAGES = 1000
 /** These are about us or our load, whatever the request was. */
 const NO_ANSWERS = [401, 403, 407, 408, 429]
+/** What servers send for a request with no session or revision that they know. */
+const STRANGER_CODES: unknown[] = [SERVER_ERROR, INVALID_REQUEST, UNSUPPORTED_VERSION]
 
 /** Streamable HTTP, in the modern era until an `initialize` passes. */
 export class RemoteWire implements Wire {
@@ -85,7 +89,8 @@ export class RemoteWire implements Wire {
     const mirrors = this.#mirrors.headersFor(request)
     const answer = await this.#exchange(request, signal, mirrors)
     if (method === 'tools/list') this.#mirrors.learn(objectOrEmpty(answer.result))
-    if (method !== 'tools/call' || objectOrEmpty(answer.error).code !== HEADER_MISMATCH) return answer
+    const { code } = objectOrEmpty(answer.error)
+    if (method !== 'tools/call' || code !== HEADER_MISMATCH) return answer
 
     // The tool has not run. Its client may have the list from elsewhere, or the list has changed.
     await this.#findTool(request, signal)
@@ -106,7 +111,9 @@ export class RemoteWire implements Wire {
   }
 
   /** One POST. Resolves to the JSON-RPC response, and hands on what comes before it. */
-  async #exchange (request: RpcRequest, signal: AbortSignal, mirrors?: object): Promise<JsonObject> {
+  async #exchange (
+    request: RpcRequest, signal: AbortSignal, mirrors?: object
+  ): Promise<JsonObject> {
     const response = await this.#session.post(request, signal, mirrors)
     if (!isEventStream(response)) return this.#answerIn(response, request)
     return this.#session.answerOn(response, signal, (message) => {
@@ -120,10 +127,15 @@ export class RemoteWire implements Wire {
     const problem = describeStatus(response)
     const answer = (await readBody(response)).find((it) => it.result ?? it.error)
     const { code, message } = objectOrEmpty(answer?.error)
-    // The specification says 404, but servers that follow the SDK's examples say 400.
-    const isUnknown = status === 404 ||
-      (status === 400 && /session|not initialized/i.test(String(message)))
-    if (isUnknown && this.#session.id !== undefined) throw new Forgotten(problem)
+    const isStranger = status === 400 && STRANGER_CODES.includes(code) &&
+      /session|not initialized|version/i.test(String(message))
+    if (this.#session.id !== undefined) {
+      // The specification says 404, but servers that follow the SDK's examples say 400.
+      if (status === 404 || isStranger) throw new Forgotten(problem)
+    } else if (isStranger && method !== 'server/discover') {
+      // It has been replaced by a server of the other era, which a new connection will find.
+      setImmediate(() => this.user.giveWay())
+    }
     if (status === 401 && this.isRenewable) throw new Forgotten(problem)
 
     const isRefusal = status >= 400 && status < 500 && !NO_ANSWERS.includes(status)

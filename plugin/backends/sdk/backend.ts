@@ -9,7 +9,7 @@ import { HANDSHAKE_REVISIONS } from '../../protocol/revisions.js'
 import { Builder, type BuiltServer, discard } from './build.js'
 import { withChecks } from './checks.js'
 import { openHandshake } from './handshake.js'
-import { ToolHeaders } from './tool-headers.js'
+import { ToolHeaders } from '../../call/tool-headers.js'
 
 let loading: Promise<typeof import('./v2.js') | undefined> | undefined
 

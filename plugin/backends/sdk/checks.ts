@@ -13,7 +13,7 @@ import { isRequest, type RpcRequest } from '../../protocol/messages.js'
 import { asClientInfo, RELATED_TASK_KEY } from '../../protocol/meta.js'
 import type { BuiltServer } from './build.js'
 import { withCurrentCall } from './tasks.js'
-import type { ToolHeaders } from './tool-headers.js'
+import type { ToolHeaders } from '../../call/tool-headers.js'
 
 /** `headers` is given in the modern era. */
 export function withChecks (

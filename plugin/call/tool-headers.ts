@@ -1,14 +1,15 @@
-import type { McpServer } from '@modelcontextprotocol/server'
 import { Lru } from 'toad-cache'
-import { requestFor } from '../../call/backend.js'
-import type { Handler } from '../../call/call.js'
-import type { Caller } from '../../call/caller.js'
-import { checkParamHeaders, declaredBy, type ParamHeader } from '../../call/param-headers.js'
-import { digest } from '../../protocol/digest.js'
-import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import { requestFor } from './backend.js'
+import type { Handler } from './call.js'
+import type { Caller } from './caller.js'
+import { checkParamHeaders, declaredBy, type ParamHeader } from './param-headers.js'
+import { digest } from '../protocol/digest.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 const MAX_REMEMBERED = 10_000
 const MAX_PAGES = 1000
+
+interface HasSchemas { toolInputSchemaJson? (name: string): unknown }
 
 /** Checks `Mcp-Param-*` headers by a server's own list of tools, which costs more than a call. */
 export class ToolHeaders {
@@ -29,7 +30,7 @@ export class ToolHeaders {
     if (method !== 'tools/call') return
     const { name, arguments: args, _meta } = objectOrEmpty(params)
     // An `McpServer` of SDK 2.x gives one tool's schema without the cost of a list.
-    const inputSchema = (product as Partial<McpServer>).toolInputSchemaJson?.(String(name))
+    const inputSchema = (product as HasSchemas).toolInputSchemaJson?.(String(name))
     if (inputSchema !== undefined) {
       return checkParamHeaders(declaredBy({ name, inputSchema }), args, headers)
     }
