@@ -87,10 +87,8 @@ export class HostedBackend<Target extends object> implements Backend {
     }
     const connection = await this.#connect(context)
     const headers = new ToolHeaders(false)
-    // The upstream never sees a client's headers. A session's calls come here too, and have none.
-    connection.admit = async (_messages, sender) => {
-      if (sender.request?.mcpEra !== 'handshake') await headers.check(sender, {}, connection.handle)
-    }
+    // The upstream never sees a client's headers, so it cannot check them.
+    if (!isSession) connection.admit = (_, sender) => headers.check(sender, {}, connection.handle)
     // The function may have put the rights of this caller's token into the target.
     return Object.assign(connection, { rights: this.#fixed ? undefined : rightsOf(caller) })
   }

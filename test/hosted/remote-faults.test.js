@@ -144,6 +144,7 @@ t.test('a call that has begun is resumed if its stream breaks, and is never sent
     'tools/call': (request, response) => stream(response).write('id: e1\nretry: 10\ndata:\n\n', () => request.socket.end())
   })
   const { call } = await bridge(t, remote.url, 'handshake')
+  await until(() => remote.all('GET').length === 1)
   remote.on.GET = (_request, response) => stream(response).write(event({ id: remote.all('tools/call').at(-1).body.id, result: text('late') }))
   t.equal(said(await call()), 'late')
   t.equal(remote.all('GET').at(-1).headers['last-event-id'], 'e1')
@@ -165,8 +166,7 @@ t.test('a 404 for the session opens a new one, once', async (t) => {
 
 t.test('the GET stream is opened again, from where it was', async (t) => {
   const remote = await scripted(t, 'handshake')
-  const { url, session } = await bridge(t, remote.url, 'handshake')
-  t.equal((await send(url, { headers: session, body: { jsonrpc: '2.0', id: 1, method: 'ping' } })).status, 200)
+  const { url } = await bridge(t, remote.url)
   const changed = event({ method: 'notifications/tools/list_changed' }, 'e2')
   let first
   const steps = [
@@ -184,7 +184,7 @@ t.test('the GET stream is opened again, from where it was', async (t) => {
   stream(first).end('retry: 10\nid: e1\ndata:\n\n')
   await until(() => steps.length === 0 && listening.messages.length > 0)
   t.equal(listening.last.method, 'notifications/tools/list_changed')
-  t.strictSame(remote.all('GET').slice(2).map(({ headers }) => headers['last-event-id']), ['e1', 'e1', 'e1', 'e1', 'e2', undefined, 'e3', undefined])
+  t.strictSame(remote.all('GET').slice(1).map(({ headers }) => headers['last-event-id']), ['e1', 'e1', 'e1', 'e1', 'e2', undefined, 'e3', undefined])
 })
 
 t.test('a tool that wants a header is looked for on every page, and an error that stays is passed on', async (t) => {
