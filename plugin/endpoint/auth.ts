@@ -5,7 +5,7 @@ import { objectOrEmpty } from '../protocol/json.js'
 import type { AllowPredicate } from './allowed.js'
 
 /** The settings of an endpoint that its `auth` needs. */
-export interface AuthContext {
+interface AuthContext {
   routeOptions: RouteShorthandOptions
   allowsHost: AllowPredicate | undefined
 }

@@ -10,7 +10,6 @@ import { SERVER_ERROR } from '../protocol/codes.js'
 import { CAPABILITIES_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION, HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
 import { checkMirror, differingHeader, missingHeader } from './mirror.js'
-import type { RequestState } from './request-state.js'
 
 export const NOT_A_MESSAGE =
   'Not a JSON-RPC message. It needs "jsonrpc": "2.0" and a string method. ' +
@@ -39,7 +38,7 @@ export function unsupportedHandshakeVersion (
 
 /** Checks that the handshake leg serves every revision that a POST names, in header or body. */
 export function handshakeGate (
-  { mcpVersion, unsupportedHeaderVersion }: RequestState, body: BodySummary, versions: Versions
+  body: BodySummary, version: string | null, headerVersion: string | null, versions: Versions
 ): Refusal | null {
   const message = Array.isArray(body) ? undefined : body
   const isInitialize = message?.method === 'initialize'
@@ -47,17 +46,15 @@ export function handshakeGate (
   if (versions.handshake.length === 0) {
     const proposed = isInitialize ? message.initializeVersion : undefined
     const fallback = typeof proposed === 'string' ? proposed : ASSUMED_REVISION
-    return unsupportedHandshakeVersion(mcpVersion ?? fallback, versions, message?.id)
+    return unsupportedHandshakeVersion(version ?? fallback, versions, message?.id)
   }
 
-  if (unsupportedHeaderVersion !== null) {
+  if (headerVersion !== null && !versions.handshake.includes(headerVersion)) {
     // A server answers an `initialize` for a revision that it lacks with one that it has. So that
     // request goes on to the leg if its header names a known revision that is only switched off.
     // https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
-    const canNegotiate = isInitialize && HANDSHAKE_REVISIONS.includes(unsupportedHeaderVersion)
-    if (!canNegotiate) {
-      return unsupportedHandshakeVersion(unsupportedHeaderVersion, versions, message?.id)
-    }
+    const canNegotiate = isInitialize && HANDSHAKE_REVISIONS.includes(headerVersion)
+    if (!canNegotiate) return unsupportedHandshakeVersion(headerVersion, versions, message?.id)
   }
 
   for (const { claim, id } of Array.isArray(body) ? body : [body]) {

@@ -1,5 +1,5 @@
 import type {
-  FastifyInstance, onRequestHookHandler, preParsingHookHandler, RouteOptions
+  FastifyInstance, onRequestHookHandler, preParsingHookHandler, RouteOptions, RouteShorthandOptions
 } from 'fastify'
 import type { Era } from '../../types/classify.js'
 import { refusal } from '../classify/refusal.js'
@@ -8,13 +8,18 @@ import { idOf } from '../protocol/messages.js'
 import { checkBeforeBody } from './admit.js'
 import { refuseIfBodyError } from './body.js'
 import { addEraConstraint, type ConstrainRoute, countConstraints } from './constraint.js'
-import { keepRouteUrl } from './fastify-workarounds.js'
+import { keepRouteUrl, rewriteRouteOptions } from './fastify-workarounds.js'
 import { replayHostBody } from './host-body.js'
 import { type Settings, trimTrailingSlash } from './options.js'
 import { refuse } from './refuse.js'
-import { shareRouteOptions } from './route-options.js'
 import { deferValidation } from './validation.js'
 import { NO_ROUTE } from './verdict.js'
+
+const HOOKS = [
+  'onRequest', 'preParsing', 'preValidation', 'preHandler', 'preSerialization', 'onSend',
+  'onResponse', 'onError', 'onTimeout', 'onRequestAbort'
+] as const
+const MERGED_BY_KEY = ['config', 'schema', 'constraints'] as const
 
 /** Adds the endpoint's checks to the routes that the legs declare, and routes all other methods. */
 export class Routes {
@@ -31,7 +36,7 @@ export class Routes {
   readonly #sharedConstraintCount: number
 
   constructor (endpoint: FastifyInstance, settings: Settings, authenticate?: onRequestHookHandler) {
-    shareRouteOptions(endpoint, settings.routeOptions)
+    rewriteRouteOptions(endpoint, (own) => merge(settings.routeOptions, own))
     this.#checkBeforeBody = checkBeforeBody(settings, this.#servedMethods, authenticate)
     this.#constrainRoute = addEraConstraint(endpoint, settings.versions.modern)
     this.#sharedConstraintCount = countConstraints(settings.routeOptions)
@@ -92,6 +97,21 @@ export class Routes {
       if (isUnconstrained) this.#unconstrainedMethods.add(method)
     }
   }
+}
+
+/** `shared` is the plugin's `routeOptions`, which every route gets. */
+function merge (shared: RouteShorthandOptions, own: RouteShorthandOptions): RouteShorthandOptions {
+  // Fastify answers a HEAD by running the GET handler, which here would open an event stream.
+  const merged = { ...shared, ...own, exposeHeadRoute: false }
+  for (const name of MERGED_BY_KEY) {
+    if (shared[name] !== undefined) Reflect.set(merged, name, { ...shared[name], ...own[name] })
+  }
+  for (const name of HOOKS) {
+    // Plugins push their hooks onto a route's array, so no two routes may share one.
+    const hooks = [shared[name] ?? [], own[name] ?? []].flat()
+    Reflect.set(merged, name, hooks)
+  }
+  return merged
 }
 
 /** Runs when some leg serves the method, but no route of this request's era matches. */

@@ -52,25 +52,18 @@ export function checkValidation (
   if (error === undefined || kHandlesValidation in request.routeOptions.config) return null
   // Fastify sets this status when the validator itself threw, which is not the client's fault.
   if (objectOrEmpty(error).statusCode === 500) throw error
+  const describe = (found: ErrorObject): string => describeError(error.validationContext, found)
   const problem = Array.isArray(error.validation)
-    ? describeErrors(error.validationContext, error.validation)
+    ? [...new Set(error.validation.slice(0, MAX_ERRORS_SHOWN).map(describe))].join('; ')
     : clip(error.message, MAX_MESSAGE_LENGTH)
   return refusal('invalid-params', `Invalid params: ${problem}`, id)
 }
 
-/** Ajv's first few errors as one line that names each field, by its path below `root`. */
-function describeErrors (root: string, errors: readonly ErrorObject[]): string {
-  const lines = errors.slice(0, MAX_ERRORS_SHOWN).map((error) => describeError(root, error))
-  return [...new Set(lines)].join('; ')
-}
-
+/** Names the field by its path below `root`. */
 function describeError (root: string, { instancePath, message, params }: ErrorObject): string {
   // Ajv's message for a property that is not allowed does not name it.
   const { additionalProperty, unevaluatedProperty } = objectOrEmpty(params)
   const unexpected = additionalProperty ?? unevaluatedProperty
-  if (typeof unexpected === 'string') {
-    const path = clip(`${instancePath}/${unexpected}`)
-    return `${root}${path} is not allowed`
-  }
-  return `${root}${clip(instancePath ?? '')} ${message}`
+  if (typeof unexpected !== 'string') return `${root}${clip(instancePath ?? '')} ${message}`
+  return `${root}${clip(`${instancePath}/${unexpected}`)} is not allowed`
 }

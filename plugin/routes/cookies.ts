@@ -1,12 +1,11 @@
 // Carries what a route does to its caller's cookies and session over to the MCP request.
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify'
-import type { Headers } from './headers.js'
 
 type CookieSession = object | null | undefined
 
 /** What @fastify/session puts on a request, and express-session on a raw one. */
 export interface WithSession {
-  headers: Headers
+  headers: { cookie?: string }
   sessionStore?: object
   session?: CookieSession
 }

@@ -6,8 +6,8 @@ import { aCount, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption, InvalidRoute } from '../options/errors.js'
 import { objectOrEmpty } from '../protocol/json.js'
 import { rememberReplies } from './cookies.js'
-import { isForwardable } from './headers.js'
 import { collectRoutes, refuseMissedRoutes } from './marked-routes.js'
+import { isForwardable } from './request.js'
 import { receiveCalls } from './route-call.js'
 import { addRouteTool } from './route-tool.js'
 
@@ -50,7 +50,7 @@ async function plugin (app: FastifyInstance, options: RouteToolsOptions): Promis
     refuseMissedRoutes(app)
     for (const route of routes) {
       try {
-        addRouteTool(route, server, { forwardHeaders, maxResponseBytes })
+        addRouteTool(route, server, forwardHeaders, maxResponseBytes)
       } catch (cause) {
         const { method, url } = route.options
         const problem = (cause as Error).message.replace('fastify-mcp-era: ', '')

@@ -2,14 +2,15 @@
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { SharedSchemas } from '../schema/references.js'
 import { asSchemaObject, mapSubschemas } from '../schema/subschemas.js'
+import { conjuncts } from '../schema/unions.js'
 import type { Parameter } from './path.js'
-import { conjuncts, moveTo, readIfPossible, readSchema } from './schemas.js'
+import { moveTo, readIfPossible, readSchema } from './schemas.js'
 import { zodFields } from './zod.js'
 
 type Part = 'params' | 'query' | 'body'
 
 /** Where an argument goes. With no `key`, it is the whole body. */
-export interface Destination { part: Part, key: string | undefined }
+interface Destination { part: Part, key: string | undefined }
 
 export interface Input {
   schema: JsonObject
@@ -20,7 +21,7 @@ export interface Input {
   isOpen: boolean
 }
 
-export interface RouteInput extends Record<Part, unknown> {
+interface RouteInput extends Record<Part, unknown> {
   parameters: Parameter[]
   takesBody: boolean
 }

@@ -2,16 +2,58 @@
 // `app.inject` uses, cost more CPU, do not tell a route that its client has left, and break once
 // Express has seen them.
 // Express middleware replaces the prototypes of both, so all that they change is an own property.
-import { type IncomingMessage, ServerResponse } from 'node:http'
-import type { Socket } from 'node:net'
-import { Readable } from 'node:stream'
-import type { Headers } from './headers.js'
-import { type Addresses, LocalSocket } from './local-socket.js'
+import { type IncomingHttpHeaders, type IncomingMessage, ServerResponse } from 'node:http'
+import type { AddressInfo, Socket } from 'node:net'
+import { Readable, Writable } from 'node:stream'
+
+export type Addresses = Partial<ReturnType<typeof addressesOf>>
+
+/** A copy, since a socket forgets these as it closes. */
+export function addressesOf (socket: Socket & { encrypted?: boolean }) {
+  const { remoteAddress, remotePort, remoteFamily, localAddress, localPort, encrypted } = socket
+  return { remoteAddress, remotePort, remoteFamily, localAddress, localPort, encrypted }
+}
+
+/**
+ * The socket of a route's request. It has the caller's addresses, and drops what is written to it.
+ * Settings do nothing, since the connection is not the route's.
+ */
+class LocalSocket extends Writable {
+  /** Runs at once, whether the socket, the request or the response is destroyed. */
+  onDestroy!: (error: Error | undefined) => void
+
+  constructor (addresses: Addresses) {
+    super()
+    Object.assign(this, addresses)
+  }
+
+  /** Body parsers skip a request whose socket is not readable. */
+  get readable (): boolean {
+    return !this.destroyed
+  }
+
+  address (this: Addresses): Partial<AddressInfo> {
+    return { address: this.localAddress, family: this.remoteFamily, port: this.localPort }
+  }
+
+  setTimeout (): this { return this }
+  setNoDelay (): this { return this }
+  setKeepAlive (): this { return this }
+
+  override _write (_chunk: unknown, _encoding: unknown, done: () => void): void {
+    setImmediate(done)
+  }
+
+  override _destroy (error: Error | null, done: () => void): void {
+    this.onDestroy(error ?? undefined)
+    done()
+  }
+}
 
 export interface RequestData {
   method: string
   url: string
-  headers: Headers
+  headers: IncomingHttpHeaders
   payload: Buffer | undefined
   addresses: Addresses
 }
@@ -23,7 +65,7 @@ export class LocalRequest extends Readable {
   readonly complete = true
   readonly method: string
   readonly url: string
-  readonly headers: Headers
+  readonly headers: IncomingHttpHeaders
   readonly rawHeaders: string[] = []
   readonly socket: LocalSocket
   readonly connection: LocalSocket

@@ -4,14 +4,13 @@ import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { compile, type CompiledSchema } from '../schema/compile.js'
 import type { SharedSchemas } from '../schema/references.js'
 import { mapSubschemas } from '../schema/subschemas.js'
-import { conjuncts, contentOf, JSON_TYPE, moveTo, readIfPossible } from './schemas.js'
+import { conjuncts, typeOf } from '../schema/unions.js'
+import { contentOf, JSON_TYPE, moveTo, readIfPossible } from './schemas.js'
 
 const KEPT = [
   'type', 'properties', 'patternProperties', 'additionalProperties', 'items', 'prefixItems',
   'allOf', 'anyOf', '$ref', '$defs', 'title', 'description', 'examples', 'deprecated'
 ]
-/** A response schema with none of these lists its properties directly. */
-const NOT_SHORTHAND = ['type', 'properties', '$ref', 'allOf', 'anyOf', 'oneOf', '~standard']
 
 /** Holds a success that the route's schemas do not describe, as clients insist on a fit. */
 const OTHER_RESPONSE = {
@@ -28,16 +27,16 @@ export function describeResponses (
     .filter(([status]) => /^2(?!0[45])/.test(status))
     .flatMap(([, response]) => contentOf(response) ?? [['application/json', response] as const])
     .map(([type, schema]) => (JSON_TYPE.test(type) || type === '*/*')
-      ? readIfPossible(expanded(schema), 'response', shared) ?? {}
+      ? readIfPossible(schema, 'response', shared) ?? {}
       : {})
-  const [type, ...otherTypes] = new Set(schemas.map((schema) => typeOf(schema, schema)))
+  const [type, ...otherTypes] = new Set(schemas.map(serializedType))
   if ((type !== 'object' && type !== 'array') || otherTypes.length > 0) return undefined
   return describeOutput(schemas)
 }
 
 /** A schema that takes the values of all `schemas`, and any `otherResponse`. */
 export function describeOutput (schemas: JsonObject[]): CompiledSchema {
-  const isObject = schemas.every((schema) => typeOf(schema, schema) === 'object')
+  const isObject = schemas.every((schema) => serializedType(schema) === 'object')
   const loose = schemas.map(loosened)
   const hasRoom = isObject && loose.some((schema) => takesAnyProperty(schema, schema))
   const json = unionOf(hasRoom ? loose : [...loose, OTHER_RESPONSE])
@@ -62,25 +61,9 @@ function unionOf (schemas: JsonObject[]): JsonObject {
   }
 }
 
-function expanded (schema: unknown): unknown {
-  const fields = objectOrEmpty(schema)
-  const members = Object.values(fields)
-  const isShorthand = members.length > 0 && members.every((it) => typeof it === 'object') &&
-    !NOT_SHORTHAND.some((keyword) => keyword in fields)
-  return isShorthand ? { type: 'object', properties: schema } : schema
-}
-
-/** The one type that a schema's values have, if there is one. */
-function typeOf (schema: unknown, root: JsonObject): unknown {
-  for (const { type, properties, anyOf, oneOf } of conjuncts(schema, root)) {
-    if (type !== undefined) return type
-    if (properties !== undefined) return 'object'
-    const branches = anyOf ?? oneOf
-    if (!Array.isArray(branches)) continue
-    const types = new Set(branches.map((branch) => typeOf(branch, root)))
-    return types.size === 1 ? [...types][0] : undefined
-  }
-  return undefined
+/** A serializer takes a schema with `properties` for that of an object. */
+function serializedType (schema: JsonObject): unknown {
+  return typeOf(schema, schema, ({ type, properties }) => type ?? (properties && 'object'))
 }
 
 /** Keeps what a serializer enforces. Nothing is required, which leaves room for `otherResponse`. */

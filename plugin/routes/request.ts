@@ -1,9 +1,9 @@
 // Turns a call's arguments into a request that reaches one route and no other.
+import type { IncomingHttpHeaders } from 'node:http'
 import type { FastifyInstance, FastifyRequest, RouteOptions } from 'fastify'
 import { type JsonObject, quote } from '../protocol/json.js'
-import { headersFrom } from './headers.js'
 import type { Input } from './input.js'
-import type { Addresses } from './local-socket.js'
+import type { Addresses } from './local-http.js'
 import { fillPath, type PathPart } from './path.js'
 import { CallRefused, misrouted } from './refusal.js'
 import type { RouteRequest } from './route-call.js'
@@ -23,6 +23,10 @@ export interface Target {
 /** A hook or a proxy that parses the URL would resolve these, however they are encoded. */
 const DOT_SEGMENT = /\/\.\.?(\/|$)/
 const LONE_SURROGATE = /\p{Surrogate}/u
+/** With these and the socket's address, Fastify finds the same `ip` and `protocol` again. */
+const OF_THE_CALLER = ['x-forwarded-for', 'x-forwarded-host', 'x-forwarded-proto', 'user-agent']
+/** These speak of the MCP message or its response, and would be false of the route's. */
+const OF_THE_MESSAGE = /^(content-.*|transfer-encoding|accept|accept-encoding|connection|upgrade)$/i
 
 export function buildRequest (
   target: Target, args: JsonObject, caller: FastifyRequest, addresses: Addresses
@@ -60,7 +64,18 @@ export function buildRequest (
     }
   }
 
-  const headers = headersFrom(caller, target.forwardHeaders)
+  const headers: IncomingHttpHeaders = {
+    accept: 'application/json, */*;q=0.8',
+    'accept-encoding': 'identity',
+    // HTTP/2 has this in place of `host`.
+    host: caller.headers[':authority'] as string | undefined ?? 'localhost'
+  }
+  // A token that the endpoint has checked was issued for it alone, and a route might pass it on.
+  // https://modelcontextprotocol.io/specification/2025-11-25/basic/authorization#access-token-privilege-restriction
+  for (const name of carriedHeaders(target.forwardHeaders ?? (caller.mcpAuth ? [] : undefined))) {
+    const value = caller.headers[name]
+    if (value !== undefined) headers[name] = value
+  }
   const version = target.options.constraints?.version
   if (version !== undefined) headers['accept-version'] = version
   if (hasBodyFields) body = Object.fromEntries(fields)
@@ -74,6 +89,15 @@ export function buildRequest (
   checkRouting(target, path, params, headers.host as string)
   const url = query.length === 0 ? path : `${path}?${query.join('&')}`
   return { route: target.options, method: target.method, url, headers, payload, addresses, exact }
+}
+
+export function isForwardable (name: unknown): boolean {
+  return typeof name === 'string' && /^[\w!#$%&'+.^`|~-]+$/.test(name) && !OF_THE_MESSAGE.test(name)
+}
+
+/** The names of the headers that a route can get from the MCP request. */
+export function carriedHeaders (forwardHeaders: readonly string[] = ['authorization']): string[] {
+  return [...OF_THE_CALLER, 'host', ...forwardHeaders]
 }
 
 /**

@@ -1,23 +1,27 @@
 // Defines the tool of one marked route. What it throws completes "GET /a cannot be a tool: …".
 import type { RouteOptions } from 'fastify'
+import type { ObjectSchema, TypedContext } from '../../types/handler.js'
 import type { RouteToolDefinition } from '../../types/routes.js'
-import type { ObjectSchema } from '../../types/handler.js'
-import type { TypedServer } from '../../types/typed.js'
+import type { ToolResult, TypedServer } from '../../types/typed.js'
+import { askToConfirm } from '../backends/typed/confirm.js'
+import { toolFailure } from '../call/result.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { SharedSchemas } from '../schema/references.js'
-import { callRoute, type CalledRoute } from './handler.js'
-import { carriedHeaders } from './headers.js'
+import { conjuncts } from '../schema/unions.js'
+import { passCookies } from './cookies.js'
 import { describeInput } from './input.js'
-import { type Addresses, addressesOf } from './local-socket.js'
+import { type Addresses, addressesOf } from './local-http.js'
 import type { MarkedRoute } from './marked-routes.js'
 import { describeOutput, describeResponses } from './output.js'
-import { readerOf } from './own-input.js'
 import { parsePath } from './path.js'
-import type { Target } from './request.js'
-import { conjuncts, contentOf, JSON_TYPE, readIfPossible, readSchema } from './schemas.js'
-import { fieldsTakingValues } from './zod.js'
+import { CallRefused } from './refusal.js'
+import { buildRequest, carriedHeaders, type Target } from './request.js'
+import { toResult } from './result.js'
+import { RouteCall } from './route-call.js'
+import { contentOf, JSON_TYPE, readIfPossible, readSchema } from './schemas.js'
+import { fieldsTakingValues, readerOf } from './zod.js'
 
-type Settings = Pick<CalledRoute, 'forwardHeaders' | 'maxResponseBytes'>
+interface Prepared { args: unknown, addresses: Addresses }
 
 /** https://www.rfc-editor.org/rfc/rfc9110#name-common-method-properties */
 const HINTS: Record<string, RouteToolDefinition['annotations']> = {
@@ -27,12 +31,14 @@ const HINTS: Record<string, RouteToolDefinition['annotations']> = {
   DELETE: { destructiveHint: true, idempotentHint: true }
 }
 
-export function addRouteTool (route: MarkedRoute, server: TypedServer, settings: Settings): void {
+export function addRouteTool (
+  route: MarkedRoute, server: TypedServer, forwardHeaders: string[] | undefined, maxBytes: number
+): void {
   const { instance, options } = route
   const { name: ownName, input, output: ownOutput, confirm, ...own } = definitionOf(options)
   const schema = objectOrEmpty(options.schema)
   const shared = instance.getSchemas()
-  const target = targetOf(route, input, settings.forwardHeaders, shared)
+  const target = targetOf(route, input, forwardHeaders, shared)
   const { method } = target
   const output = ownOutput
     ? describeOutput([readSchema(ownOutput, 'output', shared)])
@@ -41,8 +47,26 @@ export function addRouteTool (route: MarkedRoute, server: TypedServer, settings:
   if (typeof name !== 'string') throw new Error('its name must be a string.')
 
   const readArguments = input && readerOf(input, schema, shared)
-  const called = { ...target, ...settings, output, confirm, readArguments }
-  const definition = {
+
+  async function call ({ args: sent, addresses }: Prepared, context: TypedContext) {
+    const args = readArguments ? await readArguments(sent as JsonObject) : sent as JsonObject
+    let answer: Promise<string | undefined> | undefined
+    const ask = confirm === undefined
+      ? undefined
+      : () => (answer ??= askToConfirm(confirm, args, context))
+    for (;;) {
+      const request = buildRequest(target, args, context.request, addresses)
+      const call = new RouteCall(request, context, maxBytes, ask)
+      const response = await call.run(instance).finally(() => {
+        if (forwardHeaders?.includes('cookie')) passCookies(call.cookies, context.request)
+      })
+      if (!response.isUnconfirmed) return toResult(response, request.url, output, maxBytes)
+      // The route has timed out while its user was thinking, and its handler has not run.
+      await answer
+    }
+  }
+
+  server.tool<ObjectSchema, undefined, Prepared>(name, {
     title: schema.summary as string | undefined,
     description: (schema.description ?? schema.summary ?? `${method} ${options.url}`) as string,
     ...own,
@@ -52,21 +76,16 @@ export function addRouteTool (route: MarkedRoute, server: TypedServer, settings:
     // The route and a library's schema fill their own defaults, which may be new for each call.
     fillDefaults: input === undefined || '~standard' in input ? false : own.fillDefaults,
     // The route's serializer has had its say.
-    stripOutput: false
-  }
-  if (!own.task) {
-    server.tool(name, definition, (args, context) =>
-      callRoute(called, args as JsonObject, context, addressesOf(context.request.socket)))
-    return
-  }
-  // A task begins once its call is answered, and by then the connection may have closed.
-  server.tool<ObjectSchema, undefined, { addresses: Addresses, args: unknown }>(name, {
-    ...definition,
+    stripOutput: false,
+    // A task begins once its call is answered, and by then the connection may have closed.
     prepare: async (args, context) => ({
       addresses: addressesOf(context.request.socket),
       args: own.prepare ? await own.prepare(args as JsonObject, context) : args
     })
-  }, ({ args, addresses }, context) => callRoute(called, args as JsonObject, context, addresses))
+  }, (prepared, context) => call(prepared, context).catch((error: unknown) => {
+    if (error instanceof CallRefused) return toolFailure(error.message)
+    throw error
+  }) as Promise<ToolResult>)
 }
 
 function defaultName ({ method, path }: Target): string {

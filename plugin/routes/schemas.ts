@@ -1,9 +1,9 @@
 // Reads what a route's `schema` option may hold as JSON Schema that stands alone.
-import { isObject, isPlainObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { isPlainObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { UnreadableSchema } from '../schema/libraries.js'
 import { normalize } from '../schema/normalize.js'
 import type { SharedSchemas } from '../schema/references.js'
-import { asSchemaObject, mapSubschemas, targetOf } from '../schema/subschemas.js'
+import { asSchemaObject, mapSubschemas } from '../schema/subschemas.js'
 
 export const JSON_TYPE = /^application\/([^;]*\+)?json\s*(;|$)/i
 
@@ -41,17 +41,4 @@ export function moveTo (name: string, schema: JsonObject): JsonObject {
   const moved = mapSubschemas(schema, (part) => moveTo(name, part))
   if (typeof moved.$ref === 'string') moved.$ref = `#/$defs/${name}${moved.$ref.slice(1)}`
   return moved
-}
-
-/** A normalized schema, and those that hold with it through `$ref` and `allOf`. */
-export function conjuncts (schema: unknown, root: JsonObject): JsonObject[] {
-  const found = new Set<JsonObject>()
-  const visit = (part: unknown): void => {
-    if (!isObject(part) || found.has(part)) return
-    found.add(part)
-    if (part.$ref !== undefined) visit(targetOf(part.$ref, root))
-    for (const member of [part.allOf].flat()) visit(member)
-  }
-  visit(schema)
-  return [...found]
 }

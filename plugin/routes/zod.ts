@@ -1,6 +1,9 @@
 // What JSON Schema does not say of a Zod schema, such as the names in one from before 4.2, or
 // whether a field of a URL takes a value or its text. Zod 3, Zod 4 and zod/mini are read alike.
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { compile } from '../schema/compile.js'
+import type { SharedSchemas } from '../schema/references.js'
+import { CallRefused } from './refusal.js'
 
 /** The fields of an object schema by name, or `undefined` if it is not one of Zod's. */
 export function zodFields (schema: unknown): Map<string, unknown> | undefined {
@@ -20,8 +23,36 @@ export function fieldsTakingValues (schema: unknown): string[] {
   return fields.filter(([, field]) => innermost(field).some(isValue)).map(([name]) => name)
 }
 
+/**
+ * Runs the rules of `config.mcp.input` that its JSON Schema does not have, such as Zod's `refine`.
+ * A field that `input` has taken from one of the route's schemas, as with `body.pick()`, is sent as
+ * it came, since the route would transform it again. If that is all of them, nothing needs to run.
+ */
+export function readerOf (
+  input: object, routeSchema: JsonObject, shared: SharedSchemas
+): ((args: JsonObject) => Promise<JsonObject>) | undefined {
+  const parts = [routeSchema.params, routeSchema.querystring, routeSchema.body]
+  const ofRoute = new Set([...parts, ...parts.flatMap((it) => [...zodFields(it)?.values() ?? []])])
+  if (ofRoute.has(input)) return undefined
+  const fields = [...zodFields(input) ?? []]
+  const borrowed = fields.filter(([, field]) => ofRoute.has(field)).map(([name]) => name)
+  const isAllBorrowed = borrowed.length > 0 && borrowed.length === fields.length
+  if (isAllBorrowed && !hasOwnChecks(input)) return undefined
+
+  const schema = compile(input, {
+    what: 'its input', valueName: 'arguments', shared, fillDefaults: false
+  })
+  return async (args) => {
+    const parsed = await schema.read(args)
+    if (parsed.problem !== undefined) throw new CallRefused(`Invalid arguments: ${parsed.problem}`)
+    const asSent = Object.fromEntries(borrowed.map((name) => [name, args[name]]))
+    // A transform may have made a Date, and a request carries only JSON.
+    return JSON.parse(JSON.stringify({ ...objectOrEmpty(parsed.value), ...asSent }))
+  }
+}
+
 /** Whether a Zod 4 schema is more than a plain object of its fields. */
-export function hasOwnChecks (schema: unknown): boolean {
+function hasOwnChecks (schema: unknown): boolean {
   const { type, checks = [] } = objectOrEmpty(objectOrEmpty(schema).def)
   return type !== 'object' || (checks as unknown[]).length > 0
 }

@@ -55,18 +55,23 @@ function createAjv (options?: Options): Ajv2020 {
 /** Checks schemas against the meta-schema, and compiles no other. */
 export const ajv = createAjv()
 
-/** Gives the validator of a normalized schema, or of any schema inside it. */
-export type Validators = (part: JsonObject) => ValidateFunction
+export interface NormalizedSchema {
+  readonly root: JsonObject
+  /** Gives the validator of the root, or of any schema inside it. */
+  readonly validators: (part: JsonObject) => ValidateFunction
+}
 
 /** Runs the refinements of a marked part. Returns the message of one that fails. */
-export type Refine = (part: JsonObject, value: unknown) => string | undefined
+type Refine = (part: JsonObject, value: unknown) => string | undefined
 
 /** Each part is compiled when it is first asked for, since only an error message needs most. */
-export function validatorsOf (root: JsonObject, refine: Refine): Validators {
+export function validatorsOf (root: JsonObject, refine: Refine): NormalizedSchema['validators'] {
   const pointers = new Map<JsonObject, string>()
   const visit = (schema: JsonObject, pointer: string): void => {
     pointers.set(schema, pointer)
-    mapSubschemas(schema, (part, path) => visit(part, [pointer, ...path.map(escapeKey)].join('/')))
+    // https://www.rfc-editor.org/rfc/rfc6901#section-6
+    mapSubschemas(schema, (part, path) =>
+      visit(part, [pointer, ...path.map(pointerStep).map(encodeURIComponent)].join('/')))
   }
   visit(root, '#')
 
@@ -96,9 +101,4 @@ function refining (refine: Refine): SchemaValidateFunction {
     return false
   }
   return validate
-}
-
-/** https://www.rfc-editor.org/rfc/rfc6901#section-6 */
-function escapeKey (key: string): string {
-  return encodeURIComponent(pointerStep(key))
 }

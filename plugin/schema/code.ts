@@ -2,7 +2,7 @@
 
 import { isObject, isThenable, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { toJson } from '../protocol/results.js'
-import { type Validators, validatorsOf } from './ajv.js'
+import { type NormalizedSchema, validatorsOf } from './ajv.js'
 import { CODE_KEYWORD, type Direction, type Parsed, type SchemaCode } from './libraries.js'
 import { mapSubschemas, pointerStep, targetOf } from './subschemas.js'
 import { mapMembers, Stripper, Walk } from './walk.js'
@@ -11,8 +11,8 @@ import { mapMembers, Stripper, Walk } from './walk.js'
 const TESTS = ['if', 'not', 'contains', 'propertyNames', 'contentSchema']
 
 /** A normalized schema whose marks point into a list of code. */
-export class MarkedSchema {
-  readonly validators: Validators
+export class MarkedSchema implements NormalizedSchema {
+  readonly validators: NormalizedSchema['validators']
   /** What refinements have said of values. Choosing a branch and describing an error ask again. */
   readonly #verdicts = new Map<SchemaCode, Map<unknown, string | undefined>>()
 
@@ -68,19 +68,15 @@ export class MarkedSchema {
 interface Place { parent: () => object, key: string | number, path: string, sent: unknown }
 
 /** Makes of a valid JSON value what its codecs, transforms and Standard Schemas give. */
-export class Decoder extends Walk {
+export class Decoder extends Walk<MarkedSchema> {
   /** Inner values come first. They run after the walk, which needs the value as it was sent. */
   readonly #steps: Array<() => Promise<string | undefined>> = []
-
-  constructor (private readonly schema: MarkedSchema) {
-    super(schema.root, schema.validators)
-  }
 
   /** `value` is `sent` with its defaults. */
   async decode (value: unknown, sent: unknown, name: string): Promise<Parsed> {
     const result: JsonObject = {}
     const place = { parent: () => result, key: 'value', path: name, sent }
-    result.value = this.#copy(value, [this.root], place)
+    result.value = this.#copy(value, [this.schema.root], place)
     for (const step of this.#steps) {
       const problem = await step()
       if (problem !== undefined) return { problem }
@@ -140,8 +136,7 @@ function encodeUnion (value: unknown, branches: JsonObject[], schema: MarkedSche
   for (const branch of branches) {
     try {
       const encoded = encode(value, branch, schema)
-      const stripped = new Stripper(schema.root, schema.validators)
-        .strip(JSON.parse(toJson(encoded)), [branch])
+      const stripped = new Stripper(schema).strip(JSON.parse(toJson(encoded)), [branch])
       if (schema.validators(branch)(stripped)) return encoded
     } catch {
       // The codec of one branch need not take the values of another.

@@ -5,12 +5,13 @@ import type { JsonObject } from '../protocol/json.js'
 import { toJson } from '../protocol/results.js'
 import { ajv } from './ajv.js'
 import { Decoder, encode, MarkedSchema } from './code.js'
-import { DefaultFiller, hasDefaults, withDefaultsOptional } from './defaults.js'
+import { DefaultFiller, withDefaultsOptional } from './defaults.js'
 import { Description } from './describe.js'
 import type { Direction, Parsed, SchemaCode } from './libraries.js'
-import { normalize, takesOnlyObjects } from './normalize.js'
-import { isPlain } from './plain.js'
+import { normalize } from './normalize.js'
 import type { SharedSchemas } from './references.js'
+import { somePart } from './subschemas.js'
+import { typeOf } from './unions.js'
 import { Stripper } from './walk.js'
 
 /**
@@ -18,6 +19,16 @@ import { Stripper } from './walk.js'
  * an issue of each wrong value, so it is asked about such input only up to this length of JSON.
  */
 const MAX_DOUBTFUL_LENGTH = 64 * 1024
+/**
+ * Ajv compiles these with any value that the meta-schema allows. Others can still fail there, such
+ * as a `pattern` that is no regular expression, or an empty `enum`.
+ */
+const PLAIN_KEYWORDS = new Set([
+  '$schema', 'type', 'title', 'description', 'default', 'examples', 'format', 'const',
+  'properties', 'required', 'additionalProperties', 'items', 'minItems', 'maxItems',
+  'minLength', 'maxLength', 'minimum', 'maximum', 'exclusiveMinimum', 'exclusiveMaximum',
+  'anyOf', 'oneOf', 'allOf'
+])
 
 /** What an entry's schemas depend on, beside its definition. */
 export interface SchemaSettings {
@@ -26,7 +37,7 @@ export interface SchemaSettings {
   stripOutput?: boolean
 }
 
-export interface CompileOptions extends SchemaSettings {
+interface CompileOptions extends SchemaSettings {
   /** Names the schema in an error at boot, as in `the input of tool "add"`. */
   what: string
   /** Names the value in a problem, as in `arguments`. */
@@ -64,9 +75,10 @@ export class CompiledSchema {
     const code: SchemaCode[] = []
     const root = normalize(source, shared, direction, code)
     const json = code.length === 0 ? root : normalize(source, shared, direction)
-    if (mustBeObject && !takesOnlyObjects(json)) throw new Error('its type must be "object"')
+    const isOfObjects = typeOf(json, json) === 'object'
+    if (mustBeObject && !isOfObjects) throw new Error('its type must be "object"')
     // TypeBox 0.34 gives an intersection of objects its type, and 1.x does not.
-    if ((mustBeObject || 'allOf' in json) && takesOnlyObjects(json)) json.type = 'object'
+    if ((mustBeObject || 'allOf' in json) && isOfObjects) json.type = 'object'
     ajv.validateSchema(json, true)
 
     this.#schema = new MarkedSchema(root, code)
@@ -76,26 +88,19 @@ export class CompiledSchema {
     if (this.#converts) this.#schema.checkPlaces(direction)
     // A Standard Schema fills its own defaults, which may be new for each call.
     this.#fills = direction === 'input' && options.fillDefaults !== false && !this.#parse &&
-      hasDefaults(json)
+      somePart(json, (part) => 'default' in part)
     this.#strips = options.stripOutput !== false
     this.json = this.#fills ? withDefaultsOptional(json) : json
     // Compiling is most of a large server's boot. So it waits for the first check, unless only the
     // compiler would find a mistake, which must throw here.
-    if (!isPlain(json)) this.#schema.validators(root)
+    if (somePart(json, needsCompiler)) this.#schema.validators(root)
   }
 
   /** Takes parsed JSON. Returns a line that names the fields at fault, or `null` if it is valid. */
   check (value: unknown): string | null {
-    const { root, validators } = this.#schema
-    const validate = validators(root)
+    const validate = this.#schema.validators(this.#schema.root)
     if (validate(value)) return null
-    return new Description(root, validators).of(value, validate.errors as ErrorObject[], this.#name)
-  }
-
-  /** Takes parsed JSON. Returns a copy without the properties that the schema does not declare. */
-  strip (value: unknown): unknown {
-    const { root, validators } = this.#schema
-    return new Stripper(root, validators).strip(value, [root])
+    return new Description(this.#schema).of(value, validate.errors as ErrorObject[], this.#name)
   }
 
   /** Makes of what a client has sent what a handler gets. */
@@ -103,8 +108,7 @@ export class CompiledSchema {
     if (this.#parse) return this.#readStandard(sent, this.#parse)
     const schema = this.#schema
     return schema.withVerdicts(() => {
-      const { root, validators } = schema
-      const value = this.#fills ? new DefaultFiller(root, validators).fill(sent, [root]) : sent
+      const value = this.#fills ? new DefaultFiller(schema).fill(sent, [schema.root]) : sent
       const problem = this.check(value)
       if (problem !== null) return { problem }
       return this.#converts ? new Decoder(schema).decode(value, sent, this.#name) : { value }
@@ -141,10 +145,15 @@ export class CompiledSchema {
   /** The client checks the JSON that it gets, where a Date is a string and NaN is null. */
   #asJson (returned: unknown): Parsed {
     const json: unknown = JSON.parse(toJson(returned))
-    const value = this.#strips ? this.strip(json) : json
+    const value = this.#strips ? new Stripper(this.#schema).strip(json, [this.#schema.root]) : json
     const problem = this.check(value)
     return problem === null ? { value } : { problem }
   }
 }
 
 type Parse = NonNullable<SchemaCode['parse']>
+
+function needsCompiler (part: JsonObject): boolean {
+  return Object.entries(part).some(([keyword, value]) =>
+    keyword === 'enum' ? (value as unknown[]).length === 0 : !PLAIN_KEYWORDS.has(keyword))
+}

@@ -28,26 +28,20 @@ export class DefaultFiller extends Walk {
   /** A value that fits a branch as it is must not be turned into one of another. */
   protected override choose (branches: JsonObject[], value: unknown): JsonObject | undefined {
     return super.choose(branches, value) ??
-      branches.find((branch) => this.validators(branch)(this.fill(value, [branch]))) ??
+      branches.find((branch) => this.schema.validators(branch)(this.fill(value, [branch]))) ??
       // Defaults of the wrong branch would only confuse the error.
       {}
   }
 
   /** Generated schemas often give a string the default `null`, which would fail a valid call. */
   #defaultFor (schema: unknown): unknown {
-    const given = defaultOf(schema, this.root)
+    const given = defaultOf(schema, this.schema.root)
     if (given === undefined || !isObject(schema) || this.#open.has(schema)) return undefined
     this.#open.add(schema)
     const filled = this.fill(structuredClone(given), [schema])
     this.#open.delete(schema)
-    return this.validators(schema)(filled) ? filled : undefined
+    return this.schema.validators(schema)(filled) ? filled : undefined
   }
-}
-
-export function hasDefaults (schema: JsonObject): boolean {
-  let found = 'default' in schema
-  mapSubschemas(schema, (part) => { found ||= hasDefaults(part) })
-  return found
 }
 
 /** A property that is filled in is always there for the handler, but a client may leave it out. */

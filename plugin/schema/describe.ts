@@ -3,7 +3,7 @@
 
 import type { ErrorObject } from 'ajv'
 import { clip, isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { Validators } from './ajv.js'
+import type { NormalizedSchema } from './ajv.js'
 import { pointerStep } from './subschemas.js'
 import { allowsTypeOf, branchesOf, literalsOf, literalsOfProperty, tagsOf } from './unions.js'
 
@@ -21,7 +21,7 @@ const MAX_BRANCH_CHECKS = 24
 export class Description {
   #branchChecks = 0
 
-  constructor (private readonly root: JsonObject, private readonly validators: Validators) {}
+  constructor (private readonly schema: NormalizedSchema) {}
 
   /** One line with the first problem, and with those of the value's other fields. */
   of (value: unknown, errors: ErrorObject[], name: string): string {
@@ -36,9 +36,9 @@ export class Description {
   }
 
   * #fieldProblems (value: JsonObject, path: string, done: string | undefined): Generator<string> {
-    const { required = [], properties } = this.root
+    const { required = [], properties } = this.schema.root
     for (const name of required as string[]) {
-      if (!Object.hasOwn(value, name)) yield this.#missing(this.root, name, path)
+      if (!Object.hasOwn(value, name)) yield this.#missing(this.schema.root, name, path)
     }
     for (const [name, schema] of Object.entries(objectOrEmpty(properties))) {
       const key = pointerStep(name)
@@ -49,7 +49,7 @@ export class Description {
 
   /** Returns one problem, or none. */
   #check (schema: JsonObject, value: unknown, path: string): string[] {
-    const validate = this.validators(schema)
+    const validate = this.schema.validators(schema)
     return validate(value) ? [] : [this.#describe(validate.errors as ErrorObject[], path)]
   }
 
@@ -70,7 +70,7 @@ export class Description {
     }
     if (keyword === 'required') return this.#missing(schema, params.missingProperty as string, path)
     if (keyword === 'anyOf' || (keyword === 'oneOf' && params.passingSchemas === null)) {
-      const branches = branchesOf({ anyOf: error.schema }, this.root)
+      const branches = branchesOf({ anyOf: error.schema }, this.schema.root)
       return this.#describeUnion(branches, data, path) || `${path} ${message}`
     }
     const literals = ['enum', 'const', 'type'].includes(keyword) ? literalsOf(schema) : undefined
@@ -78,7 +78,7 @@ export class Description {
   }
 
   #missing (schema: JsonObject, name: string, path: string): string {
-    const literals = literalsOfProperty(schema, name, this.root)
+    const literals = literalsOfProperty(schema, name, this.schema.root)
     const hint = literals === undefined ? '' : ` (${oneOf(literals)})`
     return `${path} must have required property '${name}'${hint}`
   }
@@ -94,9 +94,10 @@ export class Description {
       return choices.size === 0 ? '' : `${path} must be ${[...choices].join(' or ')}`
     }
 
-    for (const tag of isObject(value) ? tagsOf(meant, this.root) : []) {
+    const { root } = this.schema
+    for (const tag of isObject(value) ? tagsOf(meant, root) : []) {
       const sent = objectOrEmpty(value)[tag]
-      const allowed = meant.map((branch) => literalsOfProperty(branch, tag, this.root) as unknown[])
+      const allowed = meant.map((branch) => literalsOfProperty(branch, tag, root) as unknown[])
       meant = meant.filter(({ required }, index) => sent === undefined
         ? !(required as string[] | undefined)?.includes(tag)
         : allowed[index]?.includes(sent))

@@ -2,7 +2,7 @@ import { isObject, type JsonObject } from '../protocol/json.js'
 import { upgradeKeywords } from './dialect.js'
 import type { Direction, SchemaCode } from './libraries.js'
 import { References, type SharedSchemas } from './references.js'
-import { asSchemaObject, mapSubschemas, mapValues, targetOf } from './subschemas.js'
+import { asSchemaObject, mapSubschemas, mapValues } from './subschemas.js'
 
 /**
  * These have done their work once the references are resolved. An `$id` would also do harm: the
@@ -71,20 +71,6 @@ export function normalize (
   // https://modelcontextprotocol.io/specification/2025-11-25/schema#tool
   if (isObject(json.properties)) json.properties = mapValues(json.properties, asSchemaObject)
   return json
-}
-
-/** Whether every value that fits a normalized schema is an object. */
-export function takesOnlyObjects (root: JsonObject): boolean {
-  const test = (schema: unknown, above: unknown[]): boolean => {
-    if (!isObject(schema) || above.includes(schema)) return false
-    const { type, $ref, allOf, anyOf, oneOf } = schema
-    const testPart = (part: unknown): boolean => test(part, [...above, schema])
-    return type === 'object' ||
-      ($ref !== undefined && testPart(targetOf($ref, root))) ||
-      (Array.isArray(allOf) && allOf.some(testPart)) ||
-      [anyOf, oneOf].some((branches) => Array.isArray(branches) && branches.every(testPart))
-  }
-  return test(root, [])
 }
 
 function withoutLeftOut (schema: JsonObject): JsonObject {

@@ -29,6 +29,13 @@ export function mapSubschemas (
   })
 }
 
+/** Whether a schema, or any below it, passes `test`. */
+export function somePart (schema: JsonObject, test: (part: JsonObject) => boolean): boolean {
+  let found = test(schema)
+  mapSubschemas(schema, (part) => { found ||= somePart(part, test) })
+  return found
+}
+
 export function mapValues (
   object: JsonObject, replace: (value: unknown, key: string) => unknown
 ): JsonObject {

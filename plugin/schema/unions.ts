@@ -1,4 +1,4 @@
-// What a normalized schema allows, as far as an error message needs to know.
+// What a normalized schema allows, as far as its keywords tell without a value.
 
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { targetOf } from './subschemas.js'
@@ -14,6 +14,33 @@ export function branchesOf (schema: unknown, root: JsonObject): JsonObject[] {
     return Array.isArray(branches) ? branches.flatMap(visit) : [part]
   }
   return visit(schema)
+}
+
+/** A normalized schema, and those that hold with it through `$ref` and `allOf`. */
+export function conjuncts (schema: unknown, root: JsonObject): JsonObject[] {
+  const found = new Set<JsonObject>()
+  const visit = (part: unknown): void => {
+    if (!isObject(part) || found.has(part)) return
+    found.add(part)
+    if (part.$ref !== undefined) visit(targetOf(part.$ref, root))
+    for (const member of [part.allOf].flat()) visit(member)
+  }
+  visit(schema)
+  return [...found]
+}
+
+/** The one type that a schema's values have, if there is one. `own` reads that of a single part. */
+export function typeOf (
+  schema: unknown, root: JsonObject, own = (part: JsonObject) => part.type, above: unknown[] = []
+): unknown {
+  const parts = above.includes(schema) ? [] : conjuncts(schema, root)
+  const types = parts.flatMap((part) => {
+    const branches = [part.anyOf ?? part.oneOf].flat()
+    if (own(part) !== undefined || branches[0] === undefined) return [own(part)]
+    const ofBranches = new Set(branches.map((it) => typeOf(it, root, own, [...above, schema])))
+    return ofBranches.size === 1 ? [...ofBranches] : []
+  })
+  return types.find((type) => typeof type === 'string')
 }
 
 /** The values that a branch lists, if it takes no others. */

@@ -2,43 +2,40 @@
 // they change a value for one branch of a union while they try another, or leave unions out.
 
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
-import type { Validators } from './ajv.js'
+import type { NormalizedSchema } from './ajv.js'
 import { targetOf } from './subschemas.js'
 
 const ORDINARY = { enumerable: true, writable: true, configurable: true }
 
 /** One walk over one parsed JSON value, by a normalized schema. */
-export abstract class Walk {
+export abstract class Walk<Schema extends NormalizedSchema = NormalizedSchema> {
   /** The branch of each union that each value takes. Nested unions would ask again and again. */
   readonly #chosen = new Map<unknown[], Map<unknown, unknown[]>>()
 
-  constructor (protected readonly root: JsonObject, protected readonly validators: Validators) {}
+  constructor (protected readonly schema: Schema) {}
 
   /** The branch of a union that counts for a value. */
   protected choose (branches: JsonObject[], value: unknown): JsonObject | undefined {
-    return branches.find((branch) => this.validators(branch)(value))
+    return branches.find((branch) => this.schema.validators(branch)(value))
   }
 
   /** These schemas, and those that they bring in for this value. */
-  protected applying (schemas: unknown[], value: unknown): JsonObject[] {
-    const all: JsonObject[] = []
+  protected applying (schemas: unknown[], value: unknown, all: JsonObject[] = []): JsonObject[] {
     for (const schema of schemas) {
-      if (isObject(schema)) all.push(schema, ...this.#broughtIn(schema, value))
+      if (!isObject(schema)) continue
+      all.push(schema)
+      const { $ref, allOf, anyOf, oneOf, if: test, dependentSchemas } = schema
+      // Most schemas bring in none, and this runs for each value of a long list.
+      if (!($ref ?? allOf ?? anyOf ?? oneOf ?? test ?? dependentSchemas)) continue
+      const more = [allOf, this.#branch(anyOf, value), this.#branch(oneOf, value)].flat()
+      if ($ref !== undefined) more.push(targetOf($ref, this.schema.root))
+      if (isObject(test)) more.push(this.schema.validators(test)(value) ? schema.then : schema.else)
+      for (const [name, dependent] of Object.entries(objectOrEmpty(dependentSchemas))) {
+        if (Object.hasOwn(objectOrEmpty(value), name)) more.push(dependent)
+      }
+      this.applying(more, value, all)
     }
     return all
-  }
-
-  #broughtIn (schema: JsonObject, value: unknown): JsonObject[] {
-    const { $ref, allOf, anyOf, oneOf, if: condition, dependentSchemas } = schema
-    // Most schemas bring in none, and this runs for each value of a long list.
-    if (!($ref ?? allOf ?? anyOf ?? oneOf ?? condition ?? dependentSchemas)) return []
-    const more = [allOf, this.#branch(anyOf, value), this.#branch(oneOf, value)].flat()
-    if ($ref !== undefined) more.push(targetOf($ref, this.root))
-    if (isObject(condition)) more.push(schema[this.validators(condition)(value) ? 'then' : 'else'])
-    for (const [name, dependent] of Object.entries(objectOrEmpty(dependentSchemas))) {
-      if (Object.hasOwn(objectOrEmpty(value), name)) more.push(dependent)
-    }
-    return this.applying(more, value)
   }
 
   /** If no branch fits, all of them count. The check that follows then says what is wrong. */
@@ -62,14 +59,15 @@ export class Stripper extends Walk {
   strip (value: unknown, schemas: unknown[]): unknown {
     if (typeof value !== 'object' || value === null) return value
     const all = this.applying(schemas, value)
+    const isList = Array.isArray(value)
     // A schema such as `Type.Unknown()` takes a value whole.
-    if (isObject(value) && !all.some(describesObject)) return value
+    if (!isList && !all.some(describesObject)) return value
     return mapMembers(value, all, (member, declared) =>
-      isObject(value) && declared.length === 0 ? undefined : this.strip(member, declared))
+      isList || declared.length > 0 ? this.strip(member, declared) : undefined)
   }
 
   protected override choose (branches: JsonObject[], value: unknown): JsonObject | undefined {
-    return branches.find((branch) => this.validators(branch)(this.strip(value, [branch])))
+    return branches.find((branch) => this.schema.validators(branch)(this.strip(value, [branch])))
   }
 }
 
@@ -99,7 +97,7 @@ export function mapMembers (
 }
 
 function describesObject (schema: JsonObject): boolean {
-  return 'properties' in schema || [schema.type].flat().includes('object')
+  return schema.properties !== undefined || [schema.type].flat().includes('object')
 }
 
 function schemaOfItem (schema: JsonObject, index: number): unknown {
@@ -108,14 +106,14 @@ function schemaOfItem (schema: JsonObject, index: number): unknown {
 }
 
 function addSchemasOfProperty (found: unknown[], schema: JsonObject, name: string): void {
-  const { required, patternProperties, additionalProperties, unevaluatedProperties } = schema
-  const properties = objectOrEmpty(schema.properties)
+  const { properties, patternProperties: patterns } = schema as Partial<Record<string, JsonObject>>
   const before = found.length
-  if (Object.hasOwn(properties, name)) found.push(properties[name])
-  for (const pattern in objectOrEmpty(patternProperties)) {
-    if (new RegExp(pattern, 'u').test(name)) found.push(objectOrEmpty(patternProperties)[pattern])
+  if (properties && Object.hasOwn(properties, name)) found.push(properties[name])
+  for (const pattern in patterns) {
+    if (new RegExp(pattern, 'u').test(name)) found.push(patterns[pattern])
   }
   if (found.length > before) return
-  const other = (additionalProperties ?? unevaluatedProperties) || [required].flat().includes(name)
-  if (other !== false) found.push(other)
+  const other = (schema.additionalProperties ?? schema.unevaluatedProperties) ||
+    (schema.required as string[] | undefined)?.includes(name)
+  if (other) found.push(other)
 }
