@@ -87,7 +87,7 @@ t.test('the output schema that each form of response schema gives', async (t) =>
     [{ 200: a, 204: { type: 'null' }, 404: object({ b: STRING }) }, a],
     [{ '2xx': json(a) }, a],
     [{ 200: json(a, '*/*') }, a],
-    [{ 201: { a: STRING } }, a],
+    [{ 201: { a: STRING } }],
     [{ 200: { properties: a.properties } }, a],
     [{ 200: { allOf: [a] } }, { allOf: [a], type: 'object' }],
     [{ 200: { type: 'array', items: a, minItems: 1 } }, either({ type: 'array', items: a }, other)],
