@@ -30,7 +30,8 @@ export class RedisChannel implements Channel {
   /** Letters that have come before their handler. */
   readonly #early: Letter[] = []
   readonly #waiters = new Map<number, Waiter>()
-  readonly #closeListeners: Array<(reason: Error) => void> = []
+  #resolveClosed!: (reason: Error) => void
+  readonly #closed = new Promise<Error>((resolve) => { this.#resolveClosed = resolve })
   #requestCount = 0
   #closeReason: Error | undefined
 
@@ -62,8 +63,7 @@ export class RedisChannel implements Channel {
   }
 
   onClose (listener: (reason: Error) => void): void {
-    if (this.#closeReason === undefined) this.#closeListeners.push(listener)
-    else listener(this.#closeReason)
+    this.#closed.then(listener)
   }
 
   receive (letter: Letter): void {
@@ -121,7 +121,7 @@ export class RedisChannel implements Channel {
   #close (reason: Error): void {
     this.#closeReason ??= reason
     for (const { reject } of this.#waiters.values()) reject(reason)
-    for (const listener of this.#closeListeners.splice(0)) listener(reason)
+    this.#resolveClosed(reason)
   }
 }
 

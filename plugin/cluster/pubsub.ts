@@ -59,19 +59,16 @@ export class PubSub {
   }
 
   /** Sends to one instance, or to all. Resolves to false only if nobody has got the message. */
-  async send (message: Message, to?: string): Promise<boolean> {
+  send (message: Message, to?: string): Promise<boolean> {
     const { redis } = this
     const channel = to === undefined ? redis.peerChannel : redis.inboxPrefix + to
     const payload = payloadOf(redis.id, message)
-    const release = holdRoom(payload.length)
-    try {
-      return await redis.command((commands) => commands.publish(channel, payload)) > 0
-    } catch (error) {
-      this.onFailure(error)
-      // Redis may have run the command although its reply never came.
-      return true
-    } finally {
-      release()
-    }
+    return redis.command((commands) => commands.publish(channel, payload))
+      .then((receivers) => receivers > 0, (error) => {
+        this.onFailure(error)
+        // Redis may have run the command although its reply never came.
+        return true
+      })
+      .finally(holdRoom(payload.length))
   }
 }

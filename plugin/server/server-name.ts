@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises'
+import { FifoMap } from 'toad-cache'
 import type { Backend } from '../call/backend.js'
 import type { Caller } from '../call/caller.js'
 import type { Identify } from '../http/exchange.js'
@@ -19,7 +20,7 @@ export class ServerName {
   value: string | undefined
   isFixed = false
   #varies = false
-  readonly #asked = new Set<string>()
+  readonly #asked = new FifoMap<true>(MAX_REMEMBERED)
 
   constructor (private readonly backend: Backend) {}
 
@@ -51,14 +52,13 @@ export class ServerName {
    * with the same `key`, unless that is empty, are taken to get servers of the same name.
    */
   #learnFrom (caller: Caller, key: string): Promise<void> | undefined {
-    if (this.isFixed || this.#varies || this.#asked.has(key)) return undefined
+    if (this.isFixed || this.#varies || this.#asked.get(key)) return undefined
     return this.backend.nameFor(caller).then((name) => this.#note(name, key))
   }
 
   #note (name: string | undefined, key: string): void {
     this.#varies ||= name === undefined || name !== (this.value ?? name)
     this.value = this.#varies ? undefined : name
-    if (this.#asked.size >= MAX_REMEMBERED) this.#asked.clear()
-    if (key !== '') this.#asked.add(key)
+    if (key !== '') this.#asked.set(key, true)
   }
 }

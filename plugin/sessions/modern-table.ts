@@ -12,7 +12,7 @@ import { Refused } from '../endpoint/refuse.js'
 import type { RpcRequest } from '../protocol/messages.js'
 import type { Channel, ClusterMember, Peer, Served } from './cluster.js'
 import { Entry } from './entry.js'
-import { lendClient, runForPeer } from './relayed-call.js'
+import { lendClient, relayedCaller, runForPeer } from './relayed-call.js'
 import type { Runner } from './runner.js'
 import { Table } from './table.js'
 
@@ -94,9 +94,7 @@ export class ModernTable extends Table<ModernEntry> {
     }
 
     const { leg, activity } = this.runner
-    const { sent, message } = data
-    const caller = { leg, sent, log: leg.log, tenant: entry.tenant, identify: () => entry }
-    const call = new Call(message, caller)
+    const call = new Call(data.message, relayedCaller(leg, data.sent, entry))
     const handler = entry.handlerFor(call)
     if (handler === undefined) return { value: null }
     if (call.method !== 'subscriptions/listen') {

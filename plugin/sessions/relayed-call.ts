@@ -3,6 +3,7 @@
 
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Call, Handler } from '../call/call.js'
+import type { Caller, Identity, LegSettings, SentRequest } from '../call/caller.js'
 import type { Notification, Question } from '../call/recipient.js'
 import type { Result } from '../call/result.js'
 import { Refused } from '../endpoint/refuse.js'
@@ -11,6 +12,11 @@ import type { Channel } from './cluster.js'
 
 /** Notifications that are not awaited are dropped while this many bytes wait for the peer. */
 const MAX_UNSENT = 8 * 2 ** 20
+
+/** The caller as a home sees it. The receiver has checked that it is the holder's. */
+export function relayedCaller (leg: LegSettings, sent: SentRequest, holder: Identity): Caller {
+  return { leg, sent, log: leg.log, tenant: holder.tenant, identify: () => holder }
+}
 
 export function typeFor (kind: string, { message }: Call): string {
   return `${kind}:${JSON.stringify(message.id)}`

@@ -10,7 +10,9 @@ import { callsOf, type Exchange, type HttpExchange } from '../http/exchange.js'
 import type { ResponseFrame, ResponseSink } from '../http/sink.js'
 import type { JsonObject } from '../protocol/json.js'
 import type { Channel, Peer, Served } from './cluster.js'
-import { copyOf, lendClient, runForPeer, runMasked, takeThrown, typeFor } from './relayed-call.js'
+import {
+  copyOf, lendClient, relayedCaller, runForPeer, runMasked, takeThrown, typeFor
+} from './relayed-call.js'
 import type { Runner } from './runner.js'
 import type { Session } from './session.js'
 
@@ -70,9 +72,8 @@ export async function acceptExchange (
   { sent, runsCalls, seesCalls }: RelayedExchange, channel: Channel, session: Session,
   runner: Runner, serve: (exchange: Exchange, handler: Handler) => void | Promise<void>
 ): Promise<Served<void>> {
-  const { leg } = runner
   const sink = new ChannelSink(channel)
-  const caller = { leg, sent, log: leg.log, tenant: session.tenant, identify: () => session }
+  const caller = relayedCaller(runner.leg, sent, session)
   const exchange = { ...caller, sink, calls: callsOf(caller) }
   const { revision, capabilities, clientInfo, logLevel } = session.state
   const settings = { revision, capabilities, clientInfo, logLevel }

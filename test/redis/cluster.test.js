@@ -110,14 +110,15 @@ t.test('a modern call makes no round trip to Redis', redisNeeded, async (t) => {
 
 t.test('a home that shuts down finishes its calls and hands the rest over', redisNeeded, async (t) => {
   const redis = await startRedis(t)
-  const [a, b] = await startInstances(t, redis, 2)
+  // A closing home still takes new calls for a tenth of this.
+  const [a, b] = await startInstances(t, redis, 2, { shutdownGrace: 9000 })
   const [calling, idle, listening, untouched] = [await shakeHands(a.url), await shakeHands(a.url), await shakeHands(a.url), await shakeHands(a.url)]
   const streams = [await open(b.url, { method: 'GET', headers: idle }), await open(b.url, { method: 'GET', headers: listening })]
   const call = await open(b.url, { headers: calling, body: callTool('wait', 1, 'p') })
   await until(() => a.probe.waiting === 1)
   const closed = a.app.close()
-  await sleep(20)
-  t.strictSame([(await about(b.url, idle)).home, (await about(b.url, calling)).home], [b.name, a.name])
+  await until(() => !a.server.stats().ready)
+  t.strictSame([(await about(b.url, calling)).home, (await about(b.url, idle)).home], [a.name, b.name])
   a.probe.release()
   await Promise.all([closed, call.ended])
   t.match(call.last.result.content, [{ text: 'released' }])
@@ -186,7 +187,7 @@ t.test('resuming a call whose log is lost gets an error for each unanswered call
   const finished = await send(url, { headers, body: rpc('ping') })
   t.equal((await resume(url, headers, eventIds(finished).at(-1))).status, 204)
   for (const id of ['pending.junk', 'other']) t.equal((await resume(url, headers, id)).status, 200)
-  t.notMatch((await send(url, { headers, body: rpc('ping', {}, 'x'.repeat(5000)) })).text, 'data: \n', 'an id too long for a header is left out')
+  t.ok(eventIds(await send(url, { headers, body: rpc('ping', {}, 'x'.repeat(5000)) })).every((id) => id.length < 100), 'an id too long for a header is left out')
   t.notMatch((await send(url, { headers: { ...headers, [VERSION]: '2025-06-18' }, body: rpc('ping') })).text, 'data: \n', 'older clients get no empty event')
 })
 

@@ -1,5 +1,6 @@
 // Apps that use one Redis with the same prefix and path. Their servers' names keep them apart.
 import { McpServer } from '@modelcontextprotocol/server'
+import { TasksExtension } from '@modelcontextprotocol/server/ext/tasks'
 import { Redis } from 'ioredis'
 import t from 'tap'
 import { redisTasks } from 'fastify-mcp-era/redis'
@@ -118,6 +119,23 @@ t.test('a task and its caps belong to one app, and a worker needs no name', redi
   await (await worker.handle(id)).complete(text('done'))
   await worker.close()
   t.has(await sdk.get(id), { result: text('done') })
+})
+
+t.test('a factory that needs a request keeps its tasks apart too', redisNeeded, async (t) => {
+  const redis = await startRedis(t)
+  const start = async (name) => {
+    const server = sdkServer(({ request }) => {
+      const tasks = new TasksExtension(server.tasks)
+      const mcp = new McpServer({ name, version: request.method }, { extensions: [tasks] })
+      mcp.registerTool('work', {}, (context) => tasks.create(context))
+      return mcp
+    }, { sessions, cluster: clusterAt(redis, 5000), shutdownGrace: 20 })
+    return taskClient((await serveLegs(t, server)).url)
+  }
+  const [shop, otherShop, blog] = [await start('shop'), await start('shop'), await start('blog')]
+  const { taskId } = (await shop.call()).last.result
+  t.equal((await blog.request('tasks/get', { taskId })).last.error.code, -32602)
+  t.equal((await otherShop.get(taskId)).status, 'working')
 })
 
 t.test('a factory that waits for the app to be ready does not stop the boot', redisNeeded, async (t) => {
