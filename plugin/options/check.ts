@@ -1,5 +1,4 @@
 import { isObject } from '../protocol/json.js'
-import { isScope } from '../protocol/scope.js'
 import { InvalidOption } from './errors.js'
 
 /** A test of an option's value, and the words that complete "must be …" when the test fails. */
@@ -10,6 +9,11 @@ const MAX_TIMER_DELAY = 2 ** 31 - 1
 
 function isCount (value: unknown): value is number {
   return Number.isSafeInteger(value) && Number(value) > 0
+}
+
+/** https://www.rfc-editor.org/rfc/rfc6749#section-3.3 */
+function isScope (value: unknown): boolean {
+  return typeof value === 'string' && /^[\x21\x23-\x5b\x5d-\x7e]+$/.test(value)
 }
 
 export const aFunction: Rule = [(value) => typeof value === 'function', 'a function']

@@ -9,17 +9,7 @@ export function attempt<Result> (
 ): Result | Promise<Result> {
   try {
     const value = work()
-    return isThenable(value) ? finish(value, onValue, onError) : onValue(value)
-  } catch (error) {
-    return onError(error)
-  }
-}
-
-async function finish<Result> (
-  pending: unknown, onValue: (value: unknown) => Result, onError: (error: unknown) => Result
-): Promise<Result> {
-  try {
-    return onValue(await pending)
+    return isThenable(value) ? Promise.resolve(value).then(onValue).catch(onError) : onValue(value)
   } catch (error) {
     return onError(error)
   }

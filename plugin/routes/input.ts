@@ -1,7 +1,8 @@
 // Lays the properties of `params`, `querystring` and `body` side by side, as a tool's arguments.
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import { withDefaultsOptional } from '../schema/defaults.js'
 import type { SharedSchemas } from '../schema/references.js'
-import { asSchemaObject, mapSubschemas } from '../schema/subschemas.js'
+import { asSchemaObject } from '../schema/subschemas.js'
 import { conjuncts } from '../schema/unions.js'
 import type { Parameter } from './path.js'
 import { moveTo, readIfPossible, readSchema } from './schemas.js'
@@ -34,7 +35,9 @@ export function describeInput (route: RouteInput, own: unknown, shared: SharedSc
   const read = own === undefined ? readSchema : readIfPossible
   const [params = {}, readQuery, body] = (['params', 'query', 'body'] as const).map((part) => {
     const schema = route[part] === undefined ? undefined : read(route[part], part, shared)
-    return schema && withDefaultsOptional(schema, schema)
+    // Fastify fills in defaults before it looks for what is required.
+    return schema && withDefaultsOptional(schema, (owner, name) =>
+      fieldsOf(owner, schema).get(name)?.schema.default !== undefined)
   })
   const isFlat = body !== undefined && isPlainObjectSchema(body)
   const hasRoomInBody = route.takesBody && (body === undefined || isFlat)
@@ -133,13 +136,4 @@ function fieldsOf (schema: unknown, root: JsonObject): Map<string, Field> {
     }
   }
   return fields
-}
-
-/** Fastify fills in defaults before it looks for what is required. */
-function withDefaultsOptional (schema: JsonObject, root: JsonObject): JsonObject {
-  const copy = mapSubschemas(schema, (part) => withDefaultsOptional(part, root))
-  if (!Array.isArray(copy.required)) return copy
-  const fields = fieldsOf(schema, root)
-  const required = copy.required.filter((name) => fields.get(name)?.schema.default === undefined)
-  return { ...copy, required }
 }

@@ -1,11 +1,11 @@
 import { isDeepStrictEqual } from 'node:util'
 import type { ErrorObject } from 'ajv'
 import { InvalidDefinition } from '../options/errors.js'
-import type { JsonObject } from '../protocol/json.js'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { toJson } from '../protocol/results.js'
 import { ajv } from './ajv.js'
 import { Decoder, encode, MarkedSchema } from './code.js'
-import { DefaultFiller, withDefaultsOptional } from './defaults.js'
+import { DefaultFiller, defaultOf, withDefaultsOptional } from './defaults.js'
 import { Description } from './describe.js'
 import type { Direction, Parsed, SchemaCode } from './libraries.js'
 import { normalize } from './normalize.js'
@@ -90,7 +90,9 @@ export class CompiledSchema {
     this.#fills = direction === 'input' && options.fillDefaults !== false && !this.#parse &&
       somePart(json, (part) => 'default' in part)
     this.#strips = options.stripOutput !== false
-    this.json = this.#fills ? withDefaultsOptional(json) : json
+    const isFilled = ({ properties }: JsonObject, name: string): boolean =>
+      defaultOf(objectOrEmpty(properties)[name], json) !== undefined
+    this.json = this.#fills ? withDefaultsOptional(json, isFilled) : json
     // Compiling is most of a large server's boot. So it waits for the first check, unless only the
     // compiler would find a mistake, which must throw here.
     if (somePart(json, needsCompiler)) this.#schema.validators(root)

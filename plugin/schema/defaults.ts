@@ -45,16 +45,16 @@ export class DefaultFiller extends Walk {
 }
 
 /** A property that is filled in is always there for the handler, but a client may leave it out. */
-export function withDefaultsOptional (schema: JsonObject, root = schema): JsonObject {
+export function withDefaultsOptional (
+  schema: JsonObject, isFilled: (owner: JsonObject, name: string) => boolean
+): JsonObject {
   const result = mapSubschemas(schema, (part, [keyword]) =>
-    TESTS.includes(keyword as string) ? part : withDefaultsOptional(part, root))
+    TESTS.includes(keyword as string) ? part : withDefaultsOptional(part, isFilled))
   if (!Array.isArray(schema.required)) return result
-  const properties = objectOrEmpty(schema.properties)
-  const isNeeded = (name: string): boolean => defaultOf(properties[name], root) === undefined
-  return { ...result, required: schema.required.filter(isNeeded) }
+  return { ...result, required: schema.required.filter((name) => !isFilled(schema, name)) }
 }
 
-function defaultOf (schema: unknown, root: JsonObject): unknown {
+export function defaultOf (schema: unknown, root: JsonObject): unknown {
   const own = objectOrEmpty(schema)
   return 'default' in own || own.$ref === undefined ? own.default : targetOf(own.$ref, root).default
 }

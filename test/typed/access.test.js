@@ -167,15 +167,15 @@ t.test('hooks see the config, even of an entry that its call removes', async (t)
 
 t.test('a session can subscribe only to what a read would reach', async (t) => {
   const server = newServer({ sessions: {} }).resource('a://open', {}, ok).resource('a://hidden', { visible: async () => false }, ok)
-    .resource('a://guarded', { scopes: ['mcp'] }, ok)
+    .resource('a://guarded', { scopes: ['mcp'] }, ok).resource('a://null', {}, () => null)
   const ask = await serve(t, server, guarded())
   const headers = await shakeHands(ask.url, as('mcp'))
-  const uris = ['a://open', 'a://hidden', 'a://unknown', 'a://guarded?view', `a://${'long'.repeat(5000)}`]
+  const uris = ['a://open', 'a://hidden', 'a://unknown', 'a://guarded?view', `a://${'long'.repeat(5000)}`, 'a://null']
   const subscribed = () => Promise.all(uris.map(async (uri) =>
     'result' in (await ask(handshake('resources/subscribe', { uri }, { headers }))).last))
-  t.strictSame(await subscribed(), [true, false, false, false, false])
+  t.strictSame(await subscribed(), [true, false, false, false, false, false])
   server.method('resources/read', { era: 'handshake' }, () => ({ contents: [] }))
-  t.strictSame(await subscribed(), [true, false, true, true, false])
+  t.strictSame(await subscribed(), [true, false, true, true, false, false])
 })
 
 t.test('visible is asked once for each request, however many entries it guards', async (t) => {

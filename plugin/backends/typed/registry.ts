@@ -18,6 +18,7 @@ import type { Catalog } from './catalog/catalog.js'
 import { unknownResource } from './catalog/resources.js'
 import { HandlerContext } from './context.js'
 import { compile } from '../../schema/compile.js'
+import { resultFor } from './results.js'
 import { TASK_METHODS } from './tasks.js'
 import type { AnyHandler } from './tool.js'
 
@@ -69,7 +70,8 @@ export class Registry {
   /** Whether a read of `uri` would pass its guards and its handler. It never rejects. */
   async mayRead (uri: string, call: Call): Promise<boolean> {
     const hasFallback = this.hasMethod(call.era, 'resources/read')
-    const handle: Handler = async (read) => objectOrEmpty(await this.run(new HandlerContext(read)))
+    const handle: Handler = async (read) =>
+      resultFor(read, await this.run(new HandlerContext(read)), this.info, this.options)
     return await this.catalog.resources.mayRead(uri, call, hasFallback) &&
       await mayRead({ handle }, uri, call)
   }

@@ -40,7 +40,8 @@ export function defineTool (
   name: string, definition: ToolDefinition<ObjectSchema, Schema>, handler: AnyHandler,
   settings: SchemaSettings
 ): Item {
-  checkOptions(`tool "${name}"`, definition, RULES)
+  const owner = `tool "${name}"`
+  checkOptions(owner, definition, RULES)
   const {
     input: inputSource = { type: 'object', properties: {} }, output: outputSource,
     fillDefaults = settings.fillDefaults, stripOutput = settings.stripOutput,
@@ -48,10 +49,10 @@ export function defineTool (
   } = definition
   const own = { shared: settings.shared, fillDefaults, stripOutput }
   const input = compile(inputSource, {
-    ...own, what: `the input of tool "${name}"`, valueName: 'arguments', mustBeObject: true
+    ...own, what: `the input of ${owner}`, valueName: 'arguments', mustBeObject: true
   })
   const output = outputSource && compile(outputSource, {
-    ...own, what: `the output of tool "${name}"`, valueName: 'structuredContent', direction: 'output'
+    ...own, what: `the output of ${owner}`, valueName: 'structuredContent', direction: 'output'
   })
   const paramHeaders = findParamHeaders(input.json, name)
   const listing = { name, ...rest, inputSchema: input.json, outputSchema: output?.json }

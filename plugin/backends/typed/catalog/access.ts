@@ -61,6 +61,7 @@ const answers = new WeakMap<FastifyRequest, Map<Visible, Promise<boolean>>>()
 
 /** Many entries and URIs share one function, such as `isAdmin`, which may ask a database. */
 export async function isVisible ({ visible, key }: Entry, viewer: Viewer): Promise<boolean> {
+  if (visible.length === 0) return true
   const known = answers.get(viewer.request) ?? new Map<Visible, Promise<boolean>>()
   answers.set(viewer.request, known)
   for (const test of visible) {
