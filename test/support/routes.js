@@ -24,6 +24,7 @@ export async function routesApp (t, declare, { fastify, typed, endpoint, before,
   const call = (name, args, headers) => ask('tools/call', { name, arguments: args }, headers)
   return {
     app,
+    server,
     call,
     text: async (...args) => (await call(...args)).content[0].text,
     data: async (...args) => (await call(...args)).structuredContent,

@@ -193,3 +193,18 @@ t.test('visible is asked once for each request, however many entries it guards',
     }
   }
 })
+
+t.test('nothing runs for a client that left while a middleware led it to a guarded tool', async (t) => {
+  let answer
+  let runs = 0
+  const server = withEntries({ visible: () => new Promise((resolve) => { answer = resolve }) }, {}, () => String(++runs))
+  server.use((call, next) => next(call.name === 'alias' ? { name: 'a' } : undefined))
+  const seen = record(server)
+  const ask = await serve(t, server)
+  const { drop } = start(ask.url, modern('tools/call', { name: 'alias' }))
+  await until(() => answer)
+  drop()
+  t.strictSame(await seen.ended(), ['alias cancelled'])
+  answer(true)
+  t.strictSame((await ask.result(modern('tools/call', { name: 'other' }))).content[0].text, '1')
+})

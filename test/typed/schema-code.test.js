@@ -170,3 +170,20 @@ t.test('prompts, methods, forms and tasks run the rules too', async (t) => {
   await client.update(taskId, { [key]: accept({ tags: 'a' }) })
   t.equal((await client.reaches(taskId, 'completed')).result.content[0].text, expected + expected)
 })
+
+t.test('a refinement sees only values of its own type, also in a union', async (t) => {
+  const seen = []
+  const Short = Type.Refine(Type.String(), (value) => seen.push(value) && value.length < 3, () => 'it is long')
+  const call = await withInput(t, Type.Object({ id: Type.Union([Short, Type.Number()]) }))
+  t.strictSame([await call({ id: 1 }), await call({ id: 'a' }), seen], ['{"id":1}', '{"id":"a"}', ['a']])
+})
+
+t.test('a refinement of an early TypeBox 1 has its message as text', async (t) => {
+  const call = await withInput(t, object({ id: { type: 'integer', '~refine': [{ check: () => false, message: 'it is taken' }] } }))
+  t.match(await call({ id: 1 }), 'arguments/id is not valid: it is taken')
+})
+
+t.test('a codec can be the whole of an input', async (t) => {
+  const call = await withInput(t, Type.Codec(Type.Object({ a: Type.String() })).Decode(({ a }) => ({ b: a })).Encode(({ b }) => ({ a: b })))
+  t.equal(await call({ a: 'x' }), '{"b":"x"}')
+})

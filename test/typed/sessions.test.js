@@ -190,3 +190,8 @@ t.test('an initialize with no revision, and arguments that are no object, get -3
   t.match((await send(url, handshake('initialize', {}))).last.error, { code: -32602, message: 'protocolVersion must be string' })
   t.match((await send(url, modern('tools/call', { name: 'run', arguments: [] }))).last.error, { code: -32602, message: 'arguments must be object' })
 })
+
+t.test('a session has no more methods than those that change its state', async (t) => {
+  const { url } = await start(t, { sessions: {} })
+  t.equal((await send(url, { headers: await shakeHands(url), body: rpc('roots/list') })).last.error.code, -32601)
+})
