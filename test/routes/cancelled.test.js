@@ -13,7 +13,7 @@ t.test('a route sees nothing of a call that was cancelled while its input was ch
     app.post('/a', { config: { mcp: { name: 'a', input } }, onRequest: async () => { requests++ } }, () => 'done')
   })
   const seen = record(server)
-  const { drop } = start(`${await app.listen({ host: '127.0.0.1' })}/mcp`, modern('tools/call', { name: 'a' }))
+  const { drop } = start(`${await app.listen({ host: '127.0.0.1', port: 0 })}/mcp`, modern('tools/call', { name: 'a' }))
   await until(() => pass)
   drop()
   t.strictSame(await seen.ended(), ['a cancelled'])
