@@ -4,6 +4,7 @@ import type {
 import fastifyPlugin from 'fastify-plugin'
 import type { Era } from '../types/classify.js'
 import type { McpEraOptions, Versions } from '../types/endpoint.js'
+import { guardVersionHeader } from './endpoint/admit.js'
 import { protectedEndpoints } from './endpoint/auth.js'
 import { readBodies } from './endpoint/body.js'
 import { resolveOptions, type Settings } from './endpoint/options.js'
@@ -63,6 +64,7 @@ async function mount (endpoint: FastifyInstance, settings: Settings): Promise<vo
     await mountLeg(context, 'modern')
   })
   await endpoint.register(async function handshake (context) {
+    context.addHook('onRequest', guardVersionHeader(versions))
     await mountLeg(context, 'handshake')
     routes.addFallbackRoute(context)
   })

@@ -3,6 +3,7 @@ import type { Refusal } from '../../types/classify.js'
 import type { Versions } from '../../types/endpoint.js'
 import { headerValue, PROTOCOL_VERSION_HEADER } from '../classify/header.js'
 import { refusal } from '../classify/refusal.js'
+import { checkVersionHeader } from '../classify/revisions.js'
 import { quote } from '../protocol/json.js'
 import { unsupportedMediaType } from './body.js'
 import { skipBodyParsing } from './fastify-workarounds.js'
@@ -12,6 +13,21 @@ import { refuse } from './refuse.js'
 import { stateOf } from './request-state.js'
 
 const JSON_MEDIA_TYPE = /^application\/json[ \t]*(?:;|$)/i
+
+/**
+ * Notes a version header that the handshake leg does not serve. The refusal is sent later: by
+ * `checkBeforeBody` for a GET or DELETE, and after parsing for a POST. That one must carry the
+ * request's id, and a revision stated in the body may call for a different error.
+ */
+export function guardVersionHeader (versions: Versions): onRequestHookHandler {
+  return (request, _reply, done) => {
+    const headerVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
+    if (checkVersionHeader(headerVersion, versions.handshake) !== null) {
+      stateOf(request).unsupportedHeaderVersion = headerVersion
+    }
+    done()
+  }
+}
 
 /**
  * Makes the checks that need no body. They are each route's last `onRequest` hooks, so that the
@@ -25,17 +41,17 @@ const JSON_MEDIA_TYPE = /^application\/json[ \t]*(?:;|$)/i
 export function checkBeforeBody (
   settings: Settings, servedMethods: ReadonlySet<string>, authenticate?: onRequestHookHandler
 ): onRequestHookHandler[] {
-  function checkSender (request: FastifyRequest, reply: FastifyReply, done: () => void): void {
+  function admitsSender (request: FastifyRequest, reply: FastifyReply): boolean {
     stateOf(request).mcpVersion = headerValue(request.headers[PROTOCOL_VERSION_HEADER])
     const refused = checkOriginAndHost(request, settings)
-    if (refused === null) done()
-    else refuse(reply, refused)
+    if (refused !== null) refuse(reply, refused)
+    return refused === null
   }
 
   function checkForm (request: FastifyRequest, reply: FastifyReply, done: () => void): void {
     const isPost = request.method === 'POST'
     const refused = checkMethod(request, servedMethods) ??
-      (isPost ? checkContentType(request) : checkVersion(request, settings.versions))
+      (isPost ? checkContentType(request) : checkNotedVersion(request, settings.versions))
     if (refused !== null) {
       if (refused.status === 405) reply.header('allow', [...servedMethods].sort().join(', '))
       return refuse(reply, refused)
@@ -45,7 +61,15 @@ export function checkBeforeBody (
     done()
   }
 
-  return [checkSender, authenticate ?? [], checkForm].flat()
+  if (authenticate === undefined) {
+    return [(request, reply, done) => {
+      if (admitsSender(request, reply)) checkForm(request, reply, done)
+    }]
+  }
+  const checkSender: onRequestHookHandler = (request, reply, done) => {
+    if (admitsSender(request, reply)) done()
+  }
+  return [checkSender, authenticate, checkForm]
 }
 
 /**
@@ -90,12 +114,9 @@ function checkContentType (request: FastifyRequest): Refusal | null {
   return unsupportedMediaType(request)
 }
 
-/**
- * A POST's version is judged after parsing. Its refusal must carry the request's id, and a revision
- * stated in the body may call for a different error.
- */
-function checkVersion (request: FastifyRequest, versions: Versions): Refusal | null {
-  const { mcpVersion } = stateOf(request)
-  if (mcpVersion === null || versions.handshake.includes(mcpVersion)) return null
-  return unsupportedHandshakeVersion(mcpVersion, versions)
+/** Refuses the version header that `guardVersionHeader` noted, if it noted one. */
+function checkNotedVersion (request: FastifyRequest, versions: Versions): Refusal | null {
+  const { unsupportedHeaderVersion } = stateOf(request)
+  if (unsupportedHeaderVersion === null) return null
+  return unsupportedHandshakeVersion(unsupportedHeaderVersion, versions)
 }

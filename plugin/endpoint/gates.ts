@@ -10,6 +10,7 @@ import { SERVER_ERROR } from '../protocol/codes.js'
 import { CAPABILITIES_KEY } from '../protocol/meta.js'
 import { ASSUMED_REVISION, HANDSHAKE_REVISIONS } from '../protocol/revisions.js'
 import { checkMirror, differingHeader, missingHeader } from './mirror.js'
+import type { RequestState } from './request-state.js'
 
 export const NOT_A_MESSAGE =
   'Not a JSON-RPC message. It needs "jsonrpc": "2.0" and a string method. ' +
@@ -38,7 +39,7 @@ export function unsupportedHandshakeVersion (
 
 /** Checks that the handshake leg serves every revision that a POST names, in header or body. */
 export function handshakeGate (
-  body: BodySummary, version: string | null, headerVersion: string | null, versions: Versions
+  { mcpVersion, unsupportedHeaderVersion }: RequestState, body: BodySummary, versions: Versions
 ): Refusal | null {
   const message = Array.isArray(body) ? undefined : body
   const isInitialize = message?.method === 'initialize'
@@ -46,15 +47,17 @@ export function handshakeGate (
   if (versions.handshake.length === 0) {
     const proposed = isInitialize ? message.initializeVersion : undefined
     const fallback = typeof proposed === 'string' ? proposed : ASSUMED_REVISION
-    return unsupportedHandshakeVersion(version ?? fallback, versions, message?.id)
+    return unsupportedHandshakeVersion(mcpVersion ?? fallback, versions, message?.id)
   }
 
-  if (headerVersion !== null && !versions.handshake.includes(headerVersion)) {
+  if (unsupportedHeaderVersion !== null) {
     // A server answers an `initialize` for a revision that it lacks with one that it has. So that
     // request goes on to the leg if its header names a known revision that is only switched off.
     // https://modelcontextprotocol.io/specification/2025-11-25/basic/lifecycle#version-negotiation
-    const canNegotiate = isInitialize && HANDSHAKE_REVISIONS.includes(headerVersion)
-    if (!canNegotiate) return unsupportedHandshakeVersion(headerVersion, versions, message?.id)
+    const canNegotiate = isInitialize && HANDSHAKE_REVISIONS.includes(unsupportedHeaderVersion)
+    if (!canNegotiate) {
+      return unsupportedHandshakeVersion(unsupportedHeaderVersion, versions, message?.id)
+    }
   }
 
   for (const { claim, id } of Array.isArray(body) ? body : [body]) {

@@ -26,6 +26,8 @@ export class RequestState {
   isReadingBody = false
   /** The POST body as it was sent, once it is parsed. */
   bodySummary: BodySummary | null = null
+  /** The version header, if it came to the handshake context and that leg does not serve it. */
+  unsupportedHeaderVersion: string | null = null
 }
 
 const DECORATORS = ['mcpEra', 'mcpVersion', 'mcpRawBody', 'mcpRefusal', 'mcpAuth'] as const

@@ -50,11 +50,14 @@ function classifyAndCheck (
     return refusal('batch-not-allowed', NO_MODERN_BATCHES)
   }
 
-  // The era rules find only a single message modern, and always name its revision.
-  const version = verdict.version as string
-  const refused = verdict.era === 'modern'
-    ? modernGate(request.headers, body as MessageSummary, version, headerVersion, versions)
-    : handshakeGate(body, state.mcpVersion, headerVersion, versions)
+  let refused: Refusal | null
+  if (verdict.era === 'modern') {
+    // The era rules find only a single message modern, and always name its revision.
+    const version = verdict.version as string
+    refused = modernGate(request.headers, body as MessageSummary, version, headerVersion, versions)
+  } else {
+    refused = handshakeGate(state, body, versions)
+  }
   if (refused !== null) return refused
 
   // The header chose this context and the body chose the era. They can still differ, as when a hook
