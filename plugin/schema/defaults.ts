@@ -28,39 +28,33 @@ export class DefaultFiller extends Walk {
   /** A value that fits a branch as it is must not be turned into one of another. */
   protected override choose (branches: JsonObject[], value: unknown): JsonObject | undefined {
     return super.choose(branches, value) ??
-      branches.find((branch) => this.validators(branch)(this.fill(value, [branch]))) ??
+      branches.find((branch) => this.schema.validators(branch)(this.fill(value, [branch]))) ??
       // Defaults of the wrong branch would only confuse the error.
       {}
   }
 
   /** Generated schemas often give a string the default `null`, which would fail a valid call. */
   #defaultFor (schema: unknown): unknown {
-    const given = defaultOf(schema, this.root)
+    const given = defaultOf(schema, this.schema.root)
     if (given === undefined || !isObject(schema) || this.#open.has(schema)) return undefined
     this.#open.add(schema)
     const filled = this.fill(structuredClone(given), [schema])
     this.#open.delete(schema)
-    return this.validators(schema)(filled) ? filled : undefined
+    return this.schema.validators(schema)(filled) ? filled : undefined
   }
 }
 
-export function hasDefaults (schema: JsonObject): boolean {
-  let found = 'default' in schema
-  mapSubschemas(schema, (part) => { found ||= hasDefaults(part) })
-  return found
-}
-
 /** A property that is filled in is always there for the handler, but a client may leave it out. */
-export function withDefaultsOptional (schema: JsonObject, root = schema): JsonObject {
+export function withDefaultsOptional (
+  schema: JsonObject, isFilled: (owner: JsonObject, name: string) => boolean
+): JsonObject {
   const result = mapSubschemas(schema, (part, [keyword]) =>
-    TESTS.includes(keyword as string) ? part : withDefaultsOptional(part, root))
+    TESTS.includes(keyword as string) ? part : withDefaultsOptional(part, isFilled))
   if (!Array.isArray(schema.required)) return result
-  const properties = objectOrEmpty(schema.properties)
-  const isNeeded = (name: string): boolean => defaultOf(properties[name], root) === undefined
-  return { ...result, required: schema.required.filter(isNeeded) }
+  return { ...result, required: schema.required.filter((name) => !isFilled(schema, name)) }
 }
 
-function defaultOf (schema: unknown, root: JsonObject): unknown {
+export function defaultOf (schema: unknown, root: JsonObject): unknown {
   const own = objectOrEmpty(schema)
   return 'default' in own || own.$ref === undefined ? own.default : targetOf(own.$ref, root).default
 }
