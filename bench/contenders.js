@@ -1,6 +1,6 @@
 // Every contender answers a call of `add` with the same result, after checking its arguments.
 // Each loads only the packages that it uses, since its time to boot is measured too.
-import { add, info, typeBoxTools, zodTools } from './tools.js'
+import { add, info, PROGRAM, typeBoxTools, zodTools } from './tools.js'
 
 async function ownPackages () {
   const { Type } = await import('@sinclair/typebox')
@@ -90,6 +90,11 @@ export const CONTENDERS = {
     const { sdkServer } = await import('fastify-mcp-era/sdk')
     const cluster = redisPort && await clusterOn(redisPort)
     app.register(mcpEra, sdkServer(await factory(tools, v1), { sessions, cluster, shared }).legs)
+  },
+  async program (app, { shared }) {
+    const { mcpEra } = await import('fastify-mcp-era')
+    const { stdioServer } = await import('fastify-mcp-era/stdio')
+    app.register(mcpEra, stdioServer({ command: process.execPath, args: [PROGRAM] }, { shared }).legs)
   },
   async recipe (app, { tools }) {
     const { toNodeHandler } = await import('@modelcontextprotocol/node')

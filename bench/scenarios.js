@@ -220,6 +220,26 @@ export const SCENARIOS = [
     ratios: [['SDK 2.x, shared', RECIPE, 20], ['SDK 1.x, shared', RECIPE, 20]]
   },
   {
+    // mcp-proxy has one process for all sessions, and supergateway one for each.
+    name: 'program on stdio',
+    request: handshake('tools/call', params()),
+    expect: sum,
+    contenders: {
+      'a process each': { kind: 'program', session: true },
+      supergateway: { peer: 'supergateway', session: true },
+      'one process': { kind: 'program', shared: true, session: true },
+      'mcp-proxy': { peer: 'mcp-proxy', session: true }
+    },
+    ratios: [['a process each', 'supergateway', 3, 6], ['one process', 'mcp-proxy', 3, 6]]
+  },
+  {
+    name: 'program on stdio, modern call',
+    request: call,
+    expect: sum,
+    contenders: { 'one process': { kind: 'program', shared: true }, 'mcp-proxy': { peer: 'mcp-proxy' } },
+    ratios: [['one process', 'mcp-proxy', 3, 6]]
+  },
+  {
     name: 'session on Redis',
     request: handshake('tools/call', params()),
     expect: sum,

@@ -1,3 +1,5 @@
+import { fileURLToPath } from 'node:url'
+
 // The tools that every contender serves. Each has a schema of its own, and `add` is the last.
 export const info = { name: 'calc', version: '1.0.0' }
 export const add = ({ a, b }) => ({ content: [{ type: 'text', text: String(a + b) }] })
@@ -11,3 +13,5 @@ function toolsOf (count = 1, number, object) {
 
 export const typeBoxTools = (Type, count) => toolsOf(count, Type.Number, Type.Object)
 export const zodTools = (z, count) => toolsOf(count, z.number, z.object)
+
+export const PROGRAM = fileURLToPath(new URL('program.js', import.meta.url))

@@ -1,8 +1,9 @@
 // Other packages' servers. Each function starts one on loopback and returns its origin, and loads only its own package.
 import { once } from 'node:events'
-import { createServer } from 'node:net'
+import { createServer, Server } from 'node:net'
+import { PassThrough } from 'node:stream'
 import { z } from 'zod'
-import { add, info, zodTools } from '../tools.js'
+import { add, info, PROGRAM, zodTools } from '../tools.js'
 
 const HOST = '127.0.0.1'
 
@@ -23,7 +24,27 @@ async function freePort () {
   return port
 }
 
+/** Runs a package's command in this process, whose CPU is then the bridge's own. */
+async function runCommand (script, args) {
+  // supergateway has no option for its address, and would listen on all of them.
+  const { listen } = Server.prototype
+  const listening = new Promise((resolve) => {
+    Server.prototype.listen = function (...given) {
+      return listen.call(this, 0, HOST, given.find((it) => typeof it === 'function')).once('listening', () => resolve(this.address().port))
+    }
+  })
+  console.log = console.info = () => {}
+  // supergateway ends when stdin does.
+  Object.defineProperty(process, 'stdin', { value: new PassThrough() })
+  process.argv = [process.execPath, script, ...args]
+  await import(new URL(`node_modules/${script}`, import.meta.url))
+  return `http://${HOST}:${await listening}`
+}
+
 export const PEERS = {
+  'mcp-proxy': () => runCommand('mcp-proxy/dist/bin/mcp-proxy.mjs', ['--server', 'stream', '--', process.execPath, PROGRAM]),
+  supergateway: () => runCommand('supergateway/dist/index.js',
+    ['--stdio', `"${process.execPath}" "${PROGRAM}"`, '--outputTransport', 'streamableHttp', '--stateful', '--logLevel', 'none']),
   async tmcp ({ tools }) {
     const { McpServer } = await import('tmcp')
     const { ZodJsonSchemaAdapter } = await import('@tmcp/adapter-zod')
