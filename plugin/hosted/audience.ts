@@ -83,6 +83,7 @@ export class Audience implements Recipient {
   }
 }
 
-function hasRoots ({ method, settings }: Call): boolean {
+/** A translated call has lost the envelope that had its client's capabilities. */
+function hasRoots ({ method, original: { settings } }: Call): boolean {
   return METHODS_THAT_MAY_ASK.includes(method) && settings.capabilities?.roots !== undefined
 }

@@ -9,7 +9,7 @@ import { SUBSCRIPTION_ID_KEY } from '../protocol/meta.js'
 import { UpstreamFault, type Wire, type WireUser } from './wire.js'
 
 /** What a link needs of the connection that has it. */
-export interface LinkOwner extends Pick<WireUser, 'log' | 'account' | 'giveWay'> {
+export interface LinkOwner extends Pick<WireUser, 'log' | 'account' | 'giveWay' | 'ping'> {
   readonly timeout: number
   /** Who gets a message of the upstream. `call` is the one that it is about, if it says. */
   recipientFor (call: Call | undefined): Recipient
@@ -27,6 +27,7 @@ interface Pending {
 /** The JSON-RPC client on one wire. It turns calls into messages, and messages into results. */
 export class Link implements WireUser {
   isOpen = true
+  #isRetired = false
   #wire!: Wire
   /** By ids of our own, which are also the progress tokens. Clients repeat theirs. */
   readonly #pending = new Map<unknown, Pending>()
@@ -49,6 +50,17 @@ export class Link implements WireUser {
 
   giveWay (): void {
     this.owner.giveWay()
+  }
+
+  ping (): void {
+    this.owner.ping()
+  }
+
+  /** It takes no more calls, and closes when those that it has have ended. */
+  retire (): void {
+    this.isOpen = false
+    this.#isRetired = true
+    if (this.#pending.size === 0) this.close()
   }
 
   readonly request = (call: Call): Promise<JsonObject> => new Promise((resolve, reject) => {
@@ -161,6 +173,7 @@ export class Link implements WireUser {
     const pending = this.#pending.get(id)
     this.#pending.delete(id)
     clearTimeout(pending?.timer)
+    if (this.#isRetired) this.retire()
     return pending
   }
 }

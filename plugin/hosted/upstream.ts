@@ -90,6 +90,10 @@ export class Upstream implements LinkOwner {
     this.close()
   }
 
+  ping (): void {
+    requestFor(this.#nobody, this.handle, 'ping', {}).catch(() => {})
+  }
+
   /** A server that hangs is replaced. One that is only slow with a call is left alone. */
   onSilence (link: Link): void {
     const hang = setTimeout(() => {
@@ -110,7 +114,7 @@ export class Upstream implements LinkOwner {
   async #send (call: Call): Promise<JsonObject> {
     const link = await call.unlessAborted(this.#connected())
     return link.request(call).catch((error: unknown) => {
-      if (error instanceof Forgotten) link.isOpen = false
+      if (error instanceof Forgotten) link.retire()
       throw error
     })
   }

@@ -24,6 +24,8 @@ export interface WireUser {
   lost (fault: UpstreamFault): void
   /** Ends the session or the owner's server that has the wire, which closes it. */
   giveWay (): void
+  /** Sends a ping, so that a forgotten session is replaced even if its client only listens. */
+  ping (): void
 }
 
 export type Connect<Target> = (target: Target, user: WireUser) => Promise<Wire>
@@ -37,7 +39,7 @@ export class UpstreamFault extends JsonRpcError {
 
 /**
  * The upstream has forgotten this wire, and did not run the message, so it can go on a new one.
- * The wire lets go of what it holds once its other requests have ended.
+ * The wire is closed once its other requests have ended.
  */
 export class Forgotten extends UpstreamFault {}
 

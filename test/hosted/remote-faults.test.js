@@ -1,7 +1,9 @@
+import { oauth } from 'fastify-mcp-era/oauth'
 import { remoteServer } from 'fastify-mcp-era/remote'
 import t from 'tap'
 import { open, send, until } from '../support/http.js'
-import { initialize, LATEST_HANDSHAKE, modern, text } from '../support/messages.js'
+import { bearer, RESOURCE, startIssuer } from '../support/issuer.js'
+import { handshake, initialize, LATEST_HANDSHAKE, modern, text } from '../support/messages.js'
 import { newProbe, serveLegs, shakeHands } from '../support/servers.js'
 import { bridge, DISCOVERED, event, reply, said, scripted, sdk1Remote, sdk2Remote, serveHttp, stream } from './remote-servers.js'
 
@@ -105,12 +107,15 @@ t.test('what a wider token is given does not renew the connection of a narrower 
   const remote = await scripted(t, 'handshake', {
     any: (request, response, _body, usual) => valid.test(request.headers.key) ? usual() : response.writeHead(401).end()
   })
-  const authInfo = ({ headers }) => ({ token: 't', clientId: 'c', scopes: headers.scopes?.split(' ') ?? [] })
-  const target = ({ headers }) => ({ url: remote.url, headers: { key: headers.scopes ?? 'narrow' } })
-  const { call } = await bridge(t, target, 'handshake', { authInfo, sessions: { owner: () => 'ada' } })
+  const issuer = await startIssuer(t)
+  const server = remoteServer(({ mcpAuth }) => ({ url: remote.url, headers: { key: mcpAuth.scopes.join() } }))
+  const { url } = await serveLegs(t, server, { auth: oauth({ resource: RESOURCE, issuer: issuer.url }) })
+  const session = await shakeHands(url, { headers: bearer(await issuer.sign({ scope: 'mcp' })) })
   valid = /admin/
-  t.match(said(await call('any', {}, { scopes: 'admin' })), 'HTTP 401')
-  t.match(said(await call()), 'HTTP 401')
+  for (const scope of ['mcp admin', 'mcp']) {
+    const headers = { ...session, ...bearer(await issuer.sign({ scope })) }
+    t.match(said((await send(url, handshake('tools/call', { name: 'any' }, { headers }))).last), 'HTTP 401')
+  }
 })
 
 t.test('a large integer is not rounded', async (t) => {
@@ -162,6 +167,7 @@ t.test('a 404 for the session opens a new one, once', async (t) => {
   remote.on['tools/call'] = failing(404)
   t.match(said(await call()), 'HTTP 404')
   t.equal(remote.all('initialize').length, 3)
+  await until(() => remote.all('DELETE').length === 3)
 })
 
 t.test('the GET stream is opened again, from where it was', async (t) => {

@@ -1,7 +1,7 @@
 import { remoteServer } from 'fastify-mcp-era/remote'
 import t from 'tap'
 import { AUTO, callText, connect, V1 } from '../support/clients.js'
-import { until } from '../support/http.js'
+import { open, until } from '../support/http.js'
 import { LATEST_HANDSHAKE, MODERN } from '../support/messages.js'
 import { KINDS, newProbe, serveLegs } from '../support/servers.js'
 import { bridge, said, sdk1Remote, sdk2Remote } from './remote-servers.js'
@@ -79,6 +79,21 @@ t.test('a remote that has restarted gets a new session, and the call runs once',
   await remote.start()
   t.strictSame((await Promise.all([1, 2, 3].map((a) => call('add', { a, b: 2 })))).map(said), ['3', '4', '5'])
   t.equal(remote.sessions.size, 1)
+})
+
+t.test('a client that only listens gets a new session too', async (t) => {
+  const probe = newProbe()
+  const remote = await sdk1Remote(t, probe)
+  const { url, session } = await bridge(t, remote.url, 'handshake')
+  const listening = await open(url, { method: 'GET', headers: session })
+  await until(() => remote.all('notifications/initialized').length === 1)
+  await remote.stop()
+  remote.sessions.clear()
+  await remote.start()
+  await until(() => listening.messages.length === 3)
+  probe.toolsChanged()
+  await until(() => listening.messages.length === 4)
+  t.equal(listening.last.method, 'notifications/tools/list_changed')
 })
 
 t.test('arguments that the remote wants in headers get there, as text', async (t) => {

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { PROTOCOL_VERSION_HEADER } from '../../classify/header.js'
-import { UpstreamFault } from '../../hosted/wire.js'
+import { UpstreamFault, type WireUser } from '../../hosted/wire.js'
 import type { JsonObject } from '../../protocol/json.js'
 import { SESSION_HEADER } from '../../protocol/messages.js'
 import {
@@ -57,10 +57,10 @@ export class Session {
   }
 
   /** Keeps the GET stream open until `signal` aborts. Resolves when the first is open. */
-  listen (signal: AbortSignal, take: Take): Promise<void> {
+  listen (signal: AbortSignal, user: WireUser): Promise<void> {
     return new Promise((resolve) => {
       setTimeout(resolve, HEAD_MS).unref()
-      this.#listen(signal, take, resolve).catch(() => {})
+      this.#listen(signal, user, resolve).catch(() => {})
     })
   }
 
@@ -70,20 +70,23 @@ export class Session {
       .then((response) => response.destroy(), () => {})
   }
 
-  async #listen (signal: AbortSignal, take: Take, onHead: () => void): Promise<void> {
+  async #listen (signal: AbortSignal, user: WireUser, onHead: () => void): Promise<void> {
+    const take: Take = (message) => user.receive(message)
     let position: Position = {}
+    let wasOpen = false
     for (let failures = 0; ; failures++) {
       const response = await this.#get(position, signal).catch(() => undefined)
       onHead()
       if (response && isEventStream(response)) {
         failures = 0
+        wasOpen = true
         // A message that was too large would come again.
         await readEvents(response, position, take).catch((error: unknown) => {
           if (error instanceof UpstreamFault) position = {}
         })
       } else if (response && !mayPass(response)) {
-        // The remote offers no such stream, unless it has only dropped the events that we ask for.
-        if (position.lastId === undefined) return
+        // It offers no such stream, or has lost the session, or only the events that we ask for.
+        if (position.lastId === undefined) return wasOpen ? user.ping() : undefined
         position = {}
       }
       await pause(position, failures, signal)

@@ -36,7 +36,7 @@ export class RemoteWire implements Wire {
   }
 
   async send (message: JsonObject): Promise<void> {
-    if (this.#closed) throw new UpstreamFault('The upstream server was closed.')
+    this.#listening.signal.throwIfAborted()
     const { id, method } = message
     if (id === undefined || method === undefined) return this.#tell(message)
     // HTTP answers every probe in the end, and a ping's refusal could overtake a slow answer.
@@ -54,7 +54,7 @@ export class RemoteWire implements Wire {
   }
 
   close (): Promise<void> {
-    this.#listening.abort()
+    this.#listening.abort(new UpstreamFault('The upstream server was closed.'))
     for (const stop of this.#requests.values()) stop.abort()
     return (this.#closed ??= this.#session.end())
   }
@@ -68,7 +68,7 @@ export class RemoteWire implements Wire {
     if (this.#session.revision === undefined) return
     // A server may speak as soon as it is initialized, and drops what no stream can carry.
     if (method === 'notifications/initialized') {
-      await this.#session.listen(this.#listening.signal, (sent) => this.user.receive(sent))
+      await this.#session.listen(this.#listening.signal, this.user)
     }
     try {
       const response = await this.#session.post(message, AbortSignal.timeout(ACCEPT_MS))
