@@ -44,7 +44,7 @@ export function isEventStream ({ statusCode, headers }: Response): boolean {
 }
 
 export function describeStatus ({ statusCode }: Response): string {
-  return `The remote server answered HTTP ${statusCode} (${STATUS_CODES[statusCode]}).`
+  return `The remote server answered HTTP ${statusCode} (${STATUS_CODES[statusCode] ?? 'Error'}).`
 }
 
 /** The code alone is told, since the message of a socket's error has the remote's address. */

@@ -24,7 +24,8 @@ export class Mirrors {
   }
 
   headersFor (request: RpcRequest): Record<string, string> {
-    const { method, params = {} } = request
+    const { method } = request
+    const params = objectOrEmpty(request.params)
     const name = targetOf(request)
     const values: JsonObject = {
       [PROTOCOL_VERSION_HEADER]: objectOrEmpty(params._meta)[CLAIM_KEY],

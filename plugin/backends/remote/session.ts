@@ -26,12 +26,13 @@ export class Session {
 
   constructor (private readonly target: Target) {}
 
+  /** Only a modern request has `mirrors`. */
   async post (message: object, signal: AbortSignal, mirrors?: object): Promise<Response> {
     const accept = 'application/json, text/event-stream'
     const headers = { accept, 'content-type': 'application/json', ...mirrors }
     const body = JSON.stringify(message)
     const response = await this.#send({ method: 'POST', headers, body, signal })
-    if ((message as JsonObject).method === 'initialize') {
+    if (mirrors === undefined && (message as JsonObject).method === 'initialize') {
       this.id = response.headers[SESSION_HEADER] as string | undefined
     }
     return response

@@ -4,6 +4,8 @@ import {
 } from '../../protocol/codes.js'
 import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
 import type { RpcRequest } from '../../protocol/messages.js'
+import { CLAIM_KEY } from '../../protocol/meta.js'
+import { MODERN_REVISIONS } from '../../protocol/revisions.js'
 import { asFault, describeStatus, isEventStream, readBody, type Response } from './http.js'
 import { Mirrors } from './mirrors.js'
 import { Session } from './session.js'
@@ -39,12 +41,13 @@ export class RemoteWire implements Wire {
     this.#listening.signal.throwIfAborted()
     const { id, method } = message
     if (id === undefined || method === undefined) return this.#tell(message)
+    const request = message as unknown as RpcRequest
     // HTTP answers every probe in the end, and a ping's refusal could overtake a slow answer.
-    if (method === 'ping' && this.#session.revision === undefined) return
+    if (method === 'ping' && this.#session.revision === undefined && !isModern(request)) return
     const stop = new AbortController()
     this.#requests.set(id, stop)
     try {
-      const answer = await this.#request(message as unknown as RpcRequest, stop.signal)
+      const answer = await this.#request(request, stop.signal)
       this.user.receive({ ...answer, id })
     } catch (error) {
       throw stop.signal.aborted ? error : this.#report(error)
@@ -80,7 +83,7 @@ export class RemoteWire implements Wire {
 
   async #request (request: RpcRequest, signal: AbortSignal): Promise<JsonObject> {
     const { method } = request
-    if (method === 'initialize' || this.#session.revision !== undefined) {
+    if (this.#session.revision !== undefined || !isModern(request)) {
       const answer = await this.#exchange(request, signal)
       const { protocolVersion } = objectOrEmpty(answer.result)
       if (method === 'initialize') this.#session.revision = protocolVersion as string | undefined
@@ -152,4 +155,9 @@ export class RemoteWire implements Wire {
     this.user.log[level]({ mcp: { remote: this.target.url.origin } }, fault.message)
     return fault
   }
+}
+
+function isModern ({ params }: RpcRequest): boolean {
+  const claim = objectOrEmpty(objectOrEmpty(params)._meta)[CLAIM_KEY]
+  return MODERN_REVISIONS.some((revision) => revision === claim)
 }

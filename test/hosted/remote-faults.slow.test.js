@@ -17,7 +17,7 @@ t.test('a remote that is down or turns us away is named as the cause, and serves
   t.match(said(await call()), 'ECONNREFUSED')
   await remote.start()
   for (const moment of ['at the probe', 'in a call']) {
-    for (const status of [401, 403, 429, 500, 503]) {
+    for (const status of [401, 403, 429, 500, 520]) {
       remote.on.any = failing(status, -32000, 'Bad key secret')
       t.match(said(await call()), new RegExp(`^(?!.*secret).*answered HTTP ${status}`), `${status} ${moment}`)
     }
@@ -116,6 +116,14 @@ t.test('what a wider token is given does not renew the connection of a narrower 
     const headers = { ...session, ...bearer(await issuer.sign({ scope })) }
     t.match(said((await send(url, handshake('tools/call', { name: 'any' }, { headers }))).last), 'HTTP 401')
   }
+})
+
+t.test("a modern client's ping or initialize does not move the shared connection to the other era", async (t) => {
+  const remote = await scripted(t, 'modern')
+  const { url, call } = await bridge(t, remote.url)
+  for (const method of ['ping', 'initialize']) await send(url, modern(method, initialize().params))
+  t.equal(said(await call()), 'done')
+  t.match(remote.all('tools/call')[0].headers, { 'mcp-method': 'tools/call', 'mcp-session-id': undefined })
 })
 
 t.test('a large integer is not rounded', async (t) => {
