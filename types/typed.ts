@@ -3,6 +3,7 @@ import type { Era } from './classify.js'
 import type {
   Content, HandedOff, Handler, Icon, InputRequired, ObjectSchema
 } from './handler.js'
+import type { MountOptions } from './mounting.js'
 import type { Infer, InferReturned } from './schema.js'
 import type { Cluster, Server, ServerOptions, SessionOptions } from './server.js'
 
@@ -91,6 +92,13 @@ export interface MethodDefinition<Params> {
 }
 
 export interface TypedServer extends Server, CatalogMethods {
+  /**
+   * Offers the tools, prompts and resources of a server of any kind as this one's own.
+   *
+   * @example
+   * server.mount(files, { prefix: 'files', tools: ['read_text_file'], scopes: ['docs'] })
+   */
+  mount (server: Server, options?: MountOptions): TypedServer
   /**
    * @example
    * server.tool('add', { input: Type.Object({ a: Type.Number(), b: Type.Number() }) },

@@ -49,6 +49,8 @@ export interface Connection {
   admit? (messages: unknown[], caller: Caller): Promise<void>
   /** Takes a notification of the client. */
   receive? (notification: JsonObject, caller: Caller): void
+  /** Runs at a session's home when a call has changed its subscriptions or its log level. */
+  onSessionChange? (call: Call): Promise<void>
   /** Begins a `subscriptions/listen`. With no such method, that is a call like any other. */
   readonly watch?: (call: Call, uris: string[], listener: Listener) => Promise<Watch>
   /** For a modern result that is made in its place. */

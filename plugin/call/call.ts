@@ -29,6 +29,8 @@ export class Call implements CallInfo {
   elapsedTime = 0
   /** Set by a tracer that wants the JSON of the response. */
   noteResponse: ((json: string) => void) | undefined
+  /** Set where a hosted server's list may be the one that it gave before. */
+  declare takesKeptList?: boolean
 
   readonly #message: RpcRequest
   #caller: Caller

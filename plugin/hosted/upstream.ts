@@ -8,6 +8,7 @@ import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { JsonObject } from '../protocol/json.js'
 import { Audience } from './audience.js'
 import { probeFor } from './find-era.js'
+import { KeptLists } from './kept-lists.js'
 import { Link, type LinkOwner } from './link.js'
 import { withoutRootsQuestions } from './roots.js'
 import { Forgotten, UpstreamFault, type Wire, type WireUser } from './wire.js'
@@ -42,6 +43,7 @@ export class Upstream implements LinkOwner {
   /** The requests that have set the server up, by what each has set. */
   readonly #setup = new Map<string, { method: string, params: JsonObject }>()
   readonly #nobody: Caller
+  readonly #lists = new KeptLists()
 
   constructor (
     private connect: Connector,
@@ -61,7 +63,10 @@ export class Upstream implements LinkOwner {
     this.#audience = new Audience(use.scope, use.session)
   }
 
-  readonly handle = (call: Call): Promise<JsonObject> => this.#audience.during(call, async () => {
+  readonly handle = (call: Call): Promise<JsonObject> =>
+    this.#lists.answer(call, () => this.#ask(call))
+
+  readonly #ask = (call: Call): Promise<JsonObject> => this.#audience.during(call, async () => {
     const result = await this.#send(call).catch(async (error: unknown) => {
       if (!(error instanceof Forgotten)) throw error
       this.connect = await this.#use.renew?.(call.caller) ?? this.connect
@@ -81,7 +86,7 @@ export class Upstream implements LinkOwner {
   }
 
   recipientFor (call: Call | undefined): Recipient {
-    const recipient = call?.recipient ?? this.#audience
+    const recipient = this.#lists.watching(call?.recipient ?? this.#audience)
     return this.#use.roots ? recipient : withoutRootsQuestions(recipient)
   }
 
@@ -133,6 +138,7 @@ export class Upstream implements LinkOwner {
   }
 
   async #connect (): Promise<Link> {
+    this.#lists.forget()
     const link = await Link.open(this, this.connect)
     try {
       await this.#repeatSetup(link)

@@ -98,7 +98,7 @@ class CallResponse implements Recipient {
   }
 }
 
-function outcomeOf (result: JsonObject): CallOutcome {
+export function outcomeOf (result: JsonObject): CallOutcome {
   if (result.resultType === 'input_required') return 'input-required'
   return result.isError === true ? 'tool-error' : 'ok'
 }

@@ -30,13 +30,14 @@ import { ServerName } from './server-name.js'
 /** One server on one endpoint: its routes, and all that it holds for them. */
 export class Mount {
   readonly notifier = new Notifier()
+  /** Those of the servers that this one offers as its own. */
+  readonly inner = new Set<Mount>()
   /** The calls and tasks that a shutdown waits for. */
   readonly #activity = new Activity()
   readonly #responses: OpenResponses
   readonly #cluster: ClusterMember | undefined
   readonly #name: ServerName
   readonly #log: FastifyBaseLogger
-  readonly #prefix: string
   readonly #runners: Runner[] = []
   #sessions: Sessions | undefined
   #modern: ModernCalls | undefined
@@ -44,22 +45,23 @@ export class Mount {
   #isServing = false
 
   constructor (
-    leg: FastifyInstance,
-    private readonly versions: Versions,
+    readonly leg: FastifyInstance,
+    readonly versions: Versions,
     private readonly backend: Backend,
-    private readonly options: LayerOptions,
-    private readonly chain: Chain
+    readonly options: LayerOptions,
+    private readonly chain: Chain,
+    /** Tells it from the others in a cluster. */
+    readonly path: string
   ) {
     const { keepAlive = 15_000, shutdownGrace } = options
     this.#log = leg.log
-    this.#prefix = leg.prefix
     this.#responses = new OpenResponses(keepAlive, this.#activity)
     const grace = resolveGrace(leg, shutdownGrace)
     onShutdown(leg, () => this.#close(grace))
     backend.attach?.(leg)
 
     this.#name = new ServerName(backend)
-    const member = this.#cluster = this.#join(leg.prefix)
+    const member = this.#cluster = this.#join(path)
     this.notifier.forward = (event) => member?.publish(event)
     leg.addHook('onReady', async () => {
       if (member !== undefined) await this.#name.learnAtBoot()
@@ -110,7 +112,7 @@ export class Mount {
 
   async endSessions (whose: OwnerFilter): Promise<void> {
     this.#endSessionsHere(whose)
-    await this.#cluster?.endSessions(whose)
+    await Promise.all([this.#cluster, ...this.inner].map((it) => it?.endSessions(whose)))
   }
 
   #checkOwners ({ era, hasOwners }: LegSettings): void {
@@ -159,7 +161,7 @@ export class Mount {
 
   #modernCalls (): ModernCalls {
     // A name of its own keeps these records and relays from sessions.
-    const join = (): ClusterMember | undefined => this.#join(`${this.#prefix}#modern`)
+    const join = (): ClusterMember | undefined => this.#join(`${this.path}#modern`)
     return (this.#modern ??= new ModernCalls(this.#runnerFor('modern'),
       new ListenStreams(this.notifier, followTasks), this.options.sessions || {}, join))
   }

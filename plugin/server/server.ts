@@ -11,7 +11,16 @@ import { Mount } from './mount.js'
 import { checkLayerOptions, type LayerOptions } from './options.js'
 
 /** For the parts that extend a server. It has a mount for each of its endpoints. */
-export const insides = new WeakMap<object, { chain: Chain, mounts: Map<Versions, Mount> }>()
+export interface Inside {
+  readonly backend: Backend
+  readonly options: LayerOptions
+  readonly chain: Chain
+  readonly mounts: Map<Versions, Mount>
+  addMount (leg: FastifyInstance, versions: Versions, options: LayerOptions, name: string): Mount
+  onMount?: (mount: Mount) => void
+}
+
+export const insides = new WeakMap<object, Inside>()
 
 /** Makes what both kinds of server have. One server can stand behind several endpoints. */
 export function createServer (backend: Backend, options: LayerOptions): Server {
@@ -19,10 +28,14 @@ export function createServer (backend: Backend, options: LayerOptions): Server {
   const chain = new Chain()
   /** The two legs of an endpoint get the same `versions` object. */
   const mounts = new Map<Versions, Mount>()
+  const inside: Inside = { backend, options, chain, mounts, addMount }
 
-  function addMount (leg: FastifyInstance, versions: Versions): Mount {
-    const mount = new Mount(leg, versions, backend, options, chain)
+  function addMount (
+    leg: FastifyInstance, versions: Versions, settled = options, name = leg.prefix
+  ): Mount {
+    const mount = new Mount(leg, versions, backend, settled, chain, name)
     mounts.set(versions, mount)
+    inside.onMount?.(mount)
     const liftLimits = applyLimits(options.limits)
     leg.addHook('onClose', async () => {
       mounts.delete(versions)
@@ -47,7 +60,8 @@ export function createServer (backend: Backend, options: LayerOptions): Server {
       resourcesChanged: (audience) => publish({ kind: 'resources_list_changed' }, audience),
       resourceUpdated: (uri, audience) => {
         // The same URI may mean another resource for each tenant, and must not tell of it.
-        if (options.tenant !== undefined && audience === undefined) {
+        const hasTenants = [inside, ...mounts.values()].some((it) => it.options.tenant)
+        if (hasTenants && audience === undefined) {
           throw new TypeError('This server has tenants, so resourceUpdated takes { tenant }, or ' +
             '{ allTenants: true } for a resource that they share.')
         }
@@ -78,7 +92,7 @@ export function createServer (backend: Backend, options: LayerOptions): Server {
       await Promise.all(Array.from(mounts.values(), (mount) => mount.endSessions(whose)))
     }
   }
-  insides.set(server, { chain, mounts })
+  insides.set(server, inside)
   return server
 }
 

@@ -185,13 +185,15 @@ export class Session extends Entry {
 
     const change = this.state.changeBy(call)
     if (change === undefined) return answer(call, handler, response)
-    answer(call, () => andThen(handler(call), (result) => this.#save(change, result)), response)
+    const save = (result: Result): Promise<Result> => this.#save(call, change, result)
+    answer(call, () => andThen(handler(call), save), response)
   }
 
   /** A change to the state is answered only once a cluster has stored it. */
-  async #save (change: () => void, result: Result): Promise<Result> {
+  async #save (call: Call, change: () => void, result: Result): Promise<Result> {
     change()
     this.#streams?.renewIfNarrower()
+    await this.connection.onSessionChange?.(call)
     await this.context.save(this)?.catch(({ message }: Error) => {
       throw new JsonRpcError(INTERNAL_ERROR, message)
     })

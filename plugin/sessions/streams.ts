@@ -74,6 +74,11 @@ export class SessionStreams implements Subscriber {
     this.#currentStanding()?.put({ type: 'message', json })
   }
 
+  /** Takes an event that is for this session alone. */
+  hear (event: ServerEvent): void {
+    if (this.#currentStanding() !== undefined) this.deliver(event)
+  }
+
   deliver (event: ServerEvent): boolean {
     if (!this.state.wants(event, (this.#standing as ResumableStream).rights)) return false
     this.send(JSON.stringify({ jsonrpc: '2.0', ...notificationOf(event) }))

@@ -9,6 +9,7 @@ import { createServer } from '../../server/server.js'
 import { typedBackend } from './backend.js'
 import { Boot } from './boot.js'
 import { Catalog } from './catalog/catalog.js'
+import { mounterFor } from './mounting/index.js'
 import { definePrompt } from './prompt.js'
 import { Registry } from './registry.js'
 import { defineResource } from './resource.js'
@@ -86,6 +87,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
     method: definer('method', (name, definition, handler) => {
       registry.addMethod(name, definition, handler)
     }),
+    mount: mounterFor(shared, catalog, boot),
     removeTool: (name: string) => catalog.remove('tools', name),
     removePrompt: (name: string) => catalog.remove('prompts', name),
     removeResource: (uri: string) => catalog.remove('resources', uri)
@@ -96,6 +98,7 @@ export function typedServer (info: ServerInfo, options: TypedServerOptions = {})
 export type {
   Completer, ListedResource, PromptResult, ResourceResult, UriVariables, Viewer
 } from '../../../types/catalog.js'
+export type { MountOptions } from '../../../types/mounting.js'
 export type { CallInfo, EndedCall, Middleware, SessionInfo } from '../../../types/server.js'
 export { JsonRpcError } from '../../protocol/json-rpc-error.js'
 export type { LogLevel, TypedContext } from '../../../types/handler.js'

@@ -69,7 +69,7 @@ export class Registry {
 
   /** Whether a read of `uri` would pass its guards and its handler. It never rejects. */
   async mayRead (uri: string, call: Call): Promise<boolean> {
-    const hasFallback = this.hasMethod(call.era, 'resources/read')
+    const hasFallback = this.hasMethod(call.era, 'resources/read') || Boolean(this.catalog.mounted)
     const handle: Handler = async (read) =>
       resultFor(read, await this.run(new HandlerContext(read)), this.info, this.options)
     return await this.catalog.resources.mayRead(uri, call, hasFallback) &&

@@ -77,8 +77,10 @@ export function defineTool (
       const args = context.params.arguments ?? {}
       if (!isObject(args)) throw invalidParams('params/arguments must be object')
       // The headers repeat what the client sent, whatever a middleware has made of it.
-      const { original } = context.call
-      if (context.era === 'modern' && original.name === name) {
+      // For a mounted server, the one that the client has called checks them.
+      const { original, caller } = context.call
+      const isAsSent = original.name === name && original.message === caller.sent.body
+      if (context.era === 'modern' && isAsSent) {
         checkParamHeaders(paramHeaders, original.params.arguments, context.request.headers)
       }
       return explained(context, () => andThen(input.read(args), (parsed) => {

@@ -25,6 +25,8 @@ export class Catalog {
   /** The capabilities that entries have brought. They stay, since clients have been told. */
   readonly capabilities = new Set<string>()
   hasTasks = false
+  /** Serves what no entry does, once a server is mounted. `otherwise` is for what it lacks too. */
+  mounted: ((context: HandlerContext, otherwise: () => unknown) => unknown) | undefined
   /** Until an entry has `visible`, `scopes` or `config`, no call looks for them. */
   #hasAccess = false
 
@@ -58,7 +60,7 @@ export class Catalog {
 
   /** A hook cannot wait for `visible`, so it gets that of a hidden entry too. */
   configOf (request: RpcRequest): Access['config'] {
-    return this.#hasAccess ? this.#find(request)?.config : undefined
+    return this.#hasAccess ? this.find(request)?.config : undefined
   }
 
   /**
@@ -68,7 +70,7 @@ export class Catalog {
   authorize (calls: Call[]): Promise<void> | undefined {
     if (!this.#hasAccess || calls.length === 0) return undefined
     const needs = calls.map(async (call) => {
-      const entry = this.#find(call)
+      const entry = this.find(call)
       return entry && await isVisible(entry, call) ? entry.scopes : []
     })
     return Promise.all(needs).then((all) => requireScopes(all.flat(), (calls[0] as Call).request))
@@ -76,18 +78,21 @@ export class Catalog {
 
   /** Whether the call names an entry that its caller may not see. */
   async isHidden (call: Call): Promise<boolean> {
-    const entry = this.#find(call)
+    const entry = this.find(call)
     return entry !== undefined && !await isVisible(entry, call)
   }
 
   /** Answers a request that names an entry. Returns the result or its promise. */
   serve (context: HandlerContext, fallback: Fallback): unknown {
-    const entry = this.#find(context.call)
-    if (entry === undefined) return unserved(context, fallback)
+    const entry = this.find(context.call)
+    if (entry === undefined) {
+      const otherwise = (): unknown => unserved(context, fallback)
+      return this.mounted === undefined ? otherwise() : this.mounted(context, otherwise)
+    }
     return isGuarded(entry) ? useGuarded(entry, context, fallback) : use(entry, context, fallback)
   }
 
-  #find ({ method, params = {} }: { method: string, params?: JsonObject }): Entry | undefined {
+  find ({ method, params = {} }: { method: string, params?: JsonObject }): Entry | undefined {
     switch (method) {
       case 'tools/call': return this.tools.get(params.name)
       case 'prompts/get': return this.prompts.get(params.name)

@@ -9,6 +9,8 @@ import { type Entry, isVisible } from './access.js'
 
 /** The entries of one kind, and the pages of their list. */
 export class Listing {
+  /** Finds the rows of mounted servers, each with its key. */
+  mounted: ((context: HandlerContext) => Promise<Map<string, JsonObject>>) | undefined
   readonly #entries = new Map<string, Entry>()
   /** Made for the first request after a change. It has no pages if the list varies by caller. */
   #snapshot: { rows: Entry[], pages?: Map<string, FixedResult> } | undefined
@@ -35,6 +37,7 @@ export class Listing {
 
   /** Returns the result or its promise. */
   page (context: HandlerContext): unknown {
+    if (this.mounted !== undefined) return this.pageWith(context, async () => [])
     const { rows, pages } = this.#snapshot ??= {
       rows: this.#inOrder(this.values()),
       pages: this.values().some(({ visible }) => visible.length > 0) ? undefined : new Map()
@@ -54,8 +57,8 @@ export class Listing {
     const after = this.#readCursor(context)
     const found = await find()
     const byKey = new Map(this.#entries)
-    for (const listing of found) {
-      const key = listing.uri as string
+    const own = found.map((listing) => [listing.uri as string, listing] as const)
+    for (const [key, listing] of [...own, ...await this.mounted?.(context) ?? []]) {
       const row = { key, visible: [], item: () => ({ listing }) } as unknown as Entry
       if (!byKey.has(key)) byKey.set(key, row)
     }

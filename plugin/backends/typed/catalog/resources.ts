@@ -14,28 +14,28 @@ const TOO_LONG = { key: '', visible: [() => false], scopes: [] } as unknown as E
 
 /** A server's resources and templates. */
 export class Resources {
-  readonly #fixed: Listing
+  readonly fixed: Listing
   readonly templates: Listing
   #cachedMatcher: UriMatcher | undefined
 
   constructor (pageSize: number | undefined) {
-    this.#fixed = new Listing('resources', pageSize)
+    this.fixed = new Listing('resources', pageSize)
     this.templates = new Listing('resourceTemplates', pageSize)
   }
 
   /** Takes a URI or a template as it was defined. */
   get (key: unknown): Entry | undefined {
-    return this.#fixed.get(key) ?? this.templates.get(key)
+    return this.fixed.get(key) ?? this.templates.get(key)
   }
 
   add (entry: Entry): void {
-    const listing = entry.item().template ? this.templates : this.#fixed
+    const listing = entry.item().template ? this.templates : this.fixed
     listing.add(entry)
     this.#cachedMatcher = undefined
   }
 
   delete (key: string): void {
-    this.#fixed.delete(key)
+    this.fixed.delete(key)
     this.templates.delete(key)
     this.#cachedMatcher = undefined
   }
@@ -43,7 +43,7 @@ export class Resources {
   /** The one entry that is most specific for a URI, if there is any. */
   match (uri: unknown): Entry | undefined {
     if (typeof uri !== 'string') return undefined
-    const fixed = this.#fixed.get(uri)
+    const fixed = this.fixed.get(uri)
     if (fixed !== undefined) return { ...fixed, variables: {} }
     return uri.length > MAX_URI_LENGTH ? TOO_LONG : this.#matcher.match(uri)
   }
@@ -58,8 +58,8 @@ export class Resources {
   /** Returns the result of `resources/list`, or its promise. */
   page (context: HandlerContext): unknown {
     const listable = this.templates.values().filter(({ item }) => item().list)
-    if (listable.length === 0) return this.#fixed.page(context)
-    return this.#fixed.pageWith(context, async () =>
+    if (listable.length === 0) return this.fixed.page(context)
+    return this.fixed.pageWith(context, async () =>
       (await Promise.all(listable.map((entry) => this.#foundBy(entry, context)))).flat())
   }
 
@@ -75,7 +75,7 @@ export class Resources {
   }
 
   get #matcher (): UriMatcher {
-    return (this.#cachedMatcher ??= new UriMatcher(this.#fixed.values(), this.templates.values()))
+    return (this.#cachedMatcher ??= new UriMatcher(this.fixed.values(), this.templates.values()))
   }
 }
 
