@@ -83,11 +83,11 @@ const PATIENCE_MS = 30_000
 
 /** Makes a request of our own in a caller's name. The caller sees nothing of it. */
 export async function requestFor (
-  caller: Caller, handle: Handler, method: string, params: JsonObject
+  caller: Caller, handle: Handler, method: string, params: JsonObject, patience = PATIENCE_MS
 ): Promise<JsonObject> {
   const call = new Call({ id: 0, method, params }, caller)
   const giveUp = (): void => call.abort(new Error(`The server did not answer ${method}.`))
-  const timer = setTimeout(giveUp, PATIENCE_MS).unref()
+  const timer = setTimeout(giveUp, patience).unref()
   try {
     return await call.unlessAborted<Result>(handle(call)) as JsonObject
   } finally {

@@ -27,6 +27,8 @@ export class Call implements CallInfo {
   isOver = false
   outcome: CallOutcome | undefined
   elapsedTime = 0
+  /** False if it is made for another call of the same server, which `stats` has already. */
+  isCounted = true
   /** Set by a tracer that wants the JSON of the response. */
   noteResponse: ((json: string) => void) | undefined
   /** Set where a hosted server's list may be the one that it gave before. */

@@ -1,7 +1,7 @@
 // The client's side of `subscriptions/listen`.
 
 import type { Call, Handler } from '../call/call.js'
-import { NOBODY, type Notification } from '../call/recipient.js'
+import { NOBODY, type Notification, type Recipient } from '../call/recipient.js'
 import { LIST_NAMES } from '../protocol/events.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
@@ -9,6 +9,14 @@ import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 export function listenParams (resourceSubscriptions: string[]): JsonObject {
   const lists = Object.fromEntries(LIST_NAMES.map((list) => [`${list}ListChanged`, true]))
   return { notifications: { ...lists, resourceSubscriptions } }
+}
+
+/** After a time in which nobody listened, anything may have changed. */
+export function announceAll (session: Recipient, lists: readonly string[], uris: unknown[]): void {
+  for (const list of lists) session.notify({ method: `notifications/${list}/list_changed` })
+  for (const uri of uris) {
+    session.notify({ method: 'notifications/resources/updated', params: { uri } })
+  }
 }
 
 /**
@@ -20,7 +28,7 @@ export function listen (
 ): Promise<string[]> {
   return new Promise((resolve, reject) => {
     const notify = async ({ method, params }: Notification): Promise<void> => {
-      const { _meta, notifications, ...rest } = params ?? {}
+      const { _meta, notifications, ...rest } = objectOrEmpty(params)
       if (method !== 'notifications/subscriptions/acknowledged') {
         return onEvent({ method, params: rest })
       }

@@ -16,7 +16,6 @@ export class Owners {
   }
 
   async during<Value> (call: Call, work: () => Value | Promise<Value>): Promise<Value> {
-    if (call.method === 'subscriptions/listen') return work()
     const { caller } = call
     const isNamed = this.scope === 'process' && caller.leg.hasOwners
     const name = isNamed ? (await identifyIfNamed(caller)).owner : ''

@@ -3,10 +3,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks'
 import type { Scope } from '../call/backend.js'
 import type { Call } from '../call/call.js'
-import { rightsOf } from '../call/caller.js'
-
-/** A handler that was told to stop may not have noticed yet, and no response says when it has. */
-const LINGER_MS = 60_000
+import { Owners } from './owners.js'
 
 /** Whose code a shared server is running. Node pays for this only once a server is shared. */
 const context = new AsyncLocalStorage<{ calls: RunningCalls, call: Call }>()
@@ -16,28 +13,23 @@ let count = 0
 export class RunningCalls {
   /** Clients choose their own tokens, so on a shared server two of them could have the same. */
   readonly #byProgressToken = new Map<unknown, Call>()
-  /** How many calls each caller has. A caller is an owner with certain rights. */
-  readonly #byCaller = new Map<unknown, number>()
+  readonly #owners: Owners
 
-  constructor (private readonly scope: Scope) {}
+  constructor (private readonly scope: Scope) {
+    this.#owners = new Owners(scope)
+  }
 
   /** `start` gets the progress token that the server is to see. */
   async run<Value> (
-    call: Call, owner: string, start: (progressToken: string) => Value | Promise<Value>
+    call: Call, start: (progressToken: string) => Value | Promise<Value>
   ): Promise<Value> {
     const token = `call-${++count}`
-    // On a server for all, one with no name could be anyone.
-    const name = this.scope === 'process' ? owner || token : ''
-    const key = JSON.stringify([name, rightsOf(call.caller).sort()])
     this.#byProgressToken.set(token, call)
-    this.#count(key, 1)
     try {
       if (this.scope === 'call') return await start(token)
-      return await context.run({ calls: this, call }, start, token)
+      return await this.#owners.during(call, () => context.run({ calls: this, call }, start, token))
     } finally {
       this.#byProgressToken.delete(token)
-      if (call.abortReason === undefined) this.#count(key, -1)
-      else setTimeout(this.#count.bind(this, key, -1), LINGER_MS).unref()
     }
   }
 
@@ -58,12 +50,6 @@ export class RunningCalls {
    * a message is for only while no other caller has a call.
    */
   get isContextCertain (): boolean {
-    return this.#byCaller.size <= 1
-  }
-
-  #count (key: string, change: number): void {
-    const calls = (this.#byCaller.get(key) ?? 0) + change
-    if (calls === 0) this.#byCaller.delete(key)
-    else this.#byCaller.set(key, calls)
+    return this.#owners.isOne
   }
 }

@@ -1,6 +1,7 @@
 import type { Connection, OpenContext } from '../call/backend.js'
 import type { Call } from '../call/call.js'
 import { Cancelled } from '../call/errors.js'
+import { NOBODY, type Recipient } from '../call/recipient.js'
 import { RESOURCE_NOT_FOUND } from '../protocol/codes.js'
 import { LIST_NAMES } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
@@ -9,7 +10,7 @@ import { checkLogLevel } from '../protocol/log-levels.js'
 import { SERVER_INFO_KEY } from '../protocol/meta.js'
 import { stringAt } from '../protocol/params.js'
 import { withoutAnnouncements } from './envelope.js'
-import { listen, listenParams } from './listening.js'
+import { announceAll, listen, listenParams } from './listening.js'
 import { modernCallLike, type ModernSide, requestOn, serveOn } from './modern-side.js'
 import { revisionFor, wrapOutputSchema } from './older-revisions.js'
 
@@ -18,7 +19,7 @@ const RELISTEN_MS = 1000
 
 /** Gives the handshake era to a server that is reached only in the modern one. */
 export class SessionOnModern implements Connection {
-  readonly #session: OpenContext['session']
+  readonly #session: Recipient
   #announcedLists: string[] = []
   #uris: string[] = []
   #stream: Call | undefined
@@ -29,7 +30,7 @@ export class SessionOnModern implements Connection {
   /** The tools whose listed output is `{ result }`, since it might not be an object. */
   readonly #wrapped = new Set<unknown>()
 
-  constructor (private readonly side: ModernSide, { session }: OpenContext) {
+  constructor (private readonly side: ModernSide, { session = NOBODY }: OpenContext) {
     this.#session = session
   }
 
@@ -64,7 +65,7 @@ export class SessionOnModern implements Connection {
       serverInfo: objectOrEmpty(described._meta)[SERVER_INFO_KEY] ?? { name: '', version: '' },
       instructions: described.instructions
     }
-    if (this.#session === undefined) return withoutAnnouncements(result)
+    if (this.#session === NOBODY) return withoutAnnouncements(result)
     this.#announcedLists = LIST_NAMES.filter((list) => objectOrEmpty(capabilities[list]).listChanged)
     if (this.#announcedLists.length > 0) await this.#change(call, (uris) => uris).catch(() => {})
     return result
@@ -88,32 +89,27 @@ export class SessionOnModern implements Connection {
       const onEnd = (): void => {
         if (this.#stream === stream || old === undefined) this.#listenAgainSoon(call)
       }
-      this.#uris = await listen(stream, side.handle, (sent) => this.#session?.notify(sent), onEnd)
+      this.#uris = await listen(stream, side.handle, (sent) => this.#session.notify(sent), onEnd)
       old?.abort(new Cancelled('The subscriptions have changed.'))
       this.#stream = stream
-      if (this.#isClosed || this.#session === undefined) this.close()
+      if (this.#isClosed) this.close()
     })
     this.#changes = changing.catch(() => {})
     return changing
   }
 
-  /** Lists may have changed while nobody listened. */
   #listenAgainSoon (call: Call): void {
     this.#stream = undefined
     clearTimeout(this.#relisten)
     if (this.#isClosed || this.#announcedLists.length + this.#uris.length === 0) return
-    const announce = (): void => {
-      for (const list of this.#announcedLists) {
-        this.#session?.notify({ method: `notifications/${list}/list_changed` })
-      }
-    }
+    const announce = (): void => announceAll(this.#session, this.#announcedLists, this.#uris)
     this.#relisten = setTimeout(() => {
       this.#change(call, (uris) => uris).then(announce, () => {})
     }, RELISTEN_MS).unref()
   }
 
   #wrapSchemas (result: JsonObject): JsonObject {
-    const tools = [result.tools ?? []].flat().map(objectOrEmpty).map((tool) => {
+    const tools = [result.tools].flat().filter(isObject).map((tool) => {
       const { name, outputSchema } = tool
       this.#wrapped.delete(name)
       if (!isObject(outputSchema) || outputSchema.type === 'object') return tool

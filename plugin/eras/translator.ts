@@ -4,7 +4,8 @@ import {
   type Connection, type Listener, type OpenContext, requestFor, type Scope, type Watch
 } from '../call/backend.js'
 import type { Call } from '../call/call.js'
-import { type Caller, identifyIfNamed, nobodyOn, revisionOf } from '../call/caller.js'
+import { type Caller, nobodyOn, revisionOf } from '../call/caller.js'
+import { MAX_SUBSCRIPTIONS } from '../call/may-read.js'
 import { NOBODY, type Notification, type Question, type Recipient } from '../call/recipient.js'
 import { fieldsOf } from '../call/result.js'
 import { refusal } from '../classify/refusal.js'
@@ -47,7 +48,8 @@ export class Translator {
   readonly #subscriptions = new Subscriptions((caller, method, uri) =>
     this.#request(caller, method, { uri }).then(() => true, () => false))
 
-  constructor (private readonly scope: OpenContext['scope'], onToolsChanged: () => void) {
+  /** `patience` is the milliseconds that the server gets for a request of our own. */
+  constructor (scope: Scope, onToolsChanged: () => void, private readonly patience?: number) {
     this.#calls = new RunningCalls(scope)
     this.#announcements = new Announcements(onToolsChanged)
   }
@@ -102,7 +104,8 @@ export class Translator {
   async #watch ({ caller }: Call, asked: string[], listener: Listener): Promise<Watch> {
     const capabilities = this.#capabilities()
     const uris: string[] = []
-    for (const uri of objectOrEmpty(capabilities.resources).subscribe === true ? asked : []) {
+    const takesUris = objectOrEmpty(capabilities.resources).subscribe === true
+    for (const uri of takesUris ? asked.slice(0, MAX_SUBSCRIPTIONS) : []) {
       if (await this.#subscriptions.add(uri, caller)) uris.push(uri)
     }
     const remove = this.#announcements.add(listener)
@@ -143,13 +146,11 @@ export class Translator {
   }
 
   #request (caller: Caller, method: string, params: JsonObject): Promise<JsonObject> {
-    return requestFor(caller, this.#server.handle, method, params)
+    return requestFor(caller, this.#server.handle, method, params, this.patience)
   }
 
   async #forward (call: Call): Promise<JsonObject> {
-    const needsOwner = this.scope === 'process' && call.caller.leg.hasOwners
-    const owner = needsOwner ? (await identifyIfNamed(call.caller)).owner : ''
-    return fieldsOf(await this.#calls.run(call, owner, (progressToken) => {
+    return fieldsOf(await this.#calls.run(call, (progressToken) => {
       const params = withoutEnvelope(call.params)
       if (params._meta.progressToken !== undefined) params._meta.progressToken = progressToken
       return this.#server.handle(call.fork(params, this.#recipient(() => call)))

@@ -24,9 +24,11 @@ export class Audience implements Recipient {
   }
 
   async during (call: Call, work: () => Promise<JsonObject>): Promise<JsonObject> {
+    // It lasts for as long as anyone listens, and all its messages name it.
+    if (call.method === 'subscriptions/listen') return work()
     if (hasRoots(call)) for (const askOn of this.#waiting) await askOn(call)
     return this.#owners.during(call, () => {
-      if (call.method !== 'subscriptions/listen') this.#calls.add(call)
+      this.#calls.add(call)
       return work().finally(() => this.#calls.delete(call))
     })
   }
@@ -34,13 +36,19 @@ export class Audience implements Recipient {
   notify (notification: Notification): Promise<void> {
     const { method, params } = notification
     if (eventOf(method, params) !== undefined) return this.session.notify(notification)
-    const call = this.#owners.isOne ? this.#carrier() ?? [...this.#calls].at(-1) : undefined
+    const calls = [...this.#calls]
+    const call = this.#owners.isOne ? carrierIn(calls) ?? calls.at(-1) : undefined
     return (call?.recipient ?? this.#ownSession()).notify(notification)
   }
 
   async ask (question: Question): Promise<JsonObject> {
     if (!this.#owners.isOne) throw new JsonRpcError(METHOD_NOT_FOUND, UNCERTAIN)
-    const call = this.#carrier()
+    return this.#askAmong([...this.#calls], question)
+  }
+
+  /** A call that began after the question cannot be its cause, and may be another owner's. */
+  async #askAmong (calls: Call[], question: Question): Promise<JsonObject> {
+    const call = carrierIn(calls.filter((it) => this.#calls.has(it)))
     const isForRoots = question.method === 'roots/list'
     if (call === undefined) {
       const mayWait = isForRoots && this.scope !== 'process'
@@ -50,13 +58,8 @@ export class Audience implements Recipient {
     return call.ask(question).catch((error: unknown) => {
       // Its carrier has ended without the answer, so the question was about something else.
       if (this.#calls.has(call) || call.abortReason || question.signal?.aborted) throw error
-      return this.ask(question)
+      return this.#askAmong(calls, question)
     })
-  }
-
-  /** The call on whose stream a message goes: the newest of those that may ask. */
-  #carrier (): Call | undefined {
-    return [...this.#calls].findLast(({ method }) => METHODS_THAT_MAY_ASK.includes(method))
   }
 
   #ownSession (): Recipient {
@@ -81,6 +84,11 @@ export class Audience implements Recipient {
         .then((answer) => { stop(); resolve(answer) }, () => {})
     })
   }
+}
+
+/** The call on whose stream a message goes: the newest of those that may ask. */
+function carrierIn (calls: Call[]): Call | undefined {
+  return calls.findLast(({ method }) => METHODS_THAT_MAY_ASK.includes(method))
 }
 
 /** A translated call has lost the envelope that had its client's capabilities. */

@@ -24,6 +24,8 @@ import type { Connect, Wire } from './wire.js'
 /** How long the server that was started to find the era waits for a caller who can use it. */
 const SPARE_MS = 10_000
 const MAX_REMEMBERED = 10_000
+const NO_REQUEST = 'This owner\'s server is on another instance, and was started for a token ' +
+  'with other rights.'
 
 /** What differs between a program and a remote. */
 export interface Kind<Target> {
@@ -34,6 +36,9 @@ export interface Kind<Target> {
   connect: Connect<Target>
 }
 
+/** `key` is the digest of the target. */
+interface Found<Target> { target: Target, key: string }
+
 /** Answers calls with a server that runs outside this process, whichever era that speaks. */
 export class HostedBackend<Target extends object> implements Backend {
   readonly handshakeScope = 'session'
@@ -41,7 +46,10 @@ export class HostedBackend<Target extends object> implements Backend {
   readonly #eras = new Lru<Promise<Era>>(MAX_REMEMBERED)
   readonly #spares = new Map<string, Upstream>()
   readonly #wires = new Set<Wire>()
-  readonly #fixed: { target: Target, key: string } | undefined
+  readonly #fixed: Found<Target> | undefined
+  /** The function may be costly, or make new credentials each time, so a request asks it once. */
+  readonly #found = new WeakMap<FastifyRequest, Promise<Found<Target>>>()
+  readonly #timeout: number
   #endpoints = 0
 
   constructor (
@@ -51,6 +59,7 @@ export class HostedBackend<Target extends object> implements Backend {
     private readonly modernSideFor: (caller: Caller) => ModernSide
   ) {
     this.#fixed = typeof source === 'function' ? undefined : this.#identify(source)
+    this.#timeout = options.timeout ?? 600_000
   }
 
   /** No process outlives the last endpoint. */
@@ -69,11 +78,13 @@ export class HostedBackend<Target extends object> implements Backend {
   }
 
   async modernScope (caller: Caller): Promise<Scope> {
-    const { shared } = this.options
+    const { shared, sessions } = this.options
     const isPersonal = this.#fixed === undefined
     if (shared === undefined && isPersonal && caller.leg.hasOwners) return 'owner'
     if (shared !== undefined || await this.#eraFor(caller) === 'handshake') {
-      return scopeOfStateful(shared, caller)
+      // With no sessions there is nothing to fall back to, and no state that a client could expect.
+      const isStateless = shared === undefined && sessions === false && !caller.leg.hasOwners
+      return isStateless ? 'call' : scopeOfStateful(shared, caller)
     }
     return isPersonal ? 'call' : 'process'
   }
@@ -82,15 +93,29 @@ export class HostedBackend<Target extends object> implements Backend {
     const { caller, scope } = context
     const isSession = caller.leg.era === 'handshake'
     const isOwnSession = scope === 'session' && !this.options.shared
-    if (isSession && (!isOwnSession || await this.#eraFor(caller) === 'modern')) {
-      return new SessionOnModern(this.modernSideFor(caller), context)
-    }
-    const connection = await this.#connect(context)
+    const isOnModern = isSession && (!isOwnSession || await this.#eraFor(caller) === 'modern')
+    const connection: Connection = isOnModern
+      ? new SessionOnModern(this.#sideForSession(caller), context)
+      : await this.#connect(context)
     const headers = new ToolHeaders(false)
     // The upstream never sees a client's headers, so it cannot check them.
     if (!isSession) connection.admit = (_, sender) => headers.check(sender, {}, connection.handle)
     // The function may have put the rights of this caller's token into the target.
     return Object.assign(connection, { rights: this.#fixed ? undefined : rightsOf(caller) })
+  }
+
+  #sideForSession (first: Caller): ModernSide {
+    const { leg, handle } = this.modernSideFor(first)
+    // A call that another instance has relayed brings no request to give to the function.
+    const request = this.#fixed ? undefined : first.request
+    return {
+      leg,
+      handle (call) {
+        call.isCounted = false
+        call.caller = { ...call.caller, request: call.caller.request ?? request }
+        return handle(call)
+      }
+    }
   }
 
   async #connect (context: OpenContext): Promise<Connection> {
@@ -124,7 +149,7 @@ export class HostedBackend<Target extends object> implements Backend {
     // The upstream's audience finds the call for each message, so the translator need not.
     const openServer = async (inner: OpenContext): Promise<Connection> =>
       new HandshakeUpstream(serve(inner), HANDSHAKE_REVISIONS, roots)
-    return new Translator('call', () => {}).open(context, openServer)
+    return new Translator('call', () => {}, this.#timeout).open(context, openServer)
       .catch((error: unknown) => this.#refuse(key, error))
   }
 
@@ -154,7 +179,7 @@ export class HostedBackend<Target extends object> implements Backend {
   }
 
   #newUpstream (target: Target, caller: Caller): Upstream {
-    return new Upstream(this.#connectorTo(target), this.options.timeout ?? 600_000, caller)
+    return new Upstream(this.#connectorTo(target), this.#timeout, caller)
   }
 
   #connectorTo (target: Target): Connector {
@@ -167,12 +192,17 @@ export class HostedBackend<Target extends object> implements Backend {
     }
   }
 
-  async #targetFor ({ request }: Caller): Promise<{ target: Target, key: string }> {
-    const find = this.source as (request: FastifyRequest | undefined) => Target | Promise<Target>
-    return this.#fixed ?? this.#identify(await find(request))
+  async #targetFor ({ request }: Caller): Promise<Found<Target>> {
+    if (this.#fixed !== undefined) return this.#fixed
+    if (request === undefined) throw new Refused(refusal('upstream-failed', NO_REQUEST))
+    const find = this.source as (request: FastifyRequest) => Target | Promise<Target>
+    const found = this.#found.get(request) ??
+      Promise.resolve(request).then(find).then((given) => this.#identify(given))
+    this.#found.set(request, found)
+    return found
   }
 
-  #identify (given: unknown): { target: Target, key: string } {
+  #identify (given: unknown): Found<Target> {
     const target = this.kind.check(given)
     return { target, key: digest(JSON.stringify(target)) }
   }

@@ -14,12 +14,12 @@ export interface LinkOwner extends Pick<WireUser, 'log' | 'account' | 'giveWay' 
   /** Who gets a message of the upstream. `call` is the one that it is about, if it says. */
   recipientFor (call: Call | undefined): Recipient
   onSilence (link: Link): void
+  onLost (): void
 }
 
 interface Pending {
   call: Call
-  /** Absent for a listen stream, which may be silent for ever. */
-  timer: NodeJS.Timeout | undefined
+  timer: NodeJS.Timeout
   resolve (result: JsonObject): void
   reject (error: unknown): void
 }
@@ -67,9 +67,7 @@ export class Link implements WireUser {
     if (call.abortReason !== undefined) throw call.abortReason
     const id = ++this.#lastId
     const { method } = call
-    const timer = method === 'subscriptions/listen'
-      ? undefined
-      : setTimeout(() => this.#timeOut(id), this.owner.timeout).unref()
+    const timer = setTimeout(() => this.#timeOut(id), this.owner.timeout).unref()
     this.#pending.set(id, { call, timer, resolve, reject })
     call.onAbort((reason) => this.#cancel(id, reason))
     this.#wire.send({ jsonrpc: '2.0', id, method, params: withToken(call.message.params, id) })
@@ -92,7 +90,9 @@ export class Link implements WireUser {
 
     const related = about ?? objectOrEmpty(params?._meta)[SUBSCRIPTION_ID_KEY]
     const pending = this.#pending.get(related)
-    pending?.timer?.refresh()
+    // Once it is acknowledged, a listen stream may be silent for ever.
+    if (pending?.call.method === 'subscriptions/listen') clearTimeout(pending.timer)
+    else pending?.timer.refresh()
     // What comes late for one call must not go to another.
     const isLate = related !== undefined && pending === undefined
     const recipient = isLate ? NOBODY : this.owner.recipientFor(pending?.call)
@@ -102,6 +102,7 @@ export class Link implements WireUser {
 
   lost (fault: UpstreamFault): void {
     this.close(fault)
+    this.owner.onLost()
   }
 
   close (fault = new UpstreamFault('The upstream server was closed.')): Promise<void> {
@@ -114,7 +115,7 @@ export class Link implements WireUser {
   #progress ({ method, params }: Notification): void {
     const pending = this.#pending.get(params?.progressToken)
     if (pending === undefined) return
-    pending.timer?.refresh()
+    pending.timer.refresh()
     const { progressToken } = objectOrEmpty(pending.call.params._meta)
     if (progressToken === undefined) return
     pending.call.notify({ method, params: { ...params, progressToken } })
@@ -131,7 +132,7 @@ export class Link implements WireUser {
         ({ error: { code: typeof code === 'number' ? code : INTERNAL_ERROR, message, data } }))
     this.#questions.delete(id)
     if (signal.aborted) return
-    for (const { timer } of this.#pending.values()) timer?.refresh()
+    for (const { timer } of this.#pending.values()) timer.refresh()
     await this.send({ id, ...response })
   }
 
@@ -149,14 +150,14 @@ export class Link implements WireUser {
     const { call, timer } = this.#pending.get(id) as Pending
     // The upstream may be waiting for a user.
     if (this.#questions.size > 0) {
-      timer?.refresh()
+      timer.refresh()
       return
     }
     const seconds = this.owner.timeout / 1000
     const fault = new UpstreamFault(`The upstream server said nothing for ${seconds} s about ` +
       `${call.method}. The call may have run in part or in full, and was not repeated.`)
     this.log.error(fault.message)
-    this.#cancel(id, fault)
+    call.abort(fault)
     this.owner.onSilence(this)
   }
 

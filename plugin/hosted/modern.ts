@@ -51,7 +51,12 @@ export class ModernUpstream implements Connection {
     }
     const serverInfo = objectOrEmpty(description._meta)[SERVER_INFO_KEY]
     const capabilities = objectOrEmpty(description.capabilities)
-    return { capabilities, serverInfo, uris: await stream.uris, stop }
+    try {
+      return { capabilities, serverInfo, uris: await call.unlessAborted(stream.uris), stop }
+    } catch (error) {
+      stop()
+      throw error
+    }
   }
 
   close (): void {

@@ -1,8 +1,9 @@
 import type { FastifyBaseLogger } from 'fastify'
 import { requestFor, type Scope } from '../call/backend.js'
-import type { Call } from '../call/call.js'
+import { Call } from '../call/call.js'
 import { type Caller, nobodyOn } from '../call/caller.js'
 import { NOBODY, type Recipient } from '../call/recipient.js'
+import { announceAll } from '../eras/listening.js'
 import { LIST_NAMES } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { JsonObject } from '../protocol/json.js'
@@ -15,6 +16,8 @@ import { Forgotten, UpstreamFault, type Wire, type WireUser } from './wire.js'
 
 /** How long a server that has left a call unanswered gets to show that it is alive. */
 const PING_MS = 5000
+/** How long after a crash a server that has subscribers is started again. */
+const RESTART_MS = 1000
 
 export type Connector = (user: WireUser) => Promise<Wire>
 
@@ -40,6 +43,7 @@ export class Upstream implements LinkOwner {
   #audience = new Audience('call', NOBODY)
   #link: Promise<Link> | undefined
   #isClosed = false
+  #restart: NodeJS.Timeout | undefined
   /** The requests that have set the server up, by what each has set. */
   readonly #setup = new Map<string, { method: string, params: JsonObject }>()
   readonly #nobody: Caller
@@ -63,8 +67,9 @@ export class Upstream implements LinkOwner {
     this.#audience = new Audience(use.scope, use.session)
   }
 
+  /** A timeout aborts the fork, so the audience knows that the server may still work on it. */
   readonly handle = (call: Call): Promise<JsonObject> =>
-    this.#lists.answer(call, () => this.#ask(call))
+    this.#lists.answer(call, () => this.#ask(call.fork()))
 
   readonly #ask = (call: Call): Promise<JsonObject> => this.#audience.during(call, async () => {
     const result = await this.#send(call).catch(async (error: unknown) => {
@@ -111,6 +116,14 @@ export class Upstream implements LinkOwner {
       .finally(() => clearTimeout(hang))
   }
 
+  /** A subscriber may never call again, and would hear no more. */
+  onLost (): void {
+    clearTimeout(this.#restart)
+    if (this.#isClosed || this.#subscribedUris().length === 0) return
+    const restart = (): Promise<unknown> => this.#connected().catch(() => this.onLost())
+    this.#restart = setTimeout(restart, RESTART_MS).unref()
+  }
+
   close (): void {
     this.#isClosed = true
     this.#link?.then((link) => link.close(), () => {})
@@ -126,25 +139,27 @@ export class Upstream implements LinkOwner {
 
   async #connected (): Promise<Link> {
     if (this.#isClosed) throw new UpstreamFault('The upstream server was closed.')
-    const opening = this.#link ??= this.#connect()
-    const forget = (): void => { if (this.#link === opening) this.#link = undefined }
-    const link = await opening.catch((error: unknown) => {
-      forget()
-      throw error
-    })
+    const known = this.#link
+    if (known === undefined) return (this.#link = this.#connect())
+    const link = await known
     if (link.isOpen) return link
-    forget()
-    return (this.#link ??= this.#connect())
+    if (this.#link === known) this.#link = undefined
+    return this.#connected()
   }
 
   async #connect (): Promise<Link> {
+<<<<<<< HEAD
     this.#lists.forget()
     const link = await Link.open(this, this.connect)
+=======
+    let link: Link | undefined
+>>>>>>> 89224e2 (Test every pairing of client and hosted server, and mend what review found)
     try {
+      link = await Link.open(this, this.connect)
       await this.#repeatSetup(link)
       return link
     } catch (error) {
-      link.close()
+      link?.close()
       this.#link = undefined
       // It has become another server, as by an upgrade, so its era must be found again.
       if (error instanceof JsonRpcError && !(error instanceof UpstreamFault)) this.giveWay()
@@ -155,13 +170,17 @@ export class Upstream implements LinkOwner {
   async #repeatSetup (link: Link): Promise<void> {
     if (this.#setup.size === 0) return
     for (const { method, params } of this.#setup.values()) {
-      const repeated = requestFor(this.#nobody, link.request, method, params)
+      const repeated = link.request(new Call({ id: 0, method, params }, this.#nobody))
       if (method !== 'initialize') await repeated.catch(() => {})
       else await repeated.then(() => link.send({ method: 'notifications/initialized' }))
     }
-    for (const list of LIST_NAMES) {
-      this.#use.session.notify({ method: `notifications/${list}/list_changed` })
-    }
+    announceAll(this.#use.session, LIST_NAMES, this.#subscribedUris())
+  }
+
+  #subscribedUris (): unknown[] {
+    return [...this.#setup.values()]
+      .filter(({ method }) => method === 'resources/subscribe')
+      .map(({ params }) => params.uri)
   }
 
   #remember ({ method, params }: Call): void {

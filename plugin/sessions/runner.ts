@@ -44,9 +44,10 @@ export class Runner {
 
   count (call: Call, work: Result | Promise<Result>): Result | Promise<Result> {
     if (!isThenable(work)) return work
-    this.running++
+    const count = call.original.isCounted ? 1 : 0
+    this.running += count
     return Promise.resolve(call.unlessAborted(work as Promise<Result>))
-      .finally(() => this.running--)
+      .finally(() => { this.running -= count })
   }
 }
 

@@ -1,8 +1,8 @@
 import type { Connection, OpenContext } from '../../call/backend.js'
 import type { Call } from '../../call/call.js'
 import { fieldsOf, type Result } from '../../call/result.js'
-import { LIST_NAMES } from '../../protocol/events.js'
-import { type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import { withoutAnnouncements } from '../../eras/envelope.js'
+import { revisionFor } from '../../eras/older-revisions.js'
 import { isInitialize } from '../../protocol/messages.js'
 import type { BuiltServer } from './build.js'
 import { CallTransport } from './transport.js'
@@ -18,8 +18,7 @@ export async function openHandshake (
 
   async function initialize (call: Call): Promise<Result> {
     // The SDK would agree to a revision that the endpoint then refuses.
-    const asked = call.params.protocolVersion as string
-    const protocolVersion = revisions.includes(asked) ? asked : revisions.at(-1)
+    const protocolVersion = revisionFor(call.params.protocolVersion, revisions)
     const result = await connection.handle(call.fork({ ...call.params, protocolVersion }))
     return transport.sessionId === undefined ? withoutAnnouncements(fieldsOf(result)) : result
   }
@@ -35,14 +34,4 @@ export async function openHandshake (
         'versions.handshake.')
     }
   }
-}
-
-/** With no session there is no stream on which changes could be announced. */
-function withoutAnnouncements (result: JsonObject): JsonObject {
-  const capabilities = { ...objectOrEmpty(result.capabilities) }
-  for (const list of LIST_NAMES) {
-    const { listChanged, subscribe, ...rest } = objectOrEmpty(capabilities[list])
-    if (list in capabilities) capabilities[list] = rest
-  }
-  return { ...result, capabilities }
 }
