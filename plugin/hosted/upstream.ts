@@ -148,12 +148,8 @@ export class Upstream implements LinkOwner {
   }
 
   async #connect (): Promise<Link> {
-<<<<<<< HEAD
     this.#lists.forget()
-    const link = await Link.open(this, this.connect)
-=======
     let link: Link | undefined
->>>>>>> 89224e2 (Test every pairing of client and hosted server, and mend what review found)
     try {
       link = await Link.open(this, this.connect)
       await this.#repeatSetup(link)
