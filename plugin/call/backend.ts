@@ -21,6 +21,8 @@ export interface Backend {
 
   /** Runs once for each endpoint that the server is registered on, before the app is ready. */
   attach? (leg: FastifyInstance): void
+  /** Resolves when the connections that were closed have let go of what they held. */
+  whenClosed? (): Promise<unknown>
   /** What hooks and middleware see as `call.config`. */
   configOf? (call: Call): JsonObject | undefined
   /**

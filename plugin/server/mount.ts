@@ -181,6 +181,7 @@ export class Mount {
 
   /** docs/streams.md describes these steps for users. */
   async #close (grace: number): Promise<void> {
+    const deadline = performance.now() + grace
     this.#isServing = false
     this.#responses.stopAdmitting()
     this.#sessions?.beginClosing(grace)
@@ -194,5 +195,10 @@ export class Mount {
     await Promise.all([this.#cluster?.leave(), this.#modern?.close()])
     this.#sessions?.close()
     await this.#responses.close()
+    // Servers that are slow to close get what is left of the grace time.
+    const closing = new Activity()
+    closing.begin()
+    Promise.resolve(this.backend.whenClosed?.()).then(() => closing.end())
+    await closing.whenIdle(Math.max(deadline - performance.now(), 0))
   }
 }

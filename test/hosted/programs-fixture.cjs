@@ -33,6 +33,8 @@ const tools = {
   idFirst: (args, id) => { print(`{"jsonrpc": "2.0", "id": ${id}, "result": ${JSON.stringify(text(large()))}}\n`) },
   idLast: (args, id) => { print(`${JSON.stringify({ result: text(large()), jsonrpc: '2.0', id })}\n`) },
   noise: () => { print(`${large()}\n`) },
+  escapes: () => `${'\n'.repeat(15e6)}1234567890123456`,
+  deep: (args, id) => { print(`{"jsonrpc":"2.0","id":${id},"result":{"content":[],"a":${'['.repeat(1e5)}${']'.repeat(1e5)}}}\n`) },
   sized: ({ size }) => 'é'.repeat(size),
   chatter: () => { console.error(`${'y'.repeat(1e5)}\n${'line\n'.repeat(1000)}`); print('noise\n'.repeat(1000)); return 'done' },
   closeStdin: () => { stayAlive(); isReading = false; fs.closeSync(0); return process.pid },

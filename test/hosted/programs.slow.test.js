@@ -37,6 +37,14 @@ t.test('one that stops reading is replaced before its input fills the heap', asy
   t.match(await call('pid'), /^\d+$/)
 })
 
+t.test('an answer that is hard to parse or to pass on harms nothing else', async (t) => {
+  const { call } = await host(t, faulty())
+  const pid = await call('pid')
+  t.equal((await call('escapes')).length, 15e6 + 16)
+  t.match(await call('deep'), { code: -32603 })
+  t.equal(await call('pid'), pid)
+})
+
 t.test('one that closes a pipe is replaced', async (t) => {
   const { call } = await host(t, faulty())
   const pid = await call('closeStdin')

@@ -72,6 +72,10 @@ export class SdkBackend implements Backend {
     return withChecks(connection, built, this.tasks, headers)
   }
 
+  whenClosed (): Promise<unknown> {
+    return Promise.all(this.#builder.closing)
+  }
+
   nameFor (caller?: Caller): Promise<string | undefined> {
     return this.#builder.nameFor(caller)
   }

@@ -47,6 +47,7 @@ const used = new WeakSet<object>()
 export class Builder {
   /** Whether all that it has made for modern calls are written for that era. Unknown at first. */
   knowsModernEra: boolean | undefined
+  readonly closing = new Set<Promise<unknown>>()
   readonly #weigh = createScale()
 
   constructor (private readonly factory: SdkFactory) {}
@@ -66,7 +67,8 @@ export class Builder {
     const { era, exposeErrors, limits: { argumentValues } } = caller.leg
     if (era === 'modern' && this.knowsModernEra !== false) this.knowsModernEra = 'use' in server
     const log = scope === 'call' ? caller.log : caller.leg.log
-    const guard = new Guard(product, server, { exposeErrors, log, argumentValues })
+    const { closing } = this
+    const guard = new Guard(product, server, { exposeErrors, log, argumentValues, closing })
     return { product: product as Product, server, guard, origin }
   }
 

@@ -17,6 +17,8 @@ import { realRequest } from './web-request.js'
 interface GuardSettings extends Pick<LegSettings, 'exposeErrors' | 'log'> {
   /** The most values that one call's arguments may hold. */
   argumentValues: number
+  /** Holds the closing of each server while that lasts. */
+  closing: Set<Promise<unknown>>
 }
 
 type Send<Args extends unknown[]> = (...args: Args) => Promise<void>
@@ -32,8 +34,8 @@ export class Guard {
   readonly #runTool: (handler: Handler) => Handler
 
   constructor (
-    private readonly product: object,
-    private readonly server: { notification?: unknown, transport?: unknown },
+    private readonly product: object & { close?: () => unknown },
+    private readonly server: { notification?: unknown, transport?: unknown, onclose?: unknown },
     private readonly settings: GuardSettings
   ) {
     if (typeof server.notification === 'function') {
@@ -52,6 +54,17 @@ export class Guard {
     } finally {
       this.#dispatching = undefined
     }
+  }
+
+  /** `disconnect` makes the SDK call `onclose`, and drop the promise that this may return. */
+  close (disconnect: () => Promise<void>): void {
+    const { product, server, server: { onclose }, settings: { closing } } = this
+    let released: unknown
+    if (typeof onclose === 'function') server.onclose = () => { released = onclose.call(server) }
+    const closed: Promise<unknown> = disconnect().then(() => released).then(() => product.close?.())
+      .catch((error: unknown) => this.onError(error))
+      .finally(() => closing.delete(closed))
+    closing.add(closed)
   }
 
   /** The result in the server's response. For an error it throws what the client may see. */

@@ -142,7 +142,7 @@ export class CallTransport implements Transport {
   }
 
   closeSoon (): void {
-    this.close().catch((error: unknown) => this.guard.onError(error))
+    if (!this.#isClosed) this.guard.close(() => this.close())
   }
 
   async #ask (recipient: Recipient, { id, method, params }: JSONRPCRequest): Promise<void> {
