@@ -1,4 +1,4 @@
-import { parseExactly } from '../protocol/exact-json.js'
+import { parseExactly } from '../endpoint/exact-json.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 /** The most that a hosted server may send as one message, or one batch. */

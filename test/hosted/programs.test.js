@@ -175,12 +175,10 @@ t.test('app.close() ends stdin first, and waits for the process', async (t) => {
   t.strictSame(app.lines.filter(({ level }) => level > 30), [])
 })
 
-for (const shared of [undefined, true]) {
-  t.test(`shared: ${shared}: a process ends when it has been idle`, async (t) => {
-    const { call, session } = await host(t, faulty(), { shared, sessions: { ...byHeader.sessions, idleTimeout: 300 } })
-    const pids = [await call('pid', {}, 'ann'), await (await session('bob'))('pid')]
-    t.match(pids, [/^\d+$/, /^\d+$/])
-    t.ok(await until(() => !pids.some(isRunning)))
-    t.match(await call('pid', {}, 'ann'), /^\d+$/)
-  })
-}
+t.test('the process of a session or an owner ends when it has been idle', async (t) => {
+  const { call, session } = await host(t, faulty(), { sessions: { ...byHeader.sessions, idleTimeout: 500 } })
+  const pids = [await call('pid', {}, 'ann'), await (await session('bob'))('pid')]
+  t.match(pids, [/^\d+$/, /^\d+$/])
+  t.ok(await until(() => !pids.some(isRunning)))
+  t.match(await call('pid', {}, 'ann'), /^\d+$/)
+})

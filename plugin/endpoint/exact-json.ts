@@ -1,6 +1,7 @@
+import { endOfString } from './depth.js'
+
 /** Text with no such run of digits, or exponent, has only numbers that JavaScript holds well. */
 const MAY_BE_LARGE = /[\d.]{16}|\de\+?\d{3}/i
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.e+-]*/gi
 
 /**
  * Parses JSON, with the text of each large integer that `JSON.parse` would round, such as a 64-bit
@@ -14,8 +15,19 @@ export function parseExactly (json: string): unknown {
     return undefined
   }
   if (!MAY_BE_LARGE.test(json)) return value
-  const exact = json.replace(STRING_OR_NUMBER, (token) => isRounded(token) ? `"${token}"` : token)
-  return exact.length === json.length ? value : JSON.parse(exact)
+  let exact = ''
+  let copied = 0
+  // A pattern for a whole string would overflow the stack on one with millions of escapes.
+  const tokens = /"|-?\d[\d.e+-]*/gi
+  for (let token = tokens.exec(json); token !== null; token = tokens.exec(json)) {
+    if (token[0] === '"') {
+      tokens.lastIndex = endOfString(json, token.index) + 1
+    } else if (isRounded(token[0])) {
+      exact += `${json.slice(copied, token.index)}"${token[0]}"`
+      copied = tokens.lastIndex
+    }
+  }
+  return copied === 0 ? value : JSON.parse(exact + json.slice(copied))
 }
 
 function isRounded (token: string): boolean {
