@@ -1,5 +1,12 @@
-import type { FastifyRequest } from 'fastify'
-import type { Cluster, ServerOptions, SessionOptions } from './server.js'
+import type { Readable, Writable } from 'node:stream'
+import type { FastifyRequest, FastifyServerOptions } from 'fastify'
+import type { Era } from './classify.js'
+import type { Cluster, Server, ServerOptions, SessionOptions } from './server.js'
+
+export interface HostedServer extends Server {
+  /** The era in which the upstream was last found to speak, once it has been reached. */
+  upstreamEra (): Era | undefined
+}
 
 /** The options of a server that another program runs. */
 export interface HostedServerOptions extends ServerOptions {
@@ -35,3 +42,14 @@ export interface Remote {
   /** It gets these alone, and none of the caller's. */
   headers?: Readonly<Record<string, string>>
 }
+
+export interface StdioOptions {
+  /** Default: `process.stdin`. */
+  input?: Readable
+  /** Default: `process.stdout`. */
+  output?: Writable
+  /** Fastify's logger options. Default: warnings and errors, on stderr. */
+  logger?: Exclude<FastifyServerOptions['logger'], boolean>
+}
+
+export interface ServedOnStdio { close (): Promise<void> }

@@ -42,6 +42,7 @@ interface Found<Target> { target: Target, key: string }
 /** Answers calls with a server that runs outside this process, whichever era that speaks. */
 export class HostedBackend<Target extends object> implements Backend {
   readonly handshakeScope = 'session'
+  lastEra: Era | undefined
   /** Both by the digest of a target. */
   readonly #eras = new Lru<Promise<Era>>(MAX_REMEMBERED)
   readonly #spares = new Map<string, Upstream>()
@@ -175,7 +176,7 @@ export class HostedBackend<Target extends object> implements Backend {
     upstream.serve({ scope: 'call', account: '', session: NOBODY, roots: false, end: drop })
     if (isUntouched) setTimeout(drop, SPARE_MS).unref()
     else drop()
-    return era
+    return (this.lastEra = era)
   }
 
   #newUpstream (target: Target, caller: Caller): Upstream {

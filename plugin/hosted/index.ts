@@ -1,4 +1,4 @@
-import type { ForEachOwner, HostedServerOptions } from '../../types/hosted.js'
+import type { ForEachOwner, HostedServer, HostedServerOptions } from '../../types/hosted.js'
 import type { Server } from '../../types/server.js'
 import { aBoolean, aDuration, checkOptions, type Rule } from '../options/check.js'
 import { InvalidOption } from '../options/errors.js'
@@ -14,7 +14,7 @@ const OPTIONS: Record<string, Rule> = {
 /** What `stdioServer` and `remoteServer` make. `name` is the one of them that was called. */
 export function hostedServer<Target extends object> (
   name: string, kind: Kind<Target>, source: ForEachOwner<Target>, options: HostedServerOptions
-): Server {
+): HostedServer {
   checkOptions(name, options, OPTIONS)
   if (typeof source === 'function' && options.shared === true) {
     throw new InvalidOption(`${name} with a function gives each owner its own, so "shared" must ` +
@@ -27,5 +27,5 @@ export function hostedServer<Target extends object> (
     sessions: options.sessions ?? {},
     needsOwners: options.shared === 'owner' ? "shared: 'owner'" : undefined
   })
-  return server
+  return Object.assign(server, { upstreamEra: () => backend.lastEra })
 }

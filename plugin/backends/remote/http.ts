@@ -15,6 +15,7 @@ export interface HttpRequest {
   headers: Record<string, string>
   body?: string | undefined
   signal: AbortSignal
+  agent?: http.Agent | undefined
 }
 
 /** How far an event stream has come, and how long its server wants a client to stay away. */

@@ -1,5 +1,6 @@
-import type { ForEachOwner, HostedServerOptions, Remote } from '../../../types/hosted.js'
-import type { Server } from '../../../types/server.js'
+import type {
+  ForEachOwner, HostedServer, HostedServerOptions, Remote
+} from '../../../types/hosted.js'
 import type { Kind } from '../../hosted/backend.js'
 import { hostedServer } from '../../hosted/index.js'
 import { digest } from '../../protocol/digest.js'
@@ -15,7 +16,7 @@ import { RemoteWire } from './wire.js'
  */
 export function remoteServer (
   remote: ForEachOwner<Remote>, options: HostedServerOptions = {}
-): Server {
+): HostedServer {
   const kind: Kind<Target> = {
     check: checkRemote,
     // Some services put a key into the path. The query is left out, so that its key can change.
@@ -25,4 +26,4 @@ export function remoteServer (
   return hostedServer('remoteServer', kind, remote as ForEachOwner<Target>, options)
 }
 
-export type { HostedServerOptions, Remote }
+export type { HostedServer, HostedServerOptions, Remote }

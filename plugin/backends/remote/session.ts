@@ -105,7 +105,7 @@ export class Session {
     const headers = { ...this.target.headers, ...request.headers }
     if (this.id !== undefined) headers[SESSION_HEADER] = this.id
     if (this.revision !== undefined) headers[PROTOCOL_VERSION_HEADER] = this.revision
-    return sendTo(this.target.url, { ...request, headers })
+    return sendTo(this.target.url, { ...request, headers, agent: this.target.agent })
   }
 }
 

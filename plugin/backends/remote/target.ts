@@ -1,10 +1,10 @@
-import { validateHeaderName, validateHeaderValue } from 'node:http'
+import { type Agent, validateHeaderName, validateHeaderValue } from 'node:http'
 import type { Remote } from '../../../types/hosted.js'
 import { checkOptions, type Rule } from '../../options/check.js'
 import { InvalidOption } from '../../options/errors.js'
 import { isObject, isPlainObject } from '../../protocol/json.js'
 
-export interface Target { url: URL, headers: Record<string, string> }
+export interface Target { url: URL, headers: Record<string, string>, agent?: Agent }
 
 const aUrl: Rule = [
   (value) => URL.canParse(String(value)) && /^https?:$/.test(new URL(String(value)).protocol),

@@ -31,7 +31,7 @@ export class RemoteWire implements Wire {
   /** If it `isRenewable`, a new wire may have newer credentials. */
   constructor (
     private readonly target: Target,
-    private readonly user: WireUser,
+    private readonly user: Pick<WireUser, 'log' | 'receive'>,
     private readonly isRenewable: boolean
   ) {
     this.#session = new Session(target)

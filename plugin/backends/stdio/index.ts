@@ -1,5 +1,6 @@
-import type { ForEachOwner, HostedServerOptions, Program } from '../../../types/hosted.js'
-import type { Server } from '../../../types/server.js'
+import type {
+  ForEachOwner, HostedServer, HostedServerOptions, Program
+} from '../../../types/hosted.js'
 import { hostedServer } from '../../hosted/index.js'
 import { Programs } from './program.js'
 
@@ -12,10 +13,8 @@ import { Programs } from './program.js'
  */
 export function stdioServer (
   program: ForEachOwner<Program>, options: HostedServerOptions = {}
-): Server {
+): HostedServer {
   const programs = new Programs(() => server.limits().processes)
-  const server: Server = hostedServer('stdioServer', programs, program, options)
+  const server: HostedServer = hostedServer('stdioServer', programs, program, options)
   return server
 }
-
-export type { HostedServerOptions, Program }
