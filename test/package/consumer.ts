@@ -7,8 +7,10 @@ import { classify } from 'fastify-mcp-era/classify'
 import { oauth } from 'fastify-mcp-era/oauth'
 import { instrument } from 'fastify-mcp-era/otel'
 import { redisCluster } from 'fastify-mcp-era/redis'
+import { remoteServer } from 'fastify-mcp-era/remote'
 import { routeTools } from 'fastify-mcp-era/routes'
 import { sdkServer } from 'fastify-mcp-era/sdk'
+import { serveStdio, stdioServer } from 'fastify-mcp-era/stdio'
 import { typedServer } from 'fastify-mcp-era/typed'
 import { Redis } from 'ioredis'
 
@@ -17,6 +19,8 @@ const typed = typedServer({ name: 'typed', version: '1' })
   .tool('round', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ content: [{ type: 'text', text: n.toFixed() }] }))
 
 instrument(typed, { recordArguments: true })
+typed.mount(stdioServer({ command: 'files' }, { shared: true }), { prefix: 'files' })
+serveStdio(remoteServer(({ hostname }) => ({ url: `https://${hostname}/mcp` })))
 
 // @ts-expect-error The types must not have decayed to `any`.
 typed.tool('wrong', { input: Type.Object({ n: Type.Number() }) }, ({ n }) => ({ content: [{ type: 'text', text: n }] }))
