@@ -1,6 +1,6 @@
+import { andThen } from '../protocol/attempt.js'
 import { isRandomId } from '../protocol/messages.js'
 import { type Caller, holdsRights, type Identity, rightsOf } from '../call/caller.js'
-import { andThen } from '../protocol/attempt.js'
 import { digest } from '../protocol/digest.js'
 import { ended, interruption, isFinal, type TaskRecord } from './record.js'
 import type { Found, TaskStore } from './store.js'
@@ -40,9 +40,7 @@ export class Ledger {
   read (id: string, access?: TaskAccess): Read | Promise<Read> {
     // This comes first, because the id becomes part of a key in the store.
     if (!isRandomId(id)) return undefined
-    const found = this.store.read(id, access)
-    if (!(found instanceof Promise)) return this.#judge(id, found, access)
-    return found.then((settled) => this.#judge(id, settled, access))
+    return andThen(this.store.read(id, access), (found) => this.#judge(id, found, access))
   }
 
   /** Takes `step` from the latest record. A `known` one saves a read, if it is still the latest. */

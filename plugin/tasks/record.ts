@@ -65,10 +65,9 @@ export function openTaskOf ({ view }: TaskRecord): OpenTask {
 
 /** A step that does not end the task. It is `input_required` as long as a question is open. */
 export function continued (
-  record: TaskRecord, task: Required<Pick<OpenTask, 'inputRequests'>> & OpenTask,
-  state: Partial<TaskState>
+  record: TaskRecord, task: OpenTask, state: Partial<TaskState>
 ): TaskRecord {
-  const isAsking = Object.keys(task.inputRequests).length > 0
+  const isAsking = Object.keys(task.inputRequests ?? {}).length > 0
   const shown = isAsking ? task : { ...task, inputRequests: undefined }
   const status = isAsking ? 'input_required' : 'working'
   return next(record, shown, { ...record.state, ...state, status })

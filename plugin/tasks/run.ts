@@ -193,7 +193,7 @@ export class TaskRun implements Watcher {
     if (!hasNews && !this.#hasOtherQuestions(record)) return undefined
     const task = openTaskOf(record)
     const statusMessage = this.#message ?? task.statusMessage
-    const inputRequests = questions?.requests ?? task.inputRequests ?? {}
+    const inputRequests = questions?.requests ?? task.inputRequests
     return continued(record, { ...task, statusMessage, inputRequests }, {
       ...(questions && { forms: questions.forms, answers: undefined }),
       ...(ending && { isHandedOff: true })

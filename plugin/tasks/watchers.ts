@@ -19,8 +19,7 @@ export interface Watcher {
 export class Watchers {
   readonly #byTask = new Map<string, Set<Watcher>>()
   #timer: NodeJS.Timeout | undefined
-  #round = 0
-  #hasGap = false
+  #roundsUntilAll = ROUNDS_FOR_RUNNERS
 
   constructor (
     private readonly read: (id: string) => Read | Promise<Read>,
@@ -52,7 +51,7 @@ export class Watchers {
   }
 
   noteGap (): void {
-    this.#hasGap = true
+    this.#roundsUntilAll = 0
   }
 
   #schedule (): void {
@@ -62,8 +61,8 @@ export class Watchers {
   }
 
   async #recheck (): Promise<void> {
-    const isForAll = ++this.#round % ROUNDS_FOR_RUNNERS === 0 || this.#hasGap
-    this.#hasGap = false
+    const isForAll = --this.#roundsUntilAll <= 0
+    if (isForAll) this.#roundsUntilAll = ROUNDS_FOR_RUNNERS
     const due: string[] = []
     for (const [id, watchers] of this.#byTask) {
       if (isForAll || [...watchers].some(({ isEager }) => isEager)) due.push(id)

@@ -7,6 +7,7 @@ import { Ledger } from '../../dist/plugin/tasks/ledger.js'
 import { MemoryStore } from '../../dist/plugin/tasks/memory-store.js'
 import { continued, ended, firstRecord, openTaskOf } from '../../dist/plugin/tasks/record.js'
 import { runs } from '../support/arbitraries.js'
+import { until } from '../support/http.js'
 import { UNKNOWN_ID as id } from '../support/tasks.js'
 
 /** `delay` gets each answer of the store, and returns its promise. */
@@ -46,8 +47,8 @@ t.test('a listen stream outlasts a failed read, repeats nothing, and lets go of 
   const following = new Following(ledger, [id], send)
   await nextTurn()
   isDown = false
-  await ledger.watchers.refresh(id)
-  await nextTurn()
+  // Nobody announces a change, so the stream must try again by itself.
+  await until(() => sent.length > 0)
   following.see(id, undefined)
   await ledger.change(id, addDot)
   await nextTurn()

@@ -93,3 +93,12 @@ t.test('a tool cannot pass its own result for a task', async (t) => {
   t.match(last.result, { resultType: 'complete', isError: true })
   t.notMatch(text, 'secret')
 })
+
+t.test('the fields of a retry must have their types, and only some methods can ask', async (t) => {
+  const server = newServer({ exposeErrors: true }).tool('work', {}, () => 'ran').method('own/ask', {}, (_params, { elicit }) => elicit('Name?', NAME))
+  const ask = await serve(t, server)
+  for (const [fields, message] of [[{ inputResponses: 1 }, 'inputResponses must be object'], [{ requestState: 1 }, 'requestState must be string']]) {
+    t.match((await ask(modern('tools/call', { name: 'work', ...fields }))).last.error, { code: -32602, message })
+  }
+  t.match((await ask(modern('own/ask', {}, { capabilities: CAN_ASK }))).last.error, { code: -32603, message: 'Only tools/call' })
+})

@@ -85,6 +85,7 @@ function recipientOf (run: TaskRun): Recipient {
       await run.status(String(message ?? count))
     },
     async ask ({ method, params, key = 'input', form, replayState }) {
+      // Under the key that `elicit` gives it, the answer would be taken for a part of a retry.
       const name = replayState === undefined ? key : 'elicit'
       return (await run.requireInput({ [name]: { method, params } }, form))[name] as JsonObject
     }
