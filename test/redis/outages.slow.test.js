@@ -142,7 +142,10 @@ t.test('records are not renewed while Redis is known to be down', redisNeeded, a
   const proxy = await startProxy(t, (await startRedis(t)).port)
   const failuresAtClose = []
   const failures = () => a.app.lines.filter(({ msg }) => /command failed/.test(msg)).length
-  const extend = ({ server }) => { server.onclose = () => failuresAtClose.push(failures()) }
+  // The server that is made at boot, for its name, closes at once.
+  const extend = ({ server }, { era }) => {
+    if (era === 'legacy') server.onclose = () => failuresAtClose.push(failures())
+  }
   const [a] = await startInstances(t, proxy, 1, { extend, sessions: { idleTimeout: 1500 } })
   await open(a.url, { method: 'GET', headers: await shakeHands(a.url) })
   // By the time that this second session idles out, the first was due for renewal twice.

@@ -73,7 +73,8 @@ t.test('a session is taken away while it is being rebuilt', redisNeeded, async (
 
 t.test('a stale copy that idles out does not end the session', redisNeeded, async (t) => {
   let closed = false
-  const extend = ({ server }) => { server.onclose = () => { closed = true } }
+  // The server that is made at boot, for its name, closes at once.
+  const extend = ({ server }, { era }) => { server.onclose = () => { closed = era === 'legacy' } }
   const { redis, headers } = await startCluster(t, { extend, sessions: { idleTimeout: 1000 } })
   await redis.client.multi().hset(keyOf(headers), 'home', 'another').persist(keyOf(headers)).exec()
   await until(() => closed)
