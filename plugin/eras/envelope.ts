@@ -18,7 +18,7 @@ export const ANY_CLIENT: HandshakeClient = {
 }
 
 export function asHandshakeClient (settings: ClientSettings): HandshakeClient {
-  const { tasks, ...capabilities } = settings.capabilities ?? {}
+  const { tasks, ...capabilities } = objectOrEmpty(settings.capabilities)
   const { elicitation } = capabilities
   // With no mode named a client supports forms. The SDK spells that out when it is initialized.
   if (isObject(elicitation) && elicitation.url === undefined) {

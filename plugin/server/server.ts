@@ -11,7 +11,8 @@ import { Mount } from './mount.js'
 import { checkLayerOptions, type LayerOptions } from './options.js'
 
 /** For the parts that extend a server. It has a mount for each of its endpoints. */
-export const insides = new WeakMap<object, { chain: Chain, mounts: Map<Versions, Mount> }>()
+export const insides = new WeakMap<object, Insides>()
+export interface Insides { chain: Chain, mounts: Map<Versions, Mount> }
 
 /** Makes what both kinds of server have. One server can stand behind several endpoints. */
 export function createServer (backend: Backend, options: LayerOptions): Server {

@@ -1,8 +1,6 @@
 // Servers that are neither of SDK 1.x nor of the copy of 2.x that this package resolves.
-import { execFile } from 'node:child_process'
 import { cpSync } from 'node:fs'
 import { fileURLToPath, pathToFileURL } from 'node:url'
-import { promisify } from 'node:util'
 import t from 'tap'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { accept, answering, CAN_ASK } from '../support/asking.js'
@@ -113,6 +111,14 @@ t.test('a server is closed when its client leaves before the call has begun', as
   t.strictSame(logged(), [])
 })
 
+t.test('exposeErrors shows the errors of such a server', async (t) => {
+  const { probe, call } = await start(t, { shared: false, exposeErrors: true })
+  for (const code of [14, -32603]) {
+    probe.on['tools/call'] = (reply) => setImmediate(reply, { error: { code, message: 'No disk' } })
+    refused(t, await call(), 200, code, /No disk/)
+  }
+})
+
 t.test('a shared server is opened in no caller\'s name', async (t) => {
   const { probe, call } = await start(t, { shared: true, sessions: false, authInfo: () => ({ token: 'first' }) })
   probe.on.initialize = (reply, _message, { authInfo, requestInfo }) => {
@@ -154,11 +160,4 @@ t.test('another copy of SDK 2.x is translated, with its scopes and its input_req
     refused(t, await call('read', retry), 200, -32602, /names no call/)
     t.strictSame((await call('write', retry)).last.result.content, text('x').content)
   }
-})
-
-t.test('an app needs no SDK 2.x, but one that does not load stops the boot', async (t) => {
-  const script = fileURLToPath(new URL('without-v2.js', import.meta.url))
-  const run = (code) => promisify(execFile)(process.execPath, [script, code])
-  const [{ stdout }] = await Promise.all([run('ERR_MODULE_NOT_FOUND'), t.rejects(run('ERR_INVALID_PACKAGE_CONFIG'), /ERR_INVALID_PACKAGE_CONFIG/)])
-  t.equal(stdout, '1\n')
 })

@@ -53,3 +53,19 @@ t.test('each refinement that Zod 3 runs for a row lowers the limit on values', a
     t.strictSame([await call(limit), await call(limit + 1)], ['served', `Invalid arguments for ${name}: they hold more than ${limit} values.`])
   }
 })
+
+t.test('arguments with very many problems are refused before their schema runs', async (t) => {
+  const row = z.object(Object.fromEntries([...'abcdefghij'].map((name) => [name, z.number()])))
+  const { url } = await serveLegs(t, sdkServer(() => {
+    const mcp = new McpServer(info)
+    mcp.registerTool('tuple', { inputSchema: z.object({ rows: z.tuple([z.array(row)]) }) }, () => text('served'))
+    mcp.registerTool('coerced', { inputSchema: z.object({ rows: z.array(z.coerce.number()) }) }, () => text('served'))
+    mcp.registerPrompt('greet', { argsSchema: z.object({ name: z.string() }) }, () => ({ messages: [] }))
+    return mcp
+  }))
+  const ask = async (method, name, args) => (await send(url, modern(method, { name, arguments: args }))).last
+  t.match((await ask('tools/call', 'tuple', { rows: [Array(6000).fill({})] })).result, { isError: true, content: [{ text: /many other problems/ }] })
+  t.match((await ask('tools/call', 'coerced', { rows: Array(2000).fill('1') })).result, text('served'))
+  t.match((await ask('tools/call', 'unknown', { rows: Array(2000).fill('1') })).error, { message: /not found/ })
+  t.match((await ask('prompts/get', 'greet', { ...Array(2000).fill(0) })).error, { code: -32602, message: /must be string/ })
+})

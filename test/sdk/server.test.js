@@ -78,6 +78,17 @@ t.test('a modern call shows its server the client and its id, and sends no progr
   t.strictSame(messages.map(({ result }) => result?.content), [text('7,app,roots').content])
 })
 
+t.test('a handler gets its request whatever the Host, and may throw or send anything', async (t) => {
+  const { app, url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (mcp) => {
+    mcp.registerTool('url', {}, ({ http }) => text(http.req.url))
+    mcp.registerTool('text', {}, () => Promise.reject('secret')) // eslint-disable-line prefer-promise-reject-errors
+    mcp.registerTool('bigint', {}, async ({ mcpReq }) => text(await mcpReq.notify({ method: 'notifications/own', params: { count: 1n } })))
+  })))
+  const call = async (name, headers) => (await send(url, modern('tools/call', { name }, { headers }))).last.result.content[0].text
+  t.strictSame([await call('url', { host: 'a b' }), await call('text'), await call('bigint')], ['http://localhost/', 'Internal error.', 'undefined'])
+  t.match(app.lines.filter(({ level }) => level === 50).map(({ msg }) => msg), ['MCP handler failed', 'MCP notification was not sent'])
+})
+
 t.test('an error in a tool\'s schema is logged and not sent', async (t) => {
   const schema = fromJsonSchema({ type: 'object' }, { getValidator: () => () => { throw new Error('secret') } })
   const { app, url } = await serveLegs(t, sdkServer(sdkFactory(newProbe(), (server) => {

@@ -47,7 +47,12 @@ for (const [line, factory, shared, expected] of [
 
 t.test('with no owners, every official client keeps its state in a session', async (t) => {
   const probe = {}
-  const { url } = await serveLegs(t, sdkServer(oldFactory(probe)))
+  const make = oldFactory(probe)
+  let arrived = 0
+  // The first server is ready only when all three requests are waiting for it.
+  const server = sdkServer(async () => await until(() => arrived >= 3) && make())
+  server.addHook('preCall', () => { arrived++ })
+  const { url } = await serveLegs(t, server)
   const answers = await Promise.all([1, 2, 3].map(() => send(url, modern('tools/call', { name: 'count' }))))
   for (const answer of answers) refused(t, answer, 400, -32000, /"shared"/)
   t.strictSame([probe.servers.length, probe.closed], [1, 1], 'one server showed its era, and was released')
@@ -68,6 +73,18 @@ t.test('a factory may give sessions a server of SDK 1.x, and modern calls one of
   const { url } = await serveLegs(t, sdkServer(({ era }) => era === 'modern' ? newFactory() : old()))
   await shakeHands(url)
   t.equal((await connect(t, AUTO, url)).getServerVersion().name, 'new')
+})
+
+t.test('an owner\'s server for which there is no room is closed, and its call is refused', async (t) => {
+  const probe = {}
+  const { url } = await serveLegs(t, sdkServer(oldFactory(probe), { shared: 'owner', sessions: { owner }, limits: { liveServerBytes: 1 } }))
+  const call = (user) => send(url, modern('tools/call', { name: 'run' }, { headers: { 'x-user': user } }))
+  probe.run = () => new Promise((resolve) => { probe.finish = resolve })
+  const busy = call('ann')
+  await until(() => probe.finish)
+  t.strictSame([(await call('bob')).status, probe.closed], [503, 1])
+  probe.finish(text('done'))
+  t.match((await busy).last.result, text('done'))
 })
 
 t.test('tenants do not share the server for all callers', async (t) => {

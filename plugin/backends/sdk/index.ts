@@ -3,7 +3,7 @@ import type { SdkFactory, SdkServer, SdkServerOptions } from '../../../types/sdk
 import { aFunction, checkOptions, type Rule } from '../../options/check.js'
 import { InvalidOption } from '../../options/errors.js'
 import { SERVER_OPTIONS } from '../../server/options.js'
-import { createServer, insides } from '../../server/server.js'
+import { createServer, type Insides, insides } from '../../server/server.js'
 import { SdkBackend } from './backend.js'
 import { taskStore } from './tasks.js'
 import { callerOf } from './web-request.js'
@@ -35,8 +35,8 @@ export function sdkServer (factory: SdkFactory, options: SdkServerOptions = {}):
     batchesInAnyRevision: true,
     needsOwners: options.shared === 'owner' ? "shared: 'owner'" : undefined
   })
-  const store = taskStore(() =>
-    Array.from(insides.get(server)?.mounts.values() ?? [], ({ tasks }) => tasks))
+  const { mounts } = insides.get(server) as Insides
+  const store = taskStore(() => Array.from(mounts.values(), ({ tasks }) => tasks))
   const get = (): SdkServer['tasks'] => {
     backend.tasks.isUsed = true
     return store
