@@ -50,15 +50,16 @@ t.test('task records of 0.2 open, and its running task stays alive', redisNeeded
   const redis = await startRedis(t)
   const { completed, working } = samples.tasks
   const [done, running] = [completed, working].map(({ task }) => JSON.parse(task).taskId)
-  await redis.client.hset(`mcp:/mcp:task:${done}`, completed)
-  await redis.client.hset(`mcp:/mcp:task:${running}`, working)
+  const store = (id, record) => redis.client.multi().hset(`mcp:/mcp:task:${id}`, record).expire(`mcp:/mcp:task:${id}`, 3600).exec()
+  await store(done, completed)
+  await store(running, working)
   await redis.client.set(`mcp:/mcp:lease:${working.runner}`, '0/2')
   const { get, reaches } = await serveTasks(t, 'typed', { ...NAMED, cluster: clusterAt(redis, 300) })
 
   // A task whose runner has no lease shows when the instance has begun to judge runners.
   const orphan = randomUUID()
   const task = working.task.replace(running, orphan)
-  await redis.client.hset(`mcp:/mcp:task:${orphan}`, { ...working, task, runner: 'gone' })
+  await store(orphan, { ...working, task, runner: 'gone' })
   await reaches(orphan, 'failed')
   t.has(await reaches(done, 'completed'), { result: text('done') })
   t.equal((await get(running)).status, 'working')
