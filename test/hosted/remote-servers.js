@@ -92,11 +92,11 @@ export const DISCOVERED = { resultType: 'complete', supportedVersions: [MODERN],
 export async function scripted (t, era, on = {}) {
   let sessions = 0
   const usual = (request, response, body) => {
-    const answer = (result, headers) => reply(response, 200, { jsonrpc: '2.0', id: body.id, result }, headers)
+    const answer = (result, headers) => reply(response, 200, { jsonrpc: '2.0', id: body.id, result: era === 'modern' ? { resultType: 'complete', ...result } : result }, headers)
     if (body?.id === undefined) return response.writeHead(body ? 202 : 405).end()
     if (request.rpc === 'server/discover') return era === 'modern' ? answer(DISCOVERED) : response.writeHead(400).end('No session')
     if (request.rpc === 'tools/list') return answer({ ...era === 'modern' && DISCOVERED, tools: [] })
-    if (request.rpc !== 'initialize') return answer({ ...text('done'), ...era === 'modern' && { resultType: 'complete' } })
+    if (request.rpc !== 'initialize') return answer(text('done'))
     const serverInfo = { name: 'scripted', version: '1' }
     answer({ protocolVersion: LATEST_HANDSHAKE, capabilities: { tools: { listChanged: true } }, serverInfo }, { 'mcp-session-id': `s${++sessions}` })
   }

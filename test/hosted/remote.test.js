@@ -1,8 +1,11 @@
+import { redisCluster } from 'fastify-mcp-era/redis'
 import { remoteServer } from 'fastify-mcp-era/remote'
 import t from 'tap'
 import { AUTO, callText, connect, V1 } from '../support/clients.js'
-import { open, until } from '../support/http.js'
-import { LATEST_HANDSHAKE, MODERN } from '../support/messages.js'
+import { open, send, until } from '../support/http.js'
+import { handshake, LATEST_HANDSHAKE, MODERN } from '../support/messages.js'
+import { needs } from '../support/process.js'
+import { startRedis } from '../support/redis.js'
 import { KINDS, newProbe, serveLegs } from '../support/servers.js'
 import { bridge, said, sdk1Remote, sdk2Remote } from './remote-servers.js'
 
@@ -94,6 +97,18 @@ t.test('a client that only listens gets a new session too', async (t) => {
   probe.toolsChanged()
   await until(() => listening.messages.length === 4)
   t.equal(listening.last.method, 'notifications/tools/list_changed')
+})
+
+t.test('in a cluster a session has one session of the remote, and Redis learns no key', needs('redis-server'), async (t) => {
+  const [redis, remote] = [await startRedis(t), await sdk1Remote(t, newProbe())]
+  const options = () => ({ cluster: redisCluster(redis.client) })
+  const first = await bridge(t, `${remote.url}/secret?key=secret-1`, 'handshake', options())
+  const second = await bridge(t, `${remote.url}/secret?key=secret-2`, 'modern', options())
+  const add = handshake('tools/call', { name: 'add', arguments: { a: 1, b: 2 } }, { headers: first.session })
+  t.equal(said((await send(second.url, add)).last), '3')
+  t.equal(remote.sessions.size, 1)
+  const keys = await redis.client.keys('*')
+  t.notMatch([...keys, ...await Promise.all(keys.map((key) => redis.client.dump(key)))].join(), 'secret')
 })
 
 t.test('arguments that the remote wants in headers get there, as text', async (t) => {

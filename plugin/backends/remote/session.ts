@@ -43,7 +43,8 @@ export class Session {
     first: Response, signal: AbortSignal, isAnswer: (message: JsonObject) => boolean
   ): Promise<JsonObject> {
     const position: Position = {}
-    for (let response = first; ;) {
+    let response = first
+    while (isEventStream(response)) {
       const outcome = await readUpTo(isAnswer, response, position)
       if ('answer' in outcome) return outcome.answer
       const { error = new UpstreamFault('The remote server ended its stream early.') } = outcome
@@ -51,10 +52,8 @@ export class Session {
       if (!canResume || outcome.error instanceof UpstreamFault) throw error
       await pause(position, 0, signal)
       response = await this.#get(position, signal)
-      if (!isEventStream(response)) {
-        throw new UpstreamFault(`The call's stream broke off. ${describeStatus(response)}`)
-      }
     }
+    throw new UpstreamFault(`The call's stream broke off. ${describeStatus(response)}`)
   }
 
   /** Keeps the GET stream open until `signal` aborts. Resolves when the first is open. */
