@@ -51,7 +51,8 @@ function answer ({ id, method, params }) {
   }
   if (method === 'ping') return send({ id, result: {} })
   if (method === 'tools/list') {
-    return print(`{"jsonrpc":"2.0","id":${id},"result":{"tools":[{"name":"echo","inputSchema":{"type":"object","properties":{"n":{"maximum":9223372036854775807}}}}]}}\n`)
+    const listed = Object.keys(tools).map((name) => `{"name":"${name}","inputSchema":{"type":"object","properties":{"n":{"maximum":9223372036854775807}}}}`)
+    return print(`{"jsonrpc":"2.0","id":${id},"result":{"tools":[${listed}]}}\n`)
   }
   if (method !== 'tools/call') return mode === 'strict' ? process.exit(1) : send({ id, error: { code: -32601, message: 'Method not found' } })
   const value = tools[params.name](params.arguments, id)
