@@ -23,6 +23,8 @@ export interface Backend {
   attach? (leg: FastifyInstance): void
   /** Resolves when the connections that were closed have let go of what they held. */
   whenClosed? (): Promise<unknown>
+  /** Callers of one owner that differ in this get servers, and homes, of their own. */
+  variantFor? (caller: Caller): string[]
   /** What hooks and middleware see as `call.config`. */
   configOf? (call: Call): JsonObject | undefined
   /**

@@ -24,8 +24,6 @@ import type { Connect, Wire } from './wire.js'
 /** How long the server that was started to find the era waits for a caller who can use it. */
 const SPARE_MS = 10_000
 const MAX_REMEMBERED = 10_000
-const NO_REQUEST = 'This owner\'s server is on another instance, and was started for a token ' +
-  'with other rights.'
 
 /** What differs between a program and a remote. */
 export interface Kind<Target> {
@@ -90,6 +88,11 @@ export class HostedBackend<Target extends object> implements Backend {
     return isPersonal ? 'call' : 'process'
   }
 
+  /** The function needs a request, which a call that is relayed to the owner's home lacks. */
+  variantFor (caller: Caller): string[] {
+    return this.#fixed ? [] : rightsOf(caller).sort()
+  }
+
   async open (context: OpenContext): Promise<Connection> {
     const { caller, scope } = context
     const isSession = caller.leg.era === 'handshake'
@@ -134,22 +137,25 @@ export class HostedBackend<Target extends object> implements Backend {
       next.request && holdsRights(rights, rightsOf(next))
         ? this.#connectorTo((await this.#targetFor(next)).target)
         : undefined
+    const forgetEra = (): void => this.#eras.delete(key)
     const serve = ({ session = NOBODY, onClose }: OpenContext): Upstream => {
       const end = (): void => {
-        this.#eras.delete(key)
+        forgetEra()
         onClose?.()
       }
       upstream.serve({ scope, account, session, roots, end, renew })
       return upstream
     }
 
-    if (era === 'modern') return new ModernUpstream(serve(context), { roots, isPersonal: !this.#fixed })
+    const isPersonal = this.#fixed === undefined
+    if (era === 'modern') return new ModernUpstream(serve(context), { roots, isPersonal })
     if (scope === 'session') {
-      return new HandshakeUpstream(serve(context), caller.leg.versions.handshake, roots)
+      const { handshake } = caller.leg.versions
+      return new HandshakeUpstream(serve(context), handshake, roots, forgetEra)
     }
     // The upstream's audience finds the call for each message, so the translator need not.
     const openServer = async (inner: OpenContext): Promise<Connection> =>
-      new HandshakeUpstream(serve(inner), HANDSHAKE_REVISIONS, roots)
+      new HandshakeUpstream(serve(inner), HANDSHAKE_REVISIONS, roots, forgetEra)
     return new Translator('call', () => {}, this.#timeout).open(context, openServer)
       .catch((error: unknown) => this.#refuse(key, error))
   }
@@ -193,9 +199,9 @@ export class HostedBackend<Target extends object> implements Backend {
     }
   }
 
-  async #targetFor ({ request }: Caller): Promise<Found<Target>> {
+  async #targetFor (caller: Caller): Promise<Found<Target>> {
     if (this.#fixed !== undefined) return this.#fixed
-    if (request === undefined) throw new Refused(refusal('upstream-failed', NO_REQUEST))
+    const request = caller.request as FastifyRequest
     const find = this.source as (request: FastifyRequest) => Target | Promise<Target>
     const found = this.#found.get(request) ??
       Promise.resolve(request).then(find).then((given) => this.#identify(given))

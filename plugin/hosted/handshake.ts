@@ -10,7 +10,8 @@ export class HandshakeUpstream implements Connection {
   constructor (
     private readonly upstream: Upstream,
     private readonly revisions: readonly string[],
-    private readonly passesRoots: boolean
+    private readonly passesRoots: boolean,
+    private readonly forgetEra: () => void
   ) {}
 
   /** The server may agree to another revision than the client has, so results are converted. */
@@ -34,6 +35,12 @@ export class HandshakeUpstream implements Connection {
     const capabilities = { ...objectOrEmpty(params.capabilities) }
     if (!this.passesRoots) delete capabilities.roots
     const sent = call.fork({ ...params, protocolVersion, capabilities })
-    return { ...await this.upstream.handle(sent), protocolVersion }
+    try {
+      return { ...await this.upstream.handle(sent), protocolVersion }
+    } catch (error) {
+      // An upgrade may have left it with the modern era alone.
+      this.forgetEra()
+      throw error
+    }
   }
 }

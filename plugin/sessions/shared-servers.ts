@@ -60,7 +60,7 @@ export class SharedServers {
     const { table } = this
     const identity = await Promise.resolve(call.caller.identify())
       .catch((error) => call.refuse(error))
-    const id = idOf(identity)
+    const id = idOf(identity, ...this.runner.backend.variantFor?.(call.caller) ?? [])
     const here = async (server: ModernEntry): Promise<Result> =>
       (server as SharedServer).handler(call)
     await table.join()
