@@ -17,6 +17,9 @@ const HEAD_MS = 500
 const LINGER_MS = 1000
 const DELETE_MS = 2000
 
+/** A user that cannot replace its wire needs only to take messages. */
+export type User = Pick<WireUser, 'log' | 'receive'> & Partial<WireUser>
+
 type Take = (message: JsonObject) => void
 
 /** The HTTP requests to one remote, with what a handshake has added to them. */
@@ -57,7 +60,7 @@ export class Session {
   }
 
   /** Keeps the GET stream open until `signal` aborts. Resolves when the first is open. */
-  listen (signal: AbortSignal, user: WireUser): Promise<void> {
+  listen (signal: AbortSignal, user: User): Promise<void> {
     return new Promise((resolve) => {
       setTimeout(resolve, HEAD_MS).unref()
       this.#listen(signal, user, resolve).catch(() => {})
@@ -70,7 +73,7 @@ export class Session {
       .then((response) => response.destroy(), () => {})
   }
 
-  async #listen (signal: AbortSignal, user: WireUser, onHead: () => void): Promise<void> {
+  async #listen (signal: AbortSignal, user: User, onHead: () => void): Promise<void> {
     const take: Take = (message) => user.receive(message)
     let position: Position = {}
     let wasOpen = false
@@ -86,7 +89,7 @@ export class Session {
         })
       } else if (response && !mayPass(response)) {
         // It offers no such stream, or has lost the session, or only the events that we ask for.
-        if (position.lastId === undefined) return wasOpen ? user.ping() : undefined
+        if (position.lastId === undefined) return wasOpen ? user.ping?.() : undefined
         position = {}
       }
       await pause(position, failures, signal)

@@ -1,4 +1,4 @@
-import { Forgotten, UpstreamFault, type Wire, type WireUser } from '../../hosted/wire.js'
+import { Forgotten, UpstreamFault, type Wire } from '../../hosted/wire.js'
 import {
   HEADER_MISMATCH, INVALID_REQUEST, METHOD_NOT_FOUND, SERVER_ERROR, UNSUPPORTED_VERSION
 } from '../../protocol/codes.js'
@@ -8,7 +8,7 @@ import { CLAIM_KEY } from '../../protocol/meta.js'
 import { MODERN_REVISIONS } from '../../protocol/revisions.js'
 import { asFault, describeStatus, isEventStream, readBody, type Response } from './http.js'
 import { Mirrors } from './mirrors.js'
-import { Session } from './session.js'
+import { Session, type User } from './session.js'
 import type { Target } from './target.js'
 
 /** How long the remote gets to accept a notification or a response. */
@@ -31,7 +31,7 @@ export class RemoteWire implements Wire {
   /** If it `isRenewable`, a new wire may have newer credentials. */
   constructor (
     private readonly target: Target,
-    private readonly user: Pick<WireUser, 'log' | 'receive'>,
+    private readonly user: User,
     private readonly isRenewable: boolean
   ) {
     this.#session = new Session(target)
@@ -137,7 +137,7 @@ export class RemoteWire implements Wire {
       if (status === 404 || isStranger) throw new Forgotten(problem)
     } else if (isStranger && method !== 'server/discover') {
       // It has been replaced by a server of the other era, which a new connection will find.
-      setImmediate(() => this.user.giveWay())
+      setImmediate(() => this.user.giveWay?.())
     }
     if (status === 401 && this.isRenewable) throw new Forgotten(problem)
 
