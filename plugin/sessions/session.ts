@@ -105,7 +105,6 @@ export class Session extends Entry {
 
   /** Serves a GET, and resolves when its reader has left or has all that it will get. */
   async get (exchange: Exchange): Promise<void> {
-    this.#checkRights(exchange)
     this.beginUse()
     await this.streams.serve(exchange).finally(() => this.endUse())
     if (this.isEvicted) throw isMoving()
@@ -113,7 +112,6 @@ export class Session extends Entry {
 
   /** Starts the calls of a POST, whose response then ends by itself. */
   post (exchange: Exchange, handler: Handler): void | Promise<void> {
-    this.#checkRights(exchange)
     const messages = messagesOf(exchange.sent.body)
     if (messages.some(isInitialize)) {
       const cause = 'This session is initialized. To begin a new one, send no Mcp-Session-Id.'
@@ -135,6 +133,12 @@ export class Session extends Entry {
     for (const call of [...this.#calls]) call.abort(reason)
   }
 
+  /** A server that was made for a wider token would lend this one its rights. */
+  checkRights (caller: Caller): void {
+    const { rights } = this.connection
+    if (rights !== undefined && !holdsRights(rightsOf(caller), rights)) throw unknownSession()
+  }
+
   protected release (reason?: SessionEndReason): void {
     this.isEvicted = reason === undefined
     if (this.isCalling) {
@@ -143,12 +147,6 @@ export class Session extends Entry {
     this.connection?.close()
     this.#streams?.close()
     if (this.isEstablished && reason !== undefined) this.context.onEnd(this, reason)
-  }
-
-  /** A server that was made for a wider token would lend this one its rights. */
-  #checkRights (caller: Caller): void {
-    const { rights } = this.connection
-    if (rights !== undefined && !holdsRights(rightsOf(caller), rights)) throw unknownSession()
   }
 
   #deliver (exchange: Exchange, handler: Handler): void {

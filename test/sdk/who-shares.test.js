@@ -127,6 +127,8 @@ for (const [line, Server] of [['1.x', OldServer], ['2.x', McpServer]]) {
 
       const onSession = async (first, then) => send(url, handshake('tools/call', { name: 'count' }, { headers: { ...await shakeHands(url, { headers: first }), ...then } }))
       t.strictSame([(await onSession(WIDE, NARROW)).status, (await onSession(NARROW, WIDE)).status], [404, 200])
+      const wideSession = await shakeHands(url, { headers: WIDE })
+      t.equal((await send(url, { method: 'DELETE', headers: { ...wideSession, ...NARROW } })).status, 404)
     })
 
     t.test(`${line}: other ${kind} keep the owner's server if its factory never looked`, async (t) => {
