@@ -162,6 +162,7 @@ export class Sessions {
   #serveHere (session: Session, exchange: Exchange, handler: Handler): void | Promise<void> {
     return andThen(session.ready, () => {
       if (session.isEvicted) throw isMoving()
+      session.checkRights(exchange)
       const { method } = exchange.sent
       if (method === 'POST') return session.post(exchange, handler)
       return method === 'GET' ? session.get(exchange) : this.#delete(session, exchange)
