@@ -63,7 +63,9 @@ export class Listing {
       if (!byKey.has(key)) byKey.set(key, row)
     }
     const rows = this.#inOrder([...byKey.values()])
-    return this.#privatePage(rows.slice(indexAfter(rows, after)), context)
+    const page = await this.#privatePage(rows.slice(indexAfter(rows, after)), context)
+    // A mounted server may be missing from it for a moment.
+    return this.mounted === undefined ? page : { ...page, ttlMs: 0 }
   }
 
   /** https://modelcontextprotocol.io/specification/2026-07-28/server/utilities/caching */

@@ -2,6 +2,7 @@ import type { Call } from '../../../call/call.js'
 import { Cancelled } from '../../../call/errors.js'
 import { NOBODY, type Notification } from '../../../call/recipient.js'
 import { listenParams } from '../../../eras/listening.js'
+import { METHOD_NOT_FOUND } from '../../../protocol/codes.js'
 import { eventOf, LIST_NAMES, type ServerEvent } from '../../../protocol/events.js'
 import { objectOrEmpty } from '../../../protocol/json.js'
 import type { Directory } from './directory.js'
@@ -91,7 +92,9 @@ class Follower {
     stream.recipient = { notify, ask: NOBODY.ask }
     this.#stream = stream
     if (this.#isStopped) this.stop()
-    await server.run(stream).finally(() => stream.end())
+    await server.run(stream).finally(() => stream.end()).catch((error: unknown) => {
+      if (objectOrEmpty(error).code !== METHOD_NOT_FOUND) throw error
+    })
     if (announces) throw new Error('The mounted server has ended its stream.')
     onOpen()
   }
@@ -101,7 +104,8 @@ class Follower {
     this.#retry ??= setTimeout(async () => {
       const isBack = await this.#reach().then(() => true, () => false)
       this.#retry = undefined
-      if (!isBack) return this.#awaitReturn(Math.min(delay * 2, LAST_RETRY_MS))
+      const isListening = this.#listening !== undefined
+      if (!isBack || !isListening) return this.#awaitReturn(Math.min(delay * 2, LAST_RETRY_MS))
       for (const list of LIST_NAMES) this.deliver({ kind: `${list}_list_changed` })
     }, delay).unref()
   }

@@ -82,7 +82,7 @@ export class InnerServer {
   }
 
   /** Serves what a client has asked for as a route would: with hooks, guards and middleware. */
-  async serve (call: Call, outer: Call): Promise<JsonObject> {
+  async serve (call: Call, outer = call): Promise<JsonObject> {
     const { chain, backend } = this.inside
     call.config = backend.configOf?.(call)
     chain.begin(call)

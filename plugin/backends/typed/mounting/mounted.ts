@@ -39,6 +39,11 @@ function tooSlow (): JsonRpcError {
   return new JsonRpcError(INTERNAL_ERROR, 'A mounted server did not answer in time.')
 }
 
+/** Hooks see what a client asks for, and not the lists that are read to find a call's server. */
+function isAskedFor (list: List, { method }: Call): boolean {
+  return method === LISTS[list].method
+}
+
 /** One use of `mount`: a server, and what is offered of it to whom. */
 export class Mounted {
   readonly prefix: string
@@ -92,6 +97,7 @@ export class Mounted {
   }
 
   rows (list: List, call: Call): Promise<Rows> {
+    if (isAskedFor(list, call)) return this.readRows(list, call)
     const asked = this.#asked.get(call.caller) ?? {}
     this.#asked.set(call.caller, asked)
     return (asked[list] ??= this.readRows(list, call))
@@ -131,7 +137,7 @@ export class Mounted {
     call.takesKeptList = true
     const timer = setTimeout(call.abort.bind(call, tooSlow()), LIST_TIMEOUT_MS).unref()
     try {
-      return await this.server.run(call)
+      return await (isAskedFor(list, outer) ? this.server.serve(call) : this.server.run(call))
     } catch (error) {
       if (objectOrEmpty(error).code === METHOD_NOT_FOUND) return {}
       throw error
