@@ -71,6 +71,24 @@ t.test('a client goes on hearing from the server that replaces one, and not from
   t.equal(listens, 2)
 })
 
+t.test('a client that leaves while its server is tried again is not listened for', async (t) => {
+  const state = { listens: 0, release: undefined }
+  const tenant = () => state.listens === 1 && !state.release ? new Promise((resolve) => { state.release = resolve }) : 'one'
+  const inner = newServer({ tenant }).use((call, next) => {
+    if (call.method === 'subscriptions/listen' && ++state.listens === 1) throw new Error('down')
+    return next()
+  })
+  const server = newServer().mount(inner)
+  const ask = await serve(t, server)
+  const stream = await listenTo(t, ask.url)
+  await until(() => state.release)
+  stream.drop()
+  await until(() => server.stats().streams === 0)
+  state.release('one')
+  await ask(modern('tools/list'))
+  t.equal(state.listens, 1)
+})
+
 t.test('in a cluster, state and updates reach a client on any instance', async (t) => {
   const { client } = await startRedis(t)
   const instances = []

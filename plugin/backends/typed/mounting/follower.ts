@@ -28,7 +28,7 @@ export async function follow (
       if (mounted.hasScopesIn(call)) urisOf.get(mounted)?.push(uri)
     }
   }
-  const followers = Array.from(urisOf, ([mounted, its]) => new Follower(mounted, call, its, deliver))
+  const followers = [...urisOf].map(([mounted, its]) => new Follower(mounted, call, its, deliver))
   await Promise.all(followers.map((follower) => follower.start()))
   return () => followers.forEach((follower) => follower.stop())
 }

@@ -94,7 +94,7 @@ function headersOf ({ name, inputSchema }: JsonObject): ParamHeader[] {
   }
 }
 
-/** Nothing waits here for a user. A retry passes all guards again, and brings the server's state. */
+/** Nothing waits here for a user. A retry passes all guards again, with the server's state. */
 async function send ({ mounted }: Route, context: HandlerContext): Promise<JsonObject> {
   const { call: outer, inputResponses, requestState } = context
   const { inputResponses: sentAnswers, requestState: sentState, ...params } =

@@ -136,18 +136,17 @@ export class Mounted {
     const call = await this.server.callLike(outer, LISTS[list].method, params)
     call.takesKeptList = true
     const timer = setTimeout(call.abort.bind(call, tooSlow()), LIST_TIMEOUT_MS).unref()
-    try {
-      return await (isAskedFor(list, outer) ? this.server.serve(call) : this.server.run(call))
-    } catch (error) {
+    const reading = isAskedFor(list, outer) ? this.server.serve(call) : this.server.run(call)
+    return reading.catch((error: unknown) => {
       if (objectOrEmpty(error).code === METHOD_NOT_FOUND) return {}
       throw error
-    } finally {
+    }).finally(() => {
       clearTimeout(timer)
       call.end()
-    }
+    })
   }
 
-  /** Only the first time counts, so that a server which is always slow is not announced for ever. */
+  /** Only the first time counts, or a server that is always slow would be announced for ever. */
   #noteMissed (list: List, who: string, { log }: Call, error: unknown): void {
     const missed = this.#missed.get(who) ?? new Set()
     if (missed.has(list)) return
