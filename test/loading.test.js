@@ -34,6 +34,8 @@ t.test('the core loads no optional part, and no subpath loads one that it does n
     '/classify': [],
     '/sdk': ['backends/sdk'],
     '/typed': ['backends/typed'],
+    '/stdio': [],
+    '/remote': [],
     '/routes': ['backends/typed', 'routes'],
     '/redis': ['cluster'],
     '/oauth': ['oauth'],

@@ -46,7 +46,7 @@ for (const [kind, create] of Object.entries(INNER)) {
 
 t.test('a program and a server of SDK 1.x keep their names with no prefix', async (t) => {
   const program = stdioServer({ command: process.execPath, args: ['test/hosted/programs-fixture.cjs'] }, { shared: true })
-  const { url } = await serve(t, newServer().mount(program).mount(counter({ shared: true })))
+  const { url } = await serve(t, newServer().mount(program, { tools: ['echo'] }).mount(counter({ shared: true })))
   for (const [index, setup] of CLIENTS.entries()) {
     const client = await connect(t, setup, url)
     t.equal(await callText(client, 'count'), String(index + 1))
