@@ -7,6 +7,7 @@ import { Refused } from '../endpoint/refuse.js'
 import { INTERNAL_MESSAGE } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { objectOrEmpty } from '../protocol/json.js'
+import { isProtocolError } from '../protocol/sdk-errors.js'
 
 /** Why a call stops when nobody wants its result any more. */
 export class Cancelled extends JsonRpcError {
@@ -35,8 +36,8 @@ export const SHUTTING_DOWN =
 
 /** A hook or a middleware serves any backend, so it may throw the SDK's error class too. */
 export function fromAppCode (error: unknown): unknown {
-  const { name, code, message, data } = objectOrEmpty(error)
-  if (name !== 'ProtocolError') return error
+  if (!isProtocolError(error) || error.name !== 'ProtocolError') return error
+  const { code, message, data } = objectOrEmpty(error)
   return new JsonRpcError(code as number, message as string, data)
 }
 

@@ -20,12 +20,20 @@ export async function runMiddleware (
 ): Promise<Result> {
   let continues: CallContinues | undefined
   let copy: LazyCopy | undefined
+  /** A middleware that passes one of these on must not make it public. */
+  const handlerErrors: unknown[] = []
 
   async function runHandler (inner: Call): Promise<JsonObject> {
     // A middleware that tries again after an error must not ask twice, or start a second task.
     if (continues !== undefined) throw continues
     if (inner.abortReason !== undefined) throw inner.abortReason
-    const result = await inner.unlessAborted(handler(inner))
+    let result: Result
+    try {
+      result = await inner.unlessAborted(handler(inner))
+    } catch (error) {
+      handlerErrors.push(error)
+      throw error
+    }
     if (result instanceof SerializedResult) return (copy = new LazyCopy(result)).value
     if (result.resultType !== 'input_required' && result.resultType !== 'task') return result
     throw (continues = new CallContinues(result))
@@ -45,7 +53,7 @@ export async function runMiddleware (
     return continues?.result ?? copy?.sourceOf(result) ?? forEra(call, result)
   } catch (error) {
     if (continues !== undefined) return continues.result
-    throw fromAppCode(error)
+    throw handlerErrors.includes(error) ? error : fromAppCode(error)
   }
 }
 

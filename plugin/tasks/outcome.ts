@@ -2,10 +2,9 @@
 
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { isObject, objectOrEmpty } from '../protocol/json.js'
+import { isProtocolError } from '../protocol/sdk-errors.js'
 import { type Ending, failure } from './record.js'
 
-/** The errors of SDK 2.x and 1.x, which may not be installed. */
-const SDK_ERRORS: unknown[] = ['ProtocolError', 'McpError']
 const ERROR_FIELDS = ['code', 'message', 'data']
 
 export function completion (result: unknown): Ending {
@@ -24,7 +23,7 @@ export function publicFailure (error: unknown): Ending {
 /** A number as its `code` proves nothing: the errors of MongoDB and gRPC have one too. */
 function isMeantForClient (error: object): boolean {
   if (error instanceof JsonRpcError) return true
-  if (error instanceof Error) return SDK_ERRORS.includes(error.name)
+  if (error instanceof Error) return isProtocolError(error)
   const isLiteral = Object.getPrototypeOf(error) === Object.prototype
   return isLiteral && Object.keys(error).every((field) => ERROR_FIELDS.includes(field))
 }

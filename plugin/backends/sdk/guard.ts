@@ -8,9 +8,10 @@ import { logError } from '../../endpoint/log-error.js'
 import { INTERNAL_ERROR } from '../../protocol/codes.js'
 import { JsonRpcError } from '../../protocol/json-rpc-error.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import { isProtocolError } from '../../protocol/sdk-errors.js'
 import { findArgumentProblem } from './large-arguments.js'
 import {
-  type Handler, isProtocolError, looksDeliberate, maskToolErrors, shorten, wrapHandlers
+  type Handler, looksDeliberate, maskToolErrors, shorten, wrapHandlers
 } from './mask-errors.js'
 import { realRequest } from './web-request.js'
 

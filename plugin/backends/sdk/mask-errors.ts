@@ -6,6 +6,7 @@ import {
   INTERNAL_ERROR, INVALID_PARAMS, MISSING_CAPABILITY, URL_ELICITATION_REQUIRED
 } from '../../protocol/codes.js'
 import { clip, isObject, type JsonObject, objectOrEmpty } from '../../protocol/json.js'
+import { MCP_ERROR } from '../../protocol/sdk-errors.js'
 
 export interface Request { method: string, params?: unknown }
 export type Handler = (request: Request, context: object) => unknown
@@ -13,22 +14,10 @@ type Method = (...args: unknown[]) => unknown
 
 /** A model needs the first few problems with its arguments, and pays for the rest. */
 const MAX_ARGUMENT_ERROR = 2000
-/** How SDK 2.x knows its errors, whichever copy of it made them. */
-const BRANDS = Symbol.for('mcp.sdk.errorBrands')
-/** How SDK 1.x begins the message of an `McpError`, whose class differs from copy to copy. */
-const MCP_ERROR = /^MCP error -?\d+: /
 const CANNOT_MASK = 'What tools throw cannot be kept from clients with this version of the SDK. ' +
   'Use a version that this package supports, or set exposeErrors to true.'
 
 const maskedCallbacks = new WeakSet<object>()
-
-/** Whether this is a `ProtocolError` or an `McpError`, which are meant for the client. */
-export function isProtocolError (error: unknown): error is Error {
-  if (!(error instanceof Error)) return false
-  const brands: unknown = Reflect.get(error, BRANDS)
-  if (brands instanceof Set) return brands.has('mcp.ProtocolError')
-  return 'code' in error && MCP_ERROR.test(error.message)
-}
 
 /**
  * For an error response whose cause was not seen. An SDK copies any number in a thrown error's
