@@ -2,8 +2,10 @@ import type { Middleware } from '../../types/server.js'
 import { isObject, type JsonObject } from '../protocol/json.js'
 import { CACHEABLE, toModernResult } from '../protocol/results.js'
 import type { Call, Handler } from './call.js'
-import { fromAppCode } from './errors.js'
+import { Cancelled, fromAppCode } from './errors.js'
 import { type Result, SerializedResult } from './result.js'
+
+const ANSWERED = 'A middleware has answered the call.'
 
 /** What `next()` rejects with when the call goes on later, after a question or as a task. */
 class CallContinues extends Error {
@@ -20,6 +22,8 @@ export async function runMiddleware (
 ): Promise<Result> {
   let continues: CallContinues | undefined
   let copy: LazyCopy | undefined
+  let isAnswered = false
+  const running = new Set<Call>()
   /** A middleware that passes one of these on must not make it public. */
   const handlerErrors: unknown[] = []
 
@@ -27,12 +31,16 @@ export async function runMiddleware (
     // A middleware that tries again after an error must not ask twice, or start a second task.
     if (continues !== undefined) throw continues
     if (inner.abortReason !== undefined) throw inner.abortReason
+    if (isAnswered) throw new Cancelled(ANSWERED)
+    running.add(inner)
     let result: Result
     try {
       result = await inner.unlessAborted(handler(inner))
     } catch (error) {
       handlerErrors.push(error)
       throw error
+    } finally {
+      running.delete(inner)
     }
     if (result instanceof SerializedResult) return (copy = new LazyCopy(result)).value
     if (result.resultType !== 'input_required' && result.resultType !== 'task') return result
@@ -42,8 +50,9 @@ export async function runMiddleware (
   async function runFrom (index: number, current: Call): Promise<JsonObject> {
     const step = middleware[index]
     if (step === undefined) return runHandler(current.fork())
-    const result = await step(current, async (params) =>
-      runFrom(index + 1, params === undefined ? current : withParams(current, params)))
+    const next = async (params?: JsonObject): Promise<JsonObject> =>
+      runFrom(index + 1, params === undefined ? current : withParams(current, params))
+    const result = await step(current, (params) => mayBeAwaitedLater(next(params)))
     if (isObject(result)) return result
     throw new Error('A middleware must return a result, such as the one that next() gives.')
   }
@@ -54,7 +63,17 @@ export async function runMiddleware (
   } catch (error) {
     if (continues !== undefined) return continues.result
     throw handlerErrors.includes(error) ? error : fromAppCode(error)
+  } finally {
+    // Once the call has ended, no cancellation or shutdown could stop these.
+    isAnswered = true
+    for (const inner of running) inner.abort(new Cancelled(ANSWERED))
   }
+}
+
+/** A client can make `next()` reject at any time, and that must not end the process. */
+function mayBeAwaitedLater<Value> (promise: Promise<Value>): Promise<Value> {
+  promise.catch(() => {})
+  return promise
 }
 
 /** The copy has only what a client could have sent. What the protocol needs is kept. */

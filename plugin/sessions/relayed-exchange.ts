@@ -5,6 +5,7 @@
 import type { CallOutcome } from '../../types/server.js'
 import type { Handler } from '../call/call.js'
 import type { SentRequest } from '../call/caller.js'
+import { Cancelled } from '../call/errors.js'
 import type { ClientSettings } from '../call/recipient.js'
 import { callsOf, type Exchange, type HttpExchange } from '../http/exchange.js'
 import type { ResponseFrame, ResponseSink } from '../http/sink.js'
@@ -85,7 +86,12 @@ export async function acceptExchange (
   }
   const handBack: Handler = (call) => {
     lendClient(channel, call)
-    channel.on(typeFor('next', call), (params: JsonObject) => runMasked(call.fork(params), runHere))
+    channel.on(typeFor('next', call), (params: JsonObject) => {
+      const inner = call.fork(params)
+      // The receiver's middleware may answer without waiting for it.
+      call.onEnd(() => inner.abort(new Cancelled('The call has ended.')))
+      return runMasked(inner, runHere).finally(() => inner.end())
+    })
     // This stops what the receiver has started here, if it is lost.
     channel.onClose((reason) => call.abort(reason))
     return channel.request<JsonObject>(typeFor('run', call), settings)
