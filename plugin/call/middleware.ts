@@ -49,7 +49,8 @@ export async function runMiddleware (
 
   async function runFrom (index: number, current: Call): Promise<JsonObject> {
     const step = middleware[index]
-    if (step === undefined) return runHandler(current.fork())
+    // A handler may change its arguments, and a middleware may use them again.
+    if (step === undefined) return runHandler(withParams(current, current.params))
     const next = async (params?: JsonObject): Promise<JsonObject> =>
       runFrom(index + 1, params === undefined ? current : withParams(current, params))
     const result = await step(current, (params) => mayBeAwaitedLater(next(params)))
