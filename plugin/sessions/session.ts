@@ -124,6 +124,12 @@ export class Session extends Entry {
       .finally(() => this.endUse())
   }
 
+  /** A DELETE stops every call, so it needs the rights that cancelling each of them would. */
+  checkMayDelete (caller: Caller): void {
+    this.#checkRights(caller)
+    if (!this.#calls.every((call) => hasRightsOf(caller, call.caller))) throw unknownSession()
+  }
+
   /** Resolves when the last of the calls that are running has ended. */
   async whenCallsEnd (): Promise<void> {
     while (this.isCalling) await new Promise((resolve) => this.#calls[0]?.onEnd(resolve))

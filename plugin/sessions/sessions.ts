@@ -169,10 +169,11 @@ export class Sessions {
     })
   }
 
-  async #delete (session: Session, { sink }: Exchange): Promise<void> {
+  async #delete (session: Session, exchange: Exchange): Promise<void> {
+    session.checkMayDelete(exchange)
     await this.table.cluster?.remove(session.id)
     this.table.evict(session.id, 'deleted')
-    sink.put({ type: 'end', status: 200 })
+    exchange.sink.put({ type: 'end', status: 200 })
   }
 
   #add (id: string, identity: Identity, state: SessionState, exchange: Exchange): Session {
