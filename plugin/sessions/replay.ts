@@ -32,7 +32,7 @@ export async function replay (session: Session, caller: Caller): Promise<boolean
   session.connection.receive?.({ jsonrpc: '2.0', method: 'notifications/initialized' }, caller)
   if (state.logLevel !== undefined) await repeat('logging/setLevel', { level: state.logLevel })
   for (const uri of state.subscriptions) {
-    if (await repeat('resources/subscribe', { uri })) state.noteSubscriber(caller)
+    if (await repeat('resources/subscribe', { uri })) state.noteSubscriber(uri, caller)
     else state.unsubscribe(uri)
   }
   return true

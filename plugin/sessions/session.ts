@@ -13,6 +13,7 @@ import { type Exchange, forEachMessage } from '../http/exchange.js'
 import { END } from '../http/sink.js'
 import { andThen } from '../protocol/attempt.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
+import { eventOf } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { isInitialize, messagesOf } from '../protocol/messages.js'
@@ -92,6 +93,8 @@ export class Session extends Entry {
   // What belongs to no call goes on the GET stream. With none to carry it, it is dropped.
 
   async notify ({ method, params }: Notification): Promise<void> {
+    const event = eventOf(method, params)
+    if (event?.kind === 'resource_updated' && !this.#streams?.mayHear(event.uri)) return
     this.#streams?.send(JSON.stringify({ jsonrpc: '2.0', method, params }))
   }
 
@@ -189,13 +192,16 @@ export class Session extends Entry {
 
     const change = this.state.changeBy(call)
     if (change === undefined) return answer(call, handler, response)
-    answer(call, () => andThen(handler(call), (result) => this.#save(change, result)), response)
+    const save = (result: Result): Promise<Result> => this.#save(call, change, result)
+    answer(call, () => andThen(handler(call), save), response)
   }
 
   /** A change to the state is answered only once a cluster has stored it. */
-  async #save (change: () => void, result: Result): Promise<Result> {
+  async #save ({ method, params }: Call, change: () => void, result: Result): Promise<Result> {
     change()
-    this.#streams?.renewIfNarrower()
+    // The client then resumes its GET stream, with the wider token that has subscribed.
+    const isSubscription = method === 'resources/subscribe'
+    if (isSubscription && !this.#streams?.mayHear(String(params.uri))) this.pause()
     await this.context.save(this)?.catch(({ message }: Error) => {
       throw new JsonRpcError(INTERNAL_ERROR, message)
     })

@@ -15,13 +15,14 @@ export const MAX_STATE = 128 * 1024
  */
 export class SessionState implements ClientSettings {
   logLevel: string | undefined
-  readonly #subscriptions = new Set<string>()
+  /** For each URI, the rights of the token that has subscribed to it last. */
+  readonly #subscriptions = new Map<string, readonly string[]>()
   /** The characters that `initialize` and the subscriptions take as JSON. */
   #length: number
   /** The lists whose changes the server has promised to announce. */
   #announcedLists: string[] = []
-  /** What the tokens that have subscribed were allowed. */
-  #subscriberRights: Set<string> | undefined
+  /** Each list of rights in `#subscriptions`, by its JSON, so that many URIs share one. */
+  #subscriberRights: Map<string, readonly string[]> | undefined
 
   constructor (readonly initialize: JsonObject) {
     this.#length = JSON.stringify(initialize).length
@@ -31,8 +32,8 @@ export class SessionState implements ClientSettings {
     return this.#length > MAX_STATE
   }
 
-  get subscriptions (): ReadonlySet<string> {
-    return this.#subscriptions
+  get subscriptions (): string[] {
+    return [...this.#subscriptions.keys()]
   }
 
   get revision (): string {
@@ -62,7 +63,7 @@ export class SessionState implements ClientSettings {
 
   toString (): string {
     const { initialize, subscriptions, logLevel } = this
-    return JSON.stringify({ initialize, subscriptions: [...subscriptions], logLevel })
+    return JSON.stringify({ initialize, subscriptions, logLevel })
   }
 
   /** Takes the server's result for `initialize`. */
@@ -76,15 +77,22 @@ export class SessionState implements ClientSettings {
   /** Whether a GET stream with these rights is told of an event. */
   wants (event: ServerEvent, rights: readonly string[]): boolean {
     if (event.kind !== 'resource_updated') return this.#announcedLists.includes(listOf(event))
-    return this.#subscriptions.has(event.uri) && this.mayHear(rights)
+    return this.#subscriptions.has(event.uri) && this.mayHear(event.uri, rights)
   }
 
-  mayHear (rights: readonly string[]): boolean {
-    return holdsRights(rights, this.#subscriberRights ?? [])
+  /** A server may also announce a URI that is a part of any resource that was subscribed to. */
+  mayHear (uri: string, rights: readonly string[]): boolean {
+    const needed = this.#subscriptions.get(uri)
+    const lists = needed ? [needed] : [...this.#subscriberRights?.values() ?? []]
+    return lists.every((list) => holdsRights(rights, list))
   }
 
-  noteSubscriber (caller: Caller): void {
-    for (const right of rightsOf(caller)) (this.#subscriberRights ??= new Set()).add(right)
+  noteSubscriber (uri: string, caller: Caller): void {
+    const known = this.#subscriberRights ??= new Map()
+    const rights = rightsOf(caller)
+    const key = JSON.stringify(rights)
+    if (!known.has(key)) known.set(key, rights)
+    this.#subscriptions.set(uri, known.get(key))
   }
 
   /** The change that a request makes once the server has agreed to it, if it makes one. */
@@ -101,14 +109,14 @@ export class SessionState implements ClientSettings {
   }
 
   #add (uri: string): void {
-    this.#subscriptions.add(uri)
+    this.#subscriptions.set(uri, [])
     this.#length += lengthInList(uri)
   }
 
   #subscribe (uri: string, caller: Caller): void {
-    this.noteSubscriber(caller)
-    if (this.#subscriptions.has(uri)) return
-    if (this.#length + lengthInList(uri) <= MAX_STATE) return this.#add(uri)
+    const isNew = !this.#subscriptions.has(uri)
+    if (isNew && this.#length + lengthInList(uri) <= MAX_STATE) this.#add(uri)
+    if (this.#subscriptions.has(uri)) return this.noteSubscriber(uri, caller)
     const limit = `A session holds at most ${MAX_STATE / 1024} KiB of subscriptions.`
     throw new JsonRpcError(INVALID_PARAMS, `${limit} Unsubscribe from some.`)
   }

@@ -118,9 +118,9 @@ export class SessionStreams implements Subscriber {
       : new JsonRpcError(INTERNAL_ERROR, 'Its response has no result.'))
   }
 
-  /** Has the client of a GET stream that may no longer hear all come back with its newer token. */
-  renewIfNarrower (): void {
-    if (this.#standing && !this.state.mayHear(this.#standing.rights)) this.#standing.pause()
+  /** Whether the GET stream, if there is one, may hear of a change to this resource. */
+  mayHear (uri: string): boolean {
+    return this.#standing === undefined || this.state.mayHear(uri, this.#standing.rights)
   }
 
   pauseStanding (): void {
