@@ -79,11 +79,16 @@ export interface Watch {
 /** No client can cancel such a request, and on a shared server every caller may wait for it. */
 const PATIENCE_MS = 30_000
 
-/** Makes a request of our own in a caller's name. The caller sees nothing of it. */
+/**
+ * Makes a request of our own in a caller's name. The caller sees nothing of it. If it is made for
+ * the sake of one call, that is its `cause`, and it stops with that.
+ */
 export async function requestFor (
-  caller: Caller, handle: Handler, method: string, params: JsonObject
+  caller: Caller, handle: Handler, method: string, params: JsonObject, cause?: Call
 ): Promise<JsonObject> {
+  if (cause?.abortReason !== undefined) throw cause.abortReason
   const call = new Call({ id: 0, method, params }, caller)
+  cause?.onAbort((reason) => call.abort(reason))
   const giveUp = (): void => call.abort(new Error(`The server did not answer ${method}.`))
   const timer = setTimeout(giveUp, PATIENCE_MS).unref()
   try {
