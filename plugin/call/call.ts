@@ -113,16 +113,18 @@ export class Call implements CallInfo {
   /** Stops the work. Whoever waits for its result gets `reason` in its place. */
   abort (reason: Error): void {
     if (this.isOver || this.#abortReason !== undefined) return
-    this.#abortReason = reason
-    for (const listener of this.#abortListeners?.splice(0) ?? []) listener(reason)
+    this.#abortReason = this.abortReason ?? reason
+    tellOnce(this.#abortListeners ?? [], this.#abortReason)
   }
 
   onAbort (listener: (reason: Error) => void): void {
     const reason = this.abortReason
     if (reason !== undefined) return listener(reason)
+    if (this.isOver) return
     if (this.#abortListeners === undefined) {
       this.#abortListeners = []
-      this.#parent?.onAbort((reason) => this.abort(reason))
+      // A call can have thousands of forks in turn, and must not keep them and their params.
+      this.#parent?.onAbort(tellOnce.bind(undefined, this.#abortListeners))
     }
     this.#abortListeners.push(listener)
   }
@@ -144,7 +146,7 @@ export class Call implements CallInfo {
     if (this.isOver) return
     this.isOver = true
     this.outcome = outcome
-    this.#abortListeners = undefined
+    this.#abortListeners?.splice(0)
     if (this.#endListeners !== undefined) for (const listener of this.#endListeners) listener(this)
   }
 
@@ -201,6 +203,10 @@ export class Call implements CallInfo {
     const { name } = this
     return { mcp: { method: clip(this.method), name: name && clip(name) } }
   }
+}
+
+function tellOnce (listeners: Array<(reason: Error) => void>, reason: Error): void {
+  for (const listener of listeners.splice(0)) listener(reason)
 }
 
 function settingsIn ({ era, revision, method, params }: Call): ClientSettings {
