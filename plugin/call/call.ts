@@ -9,7 +9,7 @@ import { clip, isThenable, type JsonObject, objectOrEmpty } from '../protocol/js
 import { type RpcRequest, targetOf } from '../protocol/messages.js'
 import { asClientInfo, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY } from '../protocol/meta.js'
 import { type Caller, revisionOf } from './caller.js'
-import { asRefused, Cancelled, explainError } from './errors.js'
+import { asRefused, explainError, isCancellation } from './errors.js'
 import {
   type ClientSettings, NOBODY, type Notification, type Question, type Recipient
 } from './recipient.js'
@@ -153,7 +153,7 @@ export class Call implements CallInfo {
   /** Ends a call that has no result, whether or not its client can still be told. */
   endWith (error: unknown): void {
     if (this.isOver) return
-    if (error instanceof Cancelled) return this.end('cancelled')
+    if (isCancellation(error)) return this.end('cancelled')
     this.error ??= error
     const reason = error instanceof Refused ? error.refusal.reason : 'internal-error'
     this.end(reason === 'internal-error' || reason === 'call-interrupted' ? 'error' : 'refused')

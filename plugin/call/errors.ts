@@ -31,6 +31,18 @@ export function interrupted (cause: string): Refused {
   return new Refused(refusal('call-interrupted', `${cause} ${consequence}`))
 }
 
+/** Why a call stops when its session ends. Its client gets an error, but nothing has failed. */
+export class SessionEnded extends Refused {
+  constructor () {
+    super(interrupted('The session has ended.').refusal)
+  }
+}
+
+/** Whether hooks are told `cancelled`, and of no error. */
+export function isCancellation (error: unknown): boolean {
+  return error instanceof Cancelled || error instanceof SessionEnded
+}
+
 export const SHUTTING_DOWN =
   'The server is shutting down, and did not run this request. Send it again.'
 

@@ -3,7 +3,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { CallOutcome } from '../../types/server.js'
 import type { Call, Handler } from '../call/call.js'
-import { Cancelled, type ErrorFields, RequestError } from '../call/errors.js'
+import { Cancelled, type ErrorFields, isCancellation, RequestError } from '../call/errors.js'
 import { NOBODY, type Notification, type Question, type Recipient } from '../call/recipient.js'
 import { fieldsOf, type Result, serialize } from '../call/result.js'
 import { Refused } from '../endpoint/refuse.js'
@@ -82,7 +82,7 @@ class CallResponse implements Recipient {
   fail (error: unknown): void {
     const { call } = this
     // A cancellation is not what was really thrown, even if a handler has thrown because of it.
-    if (!(error instanceof Cancelled)) call.error ??= error
+    if (!isCancellation(error)) call.error ??= error
     const shown = call.mask(error)
     const isAlone = !Array.isArray(call.caller.sent.body)
     if (!(shown instanceof Refused)) this.#put(errorFrame(call, shown))

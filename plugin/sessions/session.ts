@@ -2,7 +2,7 @@ import type { SessionEndReason } from '../../types/server.js'
 import { type Backend, type Connection, requestFor } from '../call/backend.js'
 import type { Call, Handler } from '../call/call.js'
 import { type Caller, hasRightsOf, holdsRights, type Identity, rightsOf } from '../call/caller.js'
-import { Cancelled, interrupted } from '../call/errors.js'
+import { Cancelled, interrupted, SessionEnded } from '../call/errors.js'
 import { NOBODY, type Notification, type Question } from '../call/recipient.js'
 import type { Result } from '../call/result.js'
 import { refusal } from '../classify/refusal.js'
@@ -151,7 +151,7 @@ export class Session extends Entry {
   protected release (reason?: SessionEndReason): void {
     this.isEvicted = reason === undefined
     if (this.isCalling) {
-      this.abortCalls(interrupted(`The session has ${this.isEvicted ? 'moved' : 'ended'}.`))
+      this.abortCalls(this.isEvicted ? interrupted('The session has moved.') : new SessionEnded())
     }
     this.connection?.close()
     this.#streams?.close()
