@@ -129,7 +129,6 @@ export class Session extends Entry {
 
   /** A DELETE stops every call, so it needs the rights that cancelling each of them would. */
   checkMayDelete (caller: Caller): void {
-    this.#checkRights(caller)
     if (!this.#calls.every((call) => hasRightsOf(caller, call.caller))) throw unknownSession()
   }
 
