@@ -28,6 +28,8 @@ export interface Backend {
    * instance that received them, after `preCall` and before any middleware.
    */
   authorize? (calls: Call[]): Promise<void> | undefined
+  /** Whether the call names a tool, prompt or resource that its caller may not see. */
+  isHidden? (call: Call): boolean | Promise<boolean>
   /** Whether a retry may go on with the run that asked. If not, it is served as a new call. */
   mayResume? (retry: Call): boolean | Promise<boolean>
 }

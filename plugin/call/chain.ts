@@ -7,6 +7,7 @@ import { Refused } from '../endpoint/refuse.js'
 import { InvalidOption } from '../options/errors.js'
 import { inTurn } from '../protocol/attempt.js'
 import { isThenable, type JsonObject, objectOrEmpty } from '../protocol/json.js'
+import type { Backend } from './backend.js'
 import type { Call, Handler } from './call.js'
 import { runMiddleware } from './middleware.js'
 import type { Result } from './result.js'
@@ -33,6 +34,8 @@ export class Chain {
   tracer: Tracer | undefined
   /** Whether any of it looks at calls. */
   seesCalls = false
+
+  constructor (private readonly backend: Backend) {}
 
   addHook<Name extends keyof ServerHooks> (name: Name, hook: ServerHooks[Name]): void {
     if (!Object.hasOwn(this.hooks, name) || typeof hook !== 'function') {
@@ -69,7 +72,15 @@ export class Chain {
   /** Runs `handler` inside the middleware, on the instance that received the call. */
   run (call: Call, handler: Handler): Result | Promise<Result> {
     if (this.middleware.length === 0) return handler(call)
-    return this.trace(call, () => runMiddleware(this.middleware, call, handler))
+    return this.trace(call, async () => {
+      let hasRun = false
+      const result = await runMiddleware(this.middleware, call, (inner) => {
+        hasRun = true
+        return handler(inner)
+      })
+      // A cache must not pass on what another caller was allowed to see. The backend refuses it.
+      return !hasRun && await this.backend.isHidden?.(call) ? handler(call) : result
+    })
   }
 
   /** A task's result comes after its call has ended, and must pass the middleware all the same. */

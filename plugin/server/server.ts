@@ -17,7 +17,7 @@ export interface Insides { chain: Chain, mounts: Map<Versions, Mount> }
 /** Makes what both kinds of server have. One server can stand behind several endpoints. */
 export function createServer (backend: Backend, options: LayerOptions): Server {
   checkLayerOptions(options)
-  const chain = new Chain()
+  const chain = new Chain(backend)
   /** The two legs of an endpoint get the same `versions` object. */
   const mounts = new Map<Versions, Mount>()
 

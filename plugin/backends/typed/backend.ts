@@ -53,6 +53,7 @@ export function typedBackend (
     attach: (leg) => boot.attach(leg),
     configOf: (call) => catalog.configOf(call.message),
     authorize: (calls) => catalog.authorize(calls),
+    isHidden: (call) => catalog.isHidden(call),
     mayResume: (retry) => andThen(catalog.isHidden(retry), (isHidden) =>
       !isHidden && isAboutSameRequest(retry))
   }
