@@ -96,6 +96,14 @@ for (const [way, [kind, settle]] of Object.entries(WAYS)) {
     t.strictSame(steps.slice(4), Array(3).fill('receiver POST'))
   })
 
+  t.test(`${way}: a middleware that answers without waiting stops the handler`, redisNeeded, async (t) => {
+    const { probe, receiver, run } = await begin(t)
+    receiver.server.use((_call, next) => Promise.race([next(), until(() => probe.signal).then(() => text('too slow'))]))
+    probe.run = ({ signal }) => once(probe.signal = signal, 'abort')
+    t.strictSame(textOf(await send(receiver.url, run)), 'too slow')
+    t.ok(await until(() => probe.signal.aborted))
+  })
+
   t.test(`${way}: a cancellation reaches the handler and the middleware`, redisNeeded, async (t) => {
     const { probe, receiver, run } = await begin(t)
     const seen = record(receiver.server)
