@@ -12,6 +12,6 @@ t.test('the example hides addresses, keeps each team to its tickets, and searche
       t.strictSame(await callText(client, 'search', { query: 'printer', team: 'north' }), tickets)
     }
   }
-  await until(() => example.output.includes('"team":"south"'))
-  t.strictSame(example.output.match(/(?<="team":")\w+/g), ['north', 'south'])
+  await until(() => example.output.match(/"team":"south"/g)?.length >= 2)
+  t.strictSame(example.output.match(/(?<="team":")\w+/g), ['north', 'north', 'south', 'south'], 'once for each revision')
 })
