@@ -21,7 +21,7 @@ import { nameOf } from './identity.js'
 import type { LayerOptions } from './options.js'
 import type { Serve } from './serve-exchange.js'
 
-export interface HandlerParts {
+interface HandlerParts {
   options: LayerOptions
   responses: OpenResponses
   findIdentity: Identify

@@ -3,7 +3,7 @@ import type { Identity } from '../call/caller.js'
 import type { StoredSession } from './cluster.js'
 import type { Room } from './room.js'
 
-/** Where an entry stands: the room that counts it, and the table that can end it. */
+/** What the entries of one kind share: their caps, their idle timeout, and how one is ended. */
 export interface Shelf {
   readonly room: Room<Entry>
   /** In milliseconds. With none, an entry stays until it gives way. */

@@ -6,6 +6,7 @@ import { liveServerQuota } from '../limits/budget.js'
 import { SESSION_DEFAULTS } from '../limits/limits.js'
 import { UseOrder } from './use-order.js'
 
+/** What a room needs to know of an entry, to pick one that gives way. */
 interface Occupant {
   readonly isEstablished: boolean
   readonly isBusy: boolean
@@ -14,15 +15,17 @@ interface Occupant {
 }
 
 /** Whom an entry is counted for: its owner, or where callers have no names, its address. */
-export interface Account { readonly key: string, readonly isOwner: boolean }
+interface Account { readonly key: string, readonly isOwner: boolean }
 
 export function accountOf ({ owner, tenant }: OwnerFilter, address: string | undefined): Account {
   const isOwner = owner !== ''
   return { key: JSON.stringify(isOwner ? [tenant, owner] : address ?? ''), isOwner }
 }
 
+/** The entries of one account. */
 interface Group<Item> extends Account { size: number, readonly order: UseOrder<Item> }
 
+/** An entry's links in the two orders of last use, and the bytes that are counted for it. */
 interface Seat<Item> {
   readonly group: Group<Item>
   readonly amongAll: UseOrder<Item>

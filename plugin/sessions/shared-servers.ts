@@ -10,7 +10,7 @@ import type { Runner } from './runner.js'
 import { Table } from './table.js'
 
 /** Runs a call on a connection, and calls `release` when it has no more use for that. */
-export type RunOn =
+type RunOn =
   (connection: Connection, call: Call, release: () => void) => Result | Promise<Result>
 
 class SharedServer extends ModernEntry {

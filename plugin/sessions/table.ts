@@ -18,7 +18,7 @@ export function isMoving (): Refused {
 }
 
 /** What a request does with an entry, by where that is. Giving nothing means "look again". */
-export interface Visit<Item, Value> {
+interface Visit<Item, Value> {
   /** Where an entry whose home is gone may be built again. */
   shelf?: Shelf
   /** A stream's look-up can wait, so that a flood of them holds up nothing else. */
