@@ -99,7 +99,10 @@ for (const [way, [kind, settle]] of Object.entries(WAYS)) {
   t.test(`${way}: a middleware that answers without waiting stops the handler`, redisNeeded, async (t) => {
     const { probe, receiver, run } = await begin(t)
     receiver.server.use((_call, next) => Promise.race([next(), until(() => probe.signal).then(() => text('too slow'))]))
-    probe.run = ({ signal }) => once(probe.signal = signal, 'abort')
+    probe.run = ({ signal }) => {
+      probe.signal = signal
+      return once(signal, 'abort')
+    }
     t.strictSame(textOf(await send(receiver.url, run)), 'too slow')
     t.ok(await until(() => probe.signal.aborted))
   })
