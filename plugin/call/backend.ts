@@ -32,6 +32,8 @@ export interface Backend {
    * instance that received them, after `preCall` and before any middleware.
    */
   authorize? (calls: Call[]): Promise<void> | undefined
+  /** Whether the call names a tool, prompt or resource that its caller may not see. */
+  isHidden? (call: Call): boolean | Promise<boolean>
   /** Whether a retry may go on with the run that asked. If not, it is served as a new call. */
   mayResume? (retry: Call): boolean | Promise<boolean>
 }
@@ -85,11 +87,17 @@ export interface Watch {
 /** No client can cancel such a request, and on a shared server every caller may wait for it. */
 const PATIENCE_MS = 30_000
 
-/** Makes a request of our own in a caller's name. The caller sees nothing of it. */
+/**
+ * Makes a request of our own in a caller's name. The caller sees nothing of it. If it is made for
+ * the sake of one call, that is its `cause`, and it stops with that.
+ */
 export async function requestFor (
-  caller: Caller, handle: Handler, method: string, params: JsonObject, patience = PATIENCE_MS
+  caller: Caller, handle: Handler, method: string, params: JsonObject,
+  { cause, patience = PATIENCE_MS }: { cause?: Call, patience?: number | undefined } = {}
 ): Promise<JsonObject> {
+  if (cause?.abortReason !== undefined) throw cause.abortReason
   const call = new Call({ id: 0, method, params }, caller)
+  cause?.onAbort((reason) => call.abort(reason))
   const giveUp = (): void => call.abort(new Error(`The server did not answer ${method}.`))
   const timer = setTimeout(giveUp, patience).unref()
   try {

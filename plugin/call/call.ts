@@ -9,7 +9,7 @@ import { clip, isThenable, type JsonObject, objectOrEmpty } from '../protocol/js
 import { type RpcRequest, targetOf } from '../protocol/messages.js'
 import { asClientInfo, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY } from '../protocol/meta.js'
 import { type Caller, revisionOf } from './caller.js'
-import { asRefused, Cancelled, explainError } from './errors.js'
+import { asRefused, explainError, isCancellation } from './errors.js'
 import {
   type ClientSettings, NOBODY, type Notification, type Question, type Recipient
 } from './recipient.js'
@@ -117,16 +117,18 @@ export class Call implements CallInfo {
   /** Stops the work. Whoever waits for its result gets `reason` in its place. */
   abort (reason: Error): void {
     if (this.isOver || this.#abortReason !== undefined) return
-    this.#abortReason = reason
-    for (const listener of this.#abortListeners?.splice(0) ?? []) listener(reason)
+    this.#abortReason = this.abortReason ?? reason
+    tellOnce(this.#abortListeners ?? [], this.#abortReason)
   }
 
   onAbort (listener: (reason: Error) => void): void {
     const reason = this.abortReason
     if (reason !== undefined) return listener(reason)
+    if (this.isOver) return
     if (this.#abortListeners === undefined) {
       this.#abortListeners = []
-      this.#parent?.onAbort((reason) => this.abort(reason))
+      // A call can have thousands of forks in turn, and must not keep them and their params.
+      this.#parent?.onAbort(tellOnce.bind(undefined, this.#abortListeners))
     }
     this.#abortListeners.push(listener)
   }
@@ -148,14 +150,14 @@ export class Call implements CallInfo {
     if (this.isOver) return
     this.isOver = true
     this.outcome = outcome
-    this.#abortListeners = undefined
+    this.#abortListeners?.splice(0)
     if (this.#endListeners !== undefined) for (const listener of this.#endListeners) listener(this)
   }
 
   /** Ends a call that has no result, whether or not its client can still be told. */
   endWith (error: unknown): void {
     if (this.isOver) return
-    if (error instanceof Cancelled) return this.end('cancelled')
+    if (isCancellation(error)) return this.end('cancelled')
     this.error ??= error
     const reason = error instanceof Refused ? error.refusal.reason : 'internal-error'
     this.end(reason === 'internal-error' || reason === 'call-interrupted' ? 'error' : 'refused')
@@ -205,6 +207,10 @@ export class Call implements CallInfo {
     const { name } = this
     return { mcp: { method: clip(this.method), name: name && clip(name) } }
   }
+}
+
+function tellOnce (listeners: Array<(reason: Error) => void>, reason: Error): void {
+  for (const listener of listeners.splice(0)) listener(reason)
 }
 
 function settingsIn ({ era, revision, method, params }: Call): ClientSettings {

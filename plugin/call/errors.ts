@@ -7,6 +7,7 @@ import { Refused } from '../endpoint/refuse.js'
 import { INTERNAL_MESSAGE } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { objectOrEmpty } from '../protocol/json.js'
+import { isProtocolError } from '../protocol/sdk-errors.js'
 
 /** Why a call stops when nobody wants its result any more. */
 export class Cancelled extends JsonRpcError {
@@ -30,13 +31,25 @@ export function interrupted (cause: string): Refused {
   return new Refused(refusal('call-interrupted', `${cause} ${consequence}`))
 }
 
+/** Why a call stops when its session ends. Its client gets an error, but nothing has failed. */
+export class SessionEnded extends Refused {
+  constructor () {
+    super(interrupted('The session has ended.').refusal)
+  }
+}
+
+/** Whether hooks are told `cancelled`, and of no error. */
+export function isCancellation (error: unknown): boolean {
+  return error instanceof Cancelled || error instanceof SessionEnded
+}
+
 export const SHUTTING_DOWN =
   'The server is shutting down, and did not run this request. Send it again.'
 
 /** A hook or a middleware serves any backend, so it may throw the SDK's error class too. */
 export function fromAppCode (error: unknown): unknown {
-  const { name, code, message, data } = objectOrEmpty(error)
-  if (name !== 'ProtocolError') return error
+  if (!isProtocolError(error) || error.name !== 'ProtocolError') return error
+  const { code, message, data } = objectOrEmpty(error)
   return new JsonRpcError(code as number, message as string, data)
 }
 

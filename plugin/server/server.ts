@@ -25,7 +25,7 @@ export const insides = new WeakMap<object, Inside>()
 /** Makes what both kinds of server have. One server can stand behind several endpoints. */
 export function createServer (backend: Backend, options: LayerOptions): Server {
   checkLayerOptions(options)
-  const chain = new Chain()
+  const chain = new Chain(backend)
   /** The two legs of an endpoint get the same `versions` object. */
   const mounts = new Map<Versions, Mount>()
   const inside: Inside = { backend, options, chain, mounts, addMount }

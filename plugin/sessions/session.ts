@@ -2,7 +2,7 @@ import type { SessionEndReason } from '../../types/server.js'
 import { type Backend, type Connection, requestFor } from '../call/backend.js'
 import type { Call, Handler } from '../call/call.js'
 import { type Caller, hasRightsOf, holdsRights, type Identity, rightsOf } from '../call/caller.js'
-import { Cancelled, interrupted } from '../call/errors.js'
+import { Cancelled, interrupted, SessionEnded } from '../call/errors.js'
 import { NOBODY, type Notification, type Question } from '../call/recipient.js'
 import type { Result } from '../call/result.js'
 import { refusal } from '../classify/refusal.js'
@@ -13,6 +13,7 @@ import { type Exchange, forEachMessage } from '../http/exchange.js'
 import { END } from '../http/sink.js'
 import { andThen } from '../protocol/attempt.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
+import { eventOf } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { isInitialize, messagesOf } from '../protocol/messages.js'
@@ -92,6 +93,8 @@ export class Session extends Entry {
   // What belongs to no call goes on the GET stream. With none to carry it, it is dropped.
 
   async notify ({ method, params }: Notification): Promise<void> {
+    const event = eventOf(method, params)
+    if (event?.kind === 'resource_updated' && !this.#streams?.mayHear(event.uri)) return
     this.#streams?.send(JSON.stringify({ jsonrpc: '2.0', method, params }))
   }
 
@@ -124,6 +127,11 @@ export class Session extends Entry {
       .finally(() => this.endUse())
   }
 
+  /** A DELETE stops every call, so it needs the rights that cancelling each of them would. */
+  checkMayDelete (caller: Caller): void {
+    if (!this.#calls.every((call) => hasRightsOf(caller, call.caller))) throw unknownSession()
+  }
+
   /** Resolves when the last of the calls that are running has ended. */
   async whenCallsEnd (): Promise<void> {
     while (this.isCalling) await new Promise((resolve) => this.#calls[0]?.onEnd(resolve))
@@ -142,7 +150,7 @@ export class Session extends Entry {
   protected release (reason?: SessionEndReason): void {
     this.isEvicted = reason === undefined
     if (this.isCalling) {
-      this.abortCalls(interrupted(`The session has ${this.isEvicted ? 'moved' : 'ended'}.`))
+      this.abortCalls(this.isEvicted ? interrupted('The session has moved.') : new SessionEnded())
     }
     this.connection?.close()
     this.#streams?.close()
@@ -190,7 +198,9 @@ export class Session extends Entry {
   /** A change to the state is answered only once a cluster has stored it. */
   async #save (call: Call, change: () => void, result: Result): Promise<Result> {
     change()
-    this.#streams?.renewIfNarrower()
+    // The client then resumes its GET stream, with the wider token that has subscribed.
+    const isSubscription = call.method === 'resources/subscribe'
+    if (isSubscription && !this.#streams?.mayHear(String(call.params.uri))) this.pause()
     await this.connection.onSessionChange?.(call)
     await this.context.save(this)?.catch(({ message }: Error) => {
       throw new JsonRpcError(INTERNAL_ERROR, message)
