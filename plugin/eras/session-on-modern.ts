@@ -66,7 +66,7 @@ export class SessionOnModern implements Connection {
       instructions: described.instructions
     }
     if (this.#session === NOBODY) return withoutAnnouncements(result)
-    this.#announcedLists = LIST_NAMES.filter((list) => objectOrEmpty(capabilities[list]).listChanged)
+    this.#announcedLists = LIST_NAMES.filter((it) => objectOrEmpty(capabilities[it]).listChanged)
     if (this.#announcedLists.length > 0) await this.#change(call, (uris) => uris).catch(() => {})
     return result
   }

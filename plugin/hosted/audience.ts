@@ -10,7 +10,7 @@ import { METHODS_THAT_MAY_ASK } from '../protocol/input-requests.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { JsonObject } from '../protocol/json.js'
 
-const UNCERTAIN = 'Several callers are using this shared server, so there is no telling whom to ask.'
+const UNCERTAIN = 'Several callers are using this server, so there is no telling whom to ask.'
 
 /** Takes the messages of an upstream that name no call, and finds a client for each. */
 export class Audience implements Recipient {

@@ -24,6 +24,8 @@ import type { Connect, Wire } from './wire.js'
 /** How long the server that was started to find the era waits for a caller who can use it. */
 const SPARE_MS = 10_000
 const MAX_REMEMBERED = 10_000
+/** The most that a timer takes. A link has the `timeout` option, and names the cause. */
+const NO_LIMIT_MS = 2 ** 31 - 1
 
 /** What differs between a program and a remote. */
 export interface Kind<Target> {
@@ -41,14 +43,13 @@ interface Found<Target> { target: Target, key: string }
 export class HostedBackend<Target extends object> implements Backend {
   readonly handshakeScope = 'session'
   lastEra: Era | undefined
-  /** Both by the digest of a target. */
+  /** By the digest of a target. */
   readonly #eras = new Lru<Promise<Era>>(MAX_REMEMBERED)
-  readonly #spares = new Map<string, Upstream>()
+  readonly #spares = new Map<Upstream, { key: string, era: Era }>()
   readonly #wires = new Set<Wire>()
   readonly #fixed: Found<Target> | undefined
   /** The function may be costly, or make new credentials each time, so a request asks it once. */
   readonly #found = new WeakMap<FastifyRequest, Promise<Found<Target>>>()
-  readonly #timeout: number
   #endpoints = 0
 
   constructor (
@@ -58,7 +59,6 @@ export class HostedBackend<Target extends object> implements Backend {
     private readonly modernSideFor: (caller: Caller) => ModernSide
   ) {
     this.#fixed = typeof source === 'function' ? undefined : this.#identify(source)
-    this.#timeout = options.timeout ?? 600_000
   }
 
   /** No process outlives the last endpoint. */
@@ -66,7 +66,7 @@ export class HostedBackend<Target extends object> implements Backend {
     this.#endpoints++
     leg.addHook('onClose', async () => {
       if (--this.#endpoints > 0) return
-      for (const spare of this.#spares.values()) spare.close()
+      for (const spare of this.#spares.keys()) spare.close()
       this.#spares.clear()
       await Promise.all(Array.from(this.#wires, (wire) => wire.close()))
     })
@@ -126,8 +126,9 @@ export class HostedBackend<Target extends object> implements Backend {
     const { caller, scope } = context
     const era = await this.#eraFor(caller)
     const { target, key } = await this.#targetFor(caller)
-    const upstream = this.#spares.get(key) ?? this.#newUpstream(target, caller)
-    this.#spares.delete(key)
+    const spare = [...this.#spares].find(([, its]) => its.key === key && its.era === era)
+    const upstream = spare?.[0] ?? this.#newUpstream(target, caller)
+    this.#spares.delete(upstream)
     const account = (await identifyIfNamed(caller)).owner || String(caller.request?.ip)
     // One caller's roots must not become those of all.
     const roots = this.options.roots === true && (scope !== 'process' || era === 'modern')
@@ -156,7 +157,7 @@ export class HostedBackend<Target extends object> implements Backend {
     // The upstream's audience finds the call for each message, so the translator need not.
     const openServer = async (inner: OpenContext): Promise<Connection> =>
       new HandshakeUpstream(serve(inner), HANDSHAKE_REVISIONS, roots, forgetEra)
-    return new Translator('call', () => {}, this.#timeout).open(context, openServer)
+    return new Translator('call', () => {}, NO_LIMIT_MS).open(context, openServer)
       .catch((error: unknown) => this.#refuse(key, error))
   }
 
@@ -175,10 +176,9 @@ export class HostedBackend<Target extends object> implements Backend {
         throw error
       })
     const drop = (): void => {
-      if (this.#spares.get(key) === upstream && this.#spares.delete(key)) upstream.close()
+      if (this.#spares.delete(upstream)) upstream.close()
     }
-    this.#spares.get(key)?.close()
-    this.#spares.set(key, upstream)
+    this.#spares.set(upstream, { key, era })
     upstream.serve({ scope: 'call', account: '', session: NOBODY, roots: false, end: drop })
     if (isUntouched) setTimeout(drop, SPARE_MS).unref()
     else drop()
@@ -186,7 +186,7 @@ export class HostedBackend<Target extends object> implements Backend {
   }
 
   #newUpstream (target: Target, caller: Caller): Upstream {
-    return new Upstream(this.#connectorTo(target), this.#timeout, caller)
+    return new Upstream(this.#connectorTo(target), this.options.timeout ?? 600_000, caller)
   }
 
   #connectorTo (target: Target): Connector {

@@ -64,14 +64,13 @@ export class Link implements WireUser {
   }
 
   readonly request = (call: Call): Promise<JsonObject> => new Promise((resolve, reject) => {
-    if (call.abortReason !== undefined) throw call.abortReason
     const id = ++this.#lastId
     const { method } = call
     const timer = setTimeout(() => this.#timeOut(id), this.owner.timeout).unref()
     this.#pending.set(id, { call, timer, resolve, reject })
-    call.onAbort((reason) => this.#cancel(id, reason))
     this.#wire.send({ jsonrpc: '2.0', id, method, params: withToken(call.message.params, id) })
       .catch((error: unknown) => this.#take(id)?.reject(error))
+    call.onAbort((reason) => this.#cancel(id, reason))
   })
 
   /** Nobody waits for the outcome of a notification or a response. */
@@ -128,8 +127,8 @@ export class Link implements WireUser {
     this.#questions.set(id, withdrawal)
     const response = await recipient.ask({ method, params, signal }).then(
       (result) => ({ result }),
-      ({ code, message, data }: JsonRpcError) =>
-        ({ error: { code: typeof code === 'number' ? code : INTERNAL_ERROR, message, data } }))
+      ({ code = INTERNAL_ERROR, message, data }: JsonRpcError) =>
+        ({ error: { code, message, data } }))
     this.#questions.delete(id)
     if (signal.aborted) return
     for (const { timer } of this.#pending.values()) timer.refresh()

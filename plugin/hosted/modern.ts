@@ -13,7 +13,12 @@ import { rootsAreKeptBack, withoutRootsAnswers } from './roots.js'
 import type { Upstream } from './upstream.js'
 
 /** One stream of the upstream, for all who listen to the same URIs. */
-interface Stream { call: Call, announcements: Announcements, uris: Promise<string[]>, users: number }
+interface Stream {
+  call: Call
+  announcements: Announcements
+  uris: Promise<string[]>
+  users: number
+}
 
 /** A hosted server of the modern era, for modern calls. */
 export class ModernUpstream implements Connection {

@@ -28,7 +28,7 @@ export interface Use {
   session: Recipient
   /** Whether it may ask for roots. */
   roots: boolean
-  end (): void
+  end? (): void
   /** Finds the target again, whose credentials may have expired. */
   renew? (caller: Caller): Promise<Connector | undefined>
 }
@@ -39,7 +39,7 @@ export interface Use {
  */
 export class Upstream implements LinkOwner {
   readonly log: FastifyBaseLogger
-  #use: Use = { scope: 'call', account: '', session: NOBODY, roots: false, end () {} }
+  #use: Use = { scope: 'call', account: '', session: NOBODY, roots: false }
   #audience = new Audience('call', NOBODY)
   #link: Promise<Link> | undefined
   #isClosed = false
@@ -96,7 +96,7 @@ export class Upstream implements LinkOwner {
   }
 
   giveWay (): void {
-    this.#use.end()
+    this.#use.end?.()
     this.close()
   }
 

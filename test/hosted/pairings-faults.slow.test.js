@@ -1,10 +1,11 @@
 // What the bridge does with servers that are odd, that crash, or that change their era.
+import { stdioServer } from 'fastify-mcp-era/stdio'
 import t from 'tap'
 import { accept } from '../support/asking.js'
-import { send, until } from '../support/http.js'
+import { send, start, until } from '../support/http.js'
 import { initialize } from '../support/messages.js'
-import { QUESTION } from '../support/servers.js'
-import { heard, host, modernCaller, reportIn, sessionCaller } from './fixture-host.js'
+import { QUESTION, serveLegs } from '../support/servers.js'
+import { heard, host, modernCaller, puppet, reportIn, sessionCaller } from './fixture-host.js'
 
 t.setTimeout(120_000)
 
@@ -25,6 +26,11 @@ t.test('finding the era', async (t) => {
   await t.test('a server that refuses to be initialized is named as the cause', async (t) => {
     const { url } = await host(t, { on: { initialize: REFUSAL } }, { shared: true })
     t.match((await modernCaller(url).call()).error.message, 'Not here')
+  })
+
+  await t.test('and so is one that takes longer than the timeout for that', async (t) => {
+    const { url } = await host(t, { on: { initialize: 'silence' } }, { shared: true, timeout: 2000 })
+    t.match((await modernCaller(url).call()).error.message, 'said nothing for 2 s about initialize')
   })
 
   await t.test('it is found again after an upgrade, for a new session', async (t) => {
@@ -98,7 +104,7 @@ t.test('a session with its own handshake program', async (t) => {
   await t.test('is not asked a ping, or a question that the program has withdrawn', async (t) => {
     t.strictSame((await session.report({ ask: { method: 'ping' } })).answer.result, {})
     const cancel = (params) => ({ method: 'notifications/cancelled', params })
-    const call = await session.start({ hold: true, send: [{ id: 'gone', ...QUESTION }, cancel(), cancel({ requestId: 'gone' })] })
+    const call = await session.start({ hold: true, send: [{ id: 'gone', ...QUESTION }, cancel(), cancel({ requestId: 'gone', reason: 'Too late' })] })
     await heard(call, 'cancelled')
     t.notOk((await session.report({ release: true })).seen.some(({ id }) => id === 'gone'))
   })
@@ -150,4 +156,86 @@ t.test('tasks are not offered to a modern program', async (t) => {
 t.test('a modern program that never acknowledges a listen holds up a session only for the timeout', async (t) => {
   const { url } = await host(t, { era: 'modern', on: { 'subscriptions/listen': 'silence' } }, { timeout: 1500 })
   t.ok((await (await sessionCaller(url)).report()).pid)
+})
+
+t.test('a listen that is acknowledged after its session has ended is cancelled', async (t) => {
+  const { url, server } = await host(t, { era: 'modern', on: { 'subscriptions/listen': 'silence' } })
+  const caller = modernCaller(url)
+  const { drop } = start(url, { body: initialize() })
+  const { id } = await caller.received(({ method }) => method === 'subscriptions/listen')
+  drop()
+  await until(() => server.stats().calls === 0)
+  const _meta = { 'io.modelcontextprotocol/subscriptionId': id }
+  await caller.call({ send: [{ method: 'notifications/subscriptions/acknowledged', params: { notifications: {}, _meta } }] })
+  t.equal((await caller.received(({ method }) => method === 'notifications/cancelled')).params.requestId, id)
+})
+
+t.test('a modern program that announces nothing takes no subscription', async (t) => {
+  const result = { resultType: 'complete', supportedVersions: ['2026-07-28'], capabilities: {}, ttlMs: 0, cacheScope: 'private' }
+  const session = await sessionCaller((await host(t, { era: 'modern', on: { 'server/discover': { result } } })).url)
+  t.equal((await session.request('resources/subscribe', { uri: URI })).error.code, -32002)
+})
+
+t.test('a call that is cancelled after the program has answered is not cancelled there', async (t) => {
+  let isAnswered = false
+  const prepare = (server) => server.use(async (call, next) => {
+    const result = await next()
+    if (!call.params.arguments?.linger) return result
+    isAnswered = true
+    await until(() => call.signal.aborted)
+    return result
+  })
+  const session = await sessionCaller((await host(t, {}, { prepare })).url)
+  const call = await session.start({ linger: true })
+  await until(() => isAnswered)
+  await session.post({ method: 'notifications/cancelled', params: { requestId: 1 } })
+  await call.ended
+  t.notMatch(methodsIn(await session.report()).join(), 'cancelled')
+})
+
+t.test('a question whose session ends gets an error on a shared program', async (t) => {
+  const { url } = await host(t, {}, { shared: true })
+  const session = await sessionCaller(url)
+  await heard(await session.start({ ask: QUESTION }), 'elicitation/create')
+  await send(url, { method: 'DELETE', headers: session.headers })
+  t.type((await modernCaller(url).received(({ error }) => error)).error.code, 'number')
+})
+
+t.test('no process is left', async (t) => {
+  await t.test('of a session that ends between a crash and the restart', async (t) => {
+    const { url, pids, app } = await host(t)
+    const [first, second] = [await sessionCaller(url), await sessionCaller(url)]
+    const stream = await second.listen()
+    for (const session of [first, second]) await session.request('resources/subscribe', { uri: URI })
+    process.kill(pids()[0])
+    await until(() => app.lines.some(({ signal }) => signal === 'SIGTERM'))
+    await send(url, { method: 'DELETE', headers: first.headers })
+    process.kill(pids()[1])
+    await heard(stream, 'resources/updated')
+    t.equal(pids().length, 3)
+    stream.drop()
+  })
+
+  await t.test('from finding the era, once the last of two apps has closed', async (t) => {
+    const { url, pids, server, app } = await host(t)
+    const other = await serveLegs(t, server)
+    t.ok((await modernCaller(url).call()).error)
+    await other.app.close()
+    t.notOk(isGone(pids()[0]))
+    await app.close()
+    t.ok(isGone(pids()[0]))
+  })
+
+  await t.test('from a function that returns after the app has closed', async (t) => {
+    const { program, pids } = puppet(t)
+    let give
+    const server = stdioServer(() => new Promise((resolve) => { give = resolve }), { shutdownGrace: 1 })
+    const { url, app } = await serveLegs(t, server)
+    const { drop } = start(url, { body: initialize() })
+    await until(() => give)
+    drop()
+    await app.close()
+    give(program)
+    t.ok(await until(() => pids().length > 0 && pids().every(isGone)))
+  })
 })

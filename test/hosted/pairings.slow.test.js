@@ -147,3 +147,10 @@ t.test('a program of both eras is used in the modern one, so it needs neither ow
   t.equal((await send(url, modern('tools/call', { name: 'echo', arguments: { value: 'a' } }))).last.result.content[0].text, 'a')
   await checkOlderRevision(t, url)
 })
+
+t.test('a server for one call is opened in its client\'s name, and may reject its capabilities', async (t) => {
+  const { url } = await serveLegs(t, program('handshake')(t, { shared: false }))
+  const { status, last } = await send(url, modern('tools/list', {}, { capabilities: { sampling: { tools: 5 } } }))
+  t.equal(status, 400)
+  t.match(last.error.message, 'does not accept')
+})
