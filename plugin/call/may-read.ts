@@ -14,7 +14,8 @@ export async function mayRead (
   const request = { jsonrpc: '2.0', id: 0, method: 'resources/read', params: { uri, _meta } }
   try {
     await server.admit?.([request], caller)
-    const result = await requestFor(caller, server.handle, request.method, request.params, call)
+    const { method, params } = request
+    const result = await requestFor(caller, server.handle, method, params, { cause: call })
     return result.resultType !== 'input_required'
   } catch (error) {
     const { code } = objectOrEmpty(error)

@@ -146,7 +146,7 @@ export class Translator {
   }
 
   #request (caller: Caller, method: string, params: JsonObject): Promise<JsonObject> {
-    return requestFor(caller, this.#server.handle, method, params, this.patience)
+    return requestFor(caller, this.#server.handle, method, params, { patience: this.patience })
   }
 
   async #forward (call: Call): Promise<JsonObject> {
