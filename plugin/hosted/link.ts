@@ -83,7 +83,7 @@ export class Link implements WireUser {
     if (typeof method !== 'string') return this.#settle(message)
     const params = isObject(message.params) ? message.params : undefined
     if (method === 'notifications/cancelled') {
-      return this.#questions.get(params?.requestId)?.abort(params?.reason)
+      return this.#questions.get(params?.requestId)?.abort(params?.reason ?? '')
     }
     if (method === 'notifications/progress') return this.#progress({ method, params })
 

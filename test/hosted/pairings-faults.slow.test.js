@@ -104,7 +104,7 @@ t.test('a session with its own handshake program', async (t) => {
   await t.test('is not asked a ping, or a question that the program has withdrawn', async (t) => {
     t.strictSame((await session.report({ ask: { method: 'ping' } })).answer.result, {})
     const cancel = (params) => ({ method: 'notifications/cancelled', params })
-    const call = await session.start({ hold: true, send: [{ id: 'gone', ...QUESTION }, cancel(), cancel({ requestId: 'gone', reason: 'Too late' })] })
+    const call = await session.start({ hold: true, send: [{ id: 'gone', ...QUESTION }, cancel(), cancel({ requestId: 'gone', reason: null })] })
     await heard(call, 'cancelled')
     t.notOk((await session.report({ release: true })).seen.some(({ id }) => id === 'gone'))
   })
