@@ -65,7 +65,7 @@ export class OpenQuestions {
 export function countAsWaiting (
   call: Call, holds: unknown, onNoRoom: (error: Error) => void
 ): () => void {
-  const size = weighCall(call.params) + weigh(holds, byteLimits.waitingCallBytes)
+  const size = weighCall(call) + weigh(holds, byteLimits.waitingCallBytes)
   const holder = {
     rank: rankOfWaiting(size),
     release: () => onNoRoom(new JsonRpcError(INTERNAL_ERROR, NO_ROOM))

@@ -41,7 +41,7 @@ export class ListenStreams {
       if (watch.stop === undefined) stream.cleanUps.shift()?.()
       else stream.cleanUps.unshift(watch.stop)
       const serverBytes = watch.stop && weighServer ? weighServer() : 0
-      this.#keep(stream, call, weighCall(call.params) + serverBytes)
+      this.#keep(stream, call, weighCall(call) + serverBytes)
       stream.begin(watch, await this.followTasks(call, watch.capabilities))
     } catch (error) {
       stream.end()

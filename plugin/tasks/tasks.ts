@@ -84,7 +84,7 @@ export class Tasks {
     const made = { id, access, expiresAt: now + ttlMs }
     // Callers with no name all count as one, so only the overall cap holds for them.
     const caps = { max, maxPerOwner: access.owner === '' ? Infinity : maxPerOwner }
-    const forgetRequest = await this.#store({ ...made, record }, caps, call.params)
+    const forgetRequest = await this.#store({ ...made, record }, caps, call)
 
     this.#activity.begin()
     const run = new TaskRun(id, {
@@ -142,8 +142,8 @@ export class Tasks {
   }
 
   /** A running task keeps its request, which counts until the returned function is called. */
-  async #store (task: NewTask, caps: Caps, params: unknown): Promise<() => void> {
-    const forgetRequest = this.#isClosed ? undefined : keptRequestQuota.take(weighCall(params))
+  async #store (task: NewTask, caps: Caps, call: Call): Promise<() => void> {
+    const forgetRequest = this.#isClosed ? undefined : keptRequestQuota.take(weighCall(call))
     if (forgetRequest === undefined) throw noRoom('limits.keptRequestBytes')
     try {
       const creation = await this.ledger.store.create(task, caps)
