@@ -10,6 +10,9 @@ import type { Question } from './recipient.js'
 const NO_ROOM = 'Too many calls are waiting for their clients to answer, so this one was given ' +
   'up. Send it again.'
 
+/** The bytes that each call has been sent since its request. */
+const answerBytes = new WeakMap<Call, number>()
+
 interface OpenQuestion {
   question: Question
   resolve (answer: JsonObject): void
@@ -58,6 +61,11 @@ export class OpenQuestions {
   }
 }
 
+/** A run keeps its answers, and the retries that brought them, so they count if it waits again. */
+export function noteAnswer ({ original }: Call, bytes: number): void {
+  answerBytes.set(original, (answerBytes.get(original) ?? 0) + bytes)
+}
+
 /**
  * Counts a call that waits for its client, with what it `holds` beside its params. If they are too
  * many, some are aborted, and this may be one. Returns the function that stops counting it.
@@ -65,7 +73,8 @@ export class OpenQuestions {
 export function countAsWaiting (
   call: Call, holds: unknown, onNoRoom: (error: Error) => void
 ): () => void {
-  const size = weighCall(call) + weigh(holds, byteLimits.waitingCallBytes)
+  const size = weighCall(call) + (answerBytes.get(call.original) ?? 0) +
+    weigh(holds, byteLimits.waitingCallBytes)
   const holder = {
     rank: rankOfWaiting(size),
     release: () => onNoRoom(new JsonRpcError(INTERNAL_ERROR, NO_ROOM))

@@ -6,10 +6,11 @@ import { randomUUID } from 'node:crypto'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import type { Call, Handler } from '../call/call.js'
 import { Cancelled, interrupted } from '../call/errors.js'
-import { countAsWaiting, OpenQuestions } from '../call/questions.js'
+import { countAsWaiting, noteAnswer, OpenQuestions } from '../call/questions.js'
 import { NOBODY, type Notification, type Question, type Recipient } from '../call/recipient.js'
 import type { Result } from '../call/result.js'
 import { Refused } from '../endpoint/refuse.js'
+import { weighCall } from '../limits/weight.js'
 import { andFinally } from '../protocol/attempt.js'
 import {
   checkAnswers, isInputMethod, METHODS_THAT_MAY_ASK, missingCapability
@@ -99,6 +100,7 @@ export class HeldCall implements Recipient {
     const answers = checkAnswers(questions.entries(), retry.params.inputResponses)
     this.#state = undefined
     this.#stopCounting?.()
+    noteAnswer(this.call, weighCall(retry))
     if (retry.caller.request !== undefined) this.call.caller = retry.caller
     for (const [key, answer] of answers) questions.answer(key, answer)
     this.#askSoon()

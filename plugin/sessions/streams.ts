@@ -3,11 +3,12 @@ import type { RequestId } from '../../types/classify.js'
 import type { Call } from '../call/call.js'
 import { type Caller, holdsRights, rightsOf } from '../call/caller.js'
 import { Cancelled, interrupted } from '../call/errors.js'
-import { countAsWaiting, OpenQuestions } from '../call/questions.js'
+import { countAsWaiting, noteAnswer, OpenQuestions } from '../call/questions.js'
 import type { Question } from '../call/recipient.js'
 import { type EventPosition, parseEventId } from '../http/event-id.js'
 import type { Exchange } from '../http/exchange.js'
 import type { ResponseSink } from '../http/sink.js'
+import { weigh } from '../limits/weight.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { LIST_NAMES, notificationOf, type ServerEvent } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
@@ -106,7 +107,9 @@ export class SessionStreams implements Subscriber {
     call?.onAbort(withdraw)
     call?.onEnd(() => questions.reject(id, new Cancelled('The call has ended.')))
     const stopCounting = call && countAsWaiting(call, params, (error) => call.abort(error))
-    return answer.finally(stopCounting).finally(() => askedRights.delete(id))
+    const result = await answer.finally(stopCounting).finally(() => askedRights.delete(id))
+    if (call !== undefined) noteAnswer(call, weigh(result))
+    return result
   }
 
   takeAnswer ({ id, result, error }: JsonObject, caller: Caller): void {

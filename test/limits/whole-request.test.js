@@ -75,3 +75,20 @@ t.test('arguments that a middleware has left out count for a held call', async (
   await send(url, ask({ arguments: { note: LARGE } }))
   t.strictSame(await givenUp(), [true, false])
 })
+
+t.test('a retry counts while its call waits for the next answer', async (t) => {
+  const { url, givenUp } = await serveAsking(t)
+  const { last } = await send(url, ask())
+  await send(url, ask({ ...answering(last, accept({ name: 'Ann' })), _meta: { note: LARGE } }))
+  t.strictSame(await givenUp(), [true, false])
+})
+
+t.test('an answer on a session counts while its call waits for the next', async (t) => {
+  const { url, givenUp } = await serveAsking(t)
+  const headers = await shakeHands(url, { capabilities: CAN_ASK })
+  const call = await open(url, { headers, body: rpc('tools/call', { name: 'ask' }) })
+  const { id } = await until(() => call.last)
+  await send(url, { headers, body: { jsonrpc: '2.0', id, result: accept({ name: LARGE }) } })
+  await until(() => call.messages.length === 2)
+  t.strictSame(await givenUp(), [true, false])
+})
