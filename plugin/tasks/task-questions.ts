@@ -1,12 +1,21 @@
 import { OpenQuestions } from '../call/questions.js'
 import type { Question } from '../call/recipient.js'
+import { keptRequestQuota } from '../limits/budget.js'
+import { weigh } from '../limits/weight.js'
+import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { checkRequests, missingCapability } from '../protocol/input-requests.js'
+import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
+
+const NO_ROOM = 'The server has no room to keep the answers of this task while it asks again. ' +
+  'See the limits.keptRequestBytes option.'
 
 /** What a task's runner has asked its client, in the terms of the task's record. */
 export class TaskQuestions {
   readonly #open = new OpenQuestions()
   readonly #usedKeys = new Set<string>()
+  /** The work keeps its answers, so they count from when it asks again. */
+  readonly #answerBytes = { counted: 0, fresh: 0 }
 
   constructor (private readonly clientCapabilities: JsonObject | undefined) {}
 
@@ -28,10 +37,13 @@ export class TaskQuestions {
     checkRequests(all)
     const missing = missingCapability(all, this.clientCapabilities)
     if (missing !== undefined) throw missing
+    this.#countAnswers()
 
     const answers = entries.map(async ([name, { method, params }]) =>
       [name, await this.#open.add(this.#newKey(name), { method, params, form })] as const)
-    return Object.fromEntries(await Promise.all(answers))
+    const given = Object.fromEntries(await Promise.all(answers))
+    this.#answerBytes.fresh += weigh(given)
+    return given
   }
 
   areAllIn (inputRequests: JsonObject): boolean {
@@ -43,7 +55,17 @@ export class TaskQuestions {
   }
 
   withdraw (): void {
+    keptRequestQuota.add(-this.#answerBytes.counted)
+    this.#answerBytes.counted = 0
     this.#open.rejectAll(new Error('The task has ended here before its client answered.'))
+  }
+
+  #countAnswers (): void {
+    const bytes = this.#answerBytes
+    if (bytes.fresh === 0) return
+    if (!keptRequestQuota.take(bytes.fresh)) throw new JsonRpcError(INTERNAL_ERROR, NO_ROOM)
+    bytes.counted += bytes.fresh
+    bytes.fresh = 0
   }
 
   /** A key may stand for only one question in a task's life. */

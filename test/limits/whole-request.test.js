@@ -92,3 +92,22 @@ t.test('an answer on a session counts while its call waits for the next', async 
   await until(() => call.messages.length === 2)
   t.strictSame(await givenUp(), [true, false])
 })
+
+for (const kind of Object.keys(TASK_KINDS)) {
+  t.test(`a task of a ${kind} server asks again only if there is room for its answers`, async (t) => {
+    const server = await serveTasks(t, kind, { limits })
+    async function askTwice (name) {
+      const { id, run } = await server.begin()
+      run.askName().then(run.askName).catch(run.fail)
+      const [key] = Object.keys((await server.reaches(id, 'input_required')).inputRequests)
+      await server.update(id, { [key]: accept({ name }) })
+      return server.reaches(id, ({ status, inputRequests = {} }) => status !== 'working' && !(key in inputRequests))
+    }
+    const name = 'x'.repeat(80_000)
+    const first = await askTwice(name)
+    t.equal(first.status, 'input_required')
+    t.match(await askTwice(name), { status: 'failed', error: { code: -32603, message: /limits\.keptRequestBytes/ } })
+    await server.cancel(first.taskId)
+    t.equal((await askTwice(name)).status, 'input_required', 'a task that ends gives the room back')
+  })
+}
