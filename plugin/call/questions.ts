@@ -1,11 +1,12 @@
 import { rankOfWaiting, waitingBudget } from '../limits/budget.js'
 import { byteLimits } from '../limits/limits.js'
-import { weigh, weighCall } from '../limits/weight.js'
+import { weigh } from '../limits/weight.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
 import type { JsonObject } from '../protocol/json.js'
 import type { Call } from './call.js'
 import type { Question } from './recipient.js'
+import { weighCall } from './weigh-call.js'
 
 const NO_ROOM = 'Too many calls are waiting for their clients to answer, so this one was given ' +
   'up. Send it again.'

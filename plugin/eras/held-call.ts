@@ -9,8 +9,8 @@ import { Cancelled, interrupted } from '../call/errors.js'
 import { countAsWaiting, noteAnswer, OpenQuestions } from '../call/questions.js'
 import { NOBODY, type Notification, type Question, type Recipient } from '../call/recipient.js'
 import type { Result } from '../call/result.js'
+import { weighCall } from '../call/weigh-call.js'
 import { Refused } from '../endpoint/refuse.js'
-import { weighCall } from '../limits/weight.js'
 import { andFinally } from '../protocol/attempt.js'
 import {
   checkAnswers, isInputMethod, METHODS_THAT_MAY_ASK, missingCapability

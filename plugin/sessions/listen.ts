@@ -3,8 +3,8 @@
 
 import type { Connection, Listener, Watch } from '../call/backend.js'
 import type { Call } from '../call/call.js'
+import { weighCall } from '../call/weigh-call.js'
 import { keptRequestQuota } from '../limits/budget.js'
-import { weighCall } from '../limits/weight.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { LIST_NAMES, listOf, notificationOf, type ServerEvent } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
