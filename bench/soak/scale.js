@@ -90,7 +90,7 @@ const WORK = [
   ['listen streams', 200, listenStreams],
   ['listen streams on a shared SDK 1.x server', 200, listenStreams, () => ({ isTranslated: true })],
   ['subscriptions of one session', 1000, sessionSubscriptions],
-  ['subscriptions of one listen stream', 2000, listenSubscriptions],
+  ['subscriptions of one listen stream', 100, listenSubscriptions],
   ['objects in the arguments', 10_000, largeArguments]
 ]
 

@@ -11,7 +11,6 @@ import { oauth } from 'fastify-mcp-era/oauth'
 import { routeTools } from 'fastify-mcp-era/routes'
 import { sdkServer } from 'fastify-mcp-era/sdk'
 import { typedServer } from 'fastify-mcp-era/typed'
-import { decodeJwt } from 'jose'
 import { z } from 'zod'
 import { text } from '../../test/support/messages.js'
 import { clusterAt, NAME } from '../../test/support/tasks.js'
@@ -72,9 +71,9 @@ const sdk = sdkServer(() => {
 function createOldServer () {
   const mcp = new OldServer(info)
   mcp.registerTool('work', { inputSchema }, (args, { authInfo, sendNotification, _meta }) => work(authInfo.extra.claims, args, progressBy(sendNotification, _meta)))
-  mcp.registerTool('ask', { inputSchema }, async ({ mark }, { authInfo }) => {
+  mcp.registerTool('ask', { inputSchema }, async ({ mark }, { authInfo, requestId }) => {
     const signature = begin(authInfo.extra.claims, mark)
-    const { content } = await mcp.server.elicitInput({ message: signature, requestedSchema: NAME })
+    const { content } = await mcp.server.elicitInput({ message: signature, requestedSchema: NAME }, { relatedRequestId: requestId })
     return text(signature + content.name)
   })
   return mcp
@@ -83,9 +82,8 @@ function createOldServer () {
 const SERVERS = { typed, sdk, old: sdkServer(createOldServer, options()), shared: sdkServer(createOldServer, { ...options(), shared: true }) }
 const app = Fastify({ logger: { level: 'error', stream: { write: (line) => appendFileSync(errorsFile, line) } } })
 await app.register(routeTools, { server: typed })
-// The endpoint has verified the token that it forwards.
-app.post('/notes', { schema: { body: input }, config: { mcp: { name: 'route' } } }, async ({ headers, body }) =>
-  begin(decodeJwt(headers.authorization.split(' ')[1]), body.mark))
+app.post('/notes', { schema: { body: input }, config: { mcp: { name: 'route' } } }, async ({ mcpAuth, body }) =>
+  begin(mcpAuth.claims, body.mark))
 
 const hooks = { begun: 0, ended: 0 }
 for (const [name, server] of Object.entries(SERVERS)) {
@@ -93,6 +91,7 @@ for (const [name, server] of Object.entries(SERVERS)) {
     hooks.begun++
     if (params?.arguments?.isBarred) throw Object.assign(new Error('Barred by a hook.'), { statusCode: 403 })
   })
+  server.use(async (call, next) => ({ ...await next({ ...call.params }) }))
   server.addHook('onCallEnd', () => { hooks.ended++ })
   await app.register(mcpEra, { ...server.legs, path: `/${name}`, auth: oauth({ resource: `https://api.example/${name}`, issuer, scopes: ['mcp'] }) })
 }
