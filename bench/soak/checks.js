@@ -1,5 +1,9 @@
 export const printed = []
 
+/** How many times smaller the long trials are made. The servers that they start inherit it. */
+export const DIVISOR = Number(process.env.SOAK_DIVISOR ?? 1)
+export const scaled = (count) => Math.ceil(count / DIVISOR)
+
 /** Prints a line, and keeps it for the page. */
 export function print (line) {
   printed.push(line)

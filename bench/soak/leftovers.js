@@ -1,9 +1,11 @@
 import { open, send, sleep, start } from '../../test/support/http.js'
 import { initialize, modern, rpc } from '../../test/support/messages.js'
 import { shakeHands } from '../../test/support/servers.js'
-import { check, mib, repeat } from './checks.js'
+import { check, mib, repeat, scaled } from './checks.js'
 
 export const IDLE_TIMEOUT = 60_000
+export const MAX_SESSIONS = scaled(10_000)
+const STREAMS_OF_A_KIND = scaled(500)
 
 const describe = ({ heap, timers, sockets }) => `${mib(heap)}, ${timers} timers, ${sockets} sockets`
 
@@ -23,11 +25,11 @@ export async function abandonedSessions (server) {
   await repeat(300, async () => send(url, { method: 'DELETE', headers: await shakeHands(url) }))
   const before = await snapshot(server)
   const oldest = await shakeHands(url)
-  await repeat(9_999, () => shakeHands(url))
+  await repeat(MAX_SESSIONS - 1, () => shakeHands(url))
   const { status } = await send(url, { body: initialize() })
   const displaced = await send(url, { headers: oldest, body: rpc('ping') })
   check(status === 200 && displaced.status === 404,
-    `session 10,001 gets ${status}, and the longest idle one then gets ${displaced.status}`)
+    `session ${MAX_SESSIONS + 1} gets ${status}, and the longest idle one then gets ${displaced.status}`)
   const peak = await snapshot(server)
   await sleep(IDLE_TIMEOUT)
   checkReturn(before, peak, await snapshot(server))
@@ -37,10 +39,10 @@ export async function droppedStreams (server) {
   const [sdk, typed] = [`${server.origin}/sdk`, `${server.origin}/typed`]
   const wait = modern('tools/call', { name: 'wait', _meta: { progressToken: 1 } })
   const sessions = []
-  await repeat(500, async () => sessions.push(await shakeHands(sdk)))
+  await repeat(STREAMS_OF_A_KIND, async () => sessions.push(await shakeHands(sdk)))
   const openAll = async () => {
     const streams = []
-    await repeat(500, async (index) => streams.push(
+    await repeat(STREAMS_OF_A_KIND, async (index) => streams.push(
       await open(sdk, { method: 'GET', headers: sessions[index] }),
       await open(sdk, modern('subscriptions/listen', { notifications: { toolsListChanged: true } })),
       await open(sdk, wait),

@@ -2,9 +2,9 @@ import http from 'node:http'
 import { send } from '../../test/support/http.js'
 import { rpc } from '../../test/support/messages.js'
 import { shakeHands } from '../../test/support/servers.js'
-import { check, mib, repeat } from './checks.js'
+import { check, mib, repeat, scaled } from './checks.js'
 
-export const MANY = 100_000
+export const MANY = scaled(100_000)
 
 export async function manyTypedSessions (server) {
   const url = `${server.origin}/many`

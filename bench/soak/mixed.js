@@ -5,10 +5,10 @@ import { anyRequest } from '../../test/support/arbitraries.js'
 import { send, sleep } from '../../test/support/http.js'
 import { handshake, modern, wire } from '../../test/support/messages.js'
 import { shakeHands } from '../../test/support/servers.js'
-import { check, mib, repeat } from './checks.js'
+import { check, mib, repeat, scaled } from './checks.js'
 
 const LOTS = 10
-const LOT = 20_000
+const LOT = 5 * scaled(4000)
 const SEED = 20260728
 /** A session keeps its events for two minutes, and looks for old ones every 30 seconds. */
 const EVENTS_EXPIRED_MS = 155_000

@@ -2,11 +2,12 @@
 import { readFileSync, writeFileSync } from 'node:fs'
 import { parseArgs } from 'node:util'
 import { startChild } from '../child.js'
-import { print, printed } from './checks.js'
-import { abandonedSessions, deafReaders, droppedStreams, IDLE_TIMEOUT } from './leftovers.js'
+import { DIVISOR, print, printed } from './checks.js'
+import { abandonedSessions, deafReaders, droppedStreams, IDLE_TIMEOUT, MAX_SESSIONS } from './leftovers.js'
 import { cutOffUploads, limits } from './limits.js'
 import { manyTypedSessions } from './many-sessions.js'
 import { mixedRequests } from './mixed.js'
+import { unansweredQuestions } from './questions.js'
 import { tenTimesTheSize } from './scale.js'
 import { heavySessions, listenStreamSize } from './small-heap.js'
 import { abandonedTasks } from './tasks.js'
@@ -26,6 +27,7 @@ const TRIALS = {
   'cut-off uploads': cutOffUploads,
   'heavy sessions': heavySessions,
   'abandoned tasks': abandonedTasks,
+  'unanswered questions': unansweredQuestions,
   'many typed sessions': manyTypedSessions,
   'size of a listen stream': listenStreamSize,
   'whole product': wholeProduct,
@@ -38,8 +40,8 @@ if (trials.length === 0) throw new Error(`No trial has "${part}" in its name. Th
 if (write && part) throw new Error('The page shows one run of all trials, so --write takes no name.')
 
 setTimeout(() => { throw new Error(`The soak run took over ${MAX_MINUTES} minutes.`) }, MAX_MINUTES * 60_000).unref()
-print(`Node ${process.versions.node}, under a heap cap of ${HEAP_CAP_MIB} MiB`)
-const server = await startChild('soak/server.js', { idleTimeout: IDLE_TIMEOUT }, ['--expose-gc', `--max-old-space-size=${HEAP_CAP_MIB}`])
+print(`Node ${process.versions.node}, under a heap cap of ${HEAP_CAP_MIB} MiB, with SOAK_DIVISOR=${DIVISOR}`)
+const server = await startChild('soak/server.js', { idleTimeout: IDLE_TIMEOUT, max: MAX_SESSIONS }, ['--expose-gc', `--max-old-space-size=${HEAP_CAP_MIB}`])
 try {
   for (const [name, trial] of trials) {
     print(name)

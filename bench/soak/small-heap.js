@@ -2,8 +2,9 @@
 import { clientOf, listenTo, times } from '../../test/memory/capped.js'
 import { open } from '../../test/support/http.js'
 import { startChild } from '../child.js'
-import { check, mib, repeat } from './checks.js'
+import { check, mib, repeat, scaled } from './checks.js'
 
+const CLIENTS = scaled(1000)
 const FLAGS = ['--expose-gc', '--max-old-space-size=300']
 
 const withSmallHeap = (trial) => async () => {
@@ -19,9 +20,9 @@ const count = (answers, wanted) => answers.filter(({ status }) => status === wan
 
 export const heavySessions = withSmallHeap(async (server) => {
   const answers = []
-  await repeat(1000, async () => answers.push(await server.begin()), 4)
-  check(count(answers, 200) === 1000,
-    `300 MiB, 80 tools: ${count(answers, 200)} of 1000 clients get in; ` +
+  await repeat(CLIENTS, async () => answers.push(await server.begin()), 4)
+  check(count(answers, 200) === CLIENTS,
+    `300 MiB, 80 tools: ${count(answers, 200)} of ${CLIENTS} clients get in; ` +
     `heap ${mib(await server.heap() / 2 ** 20)}`)
 
   const burst = await Promise.all(times(200, () => server.begin()))

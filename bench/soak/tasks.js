@@ -6,9 +6,9 @@ import { isInstalled } from '../../test/support/process.js'
 import { startRedis } from '../../test/support/redis.js'
 import { clusterAt, NAME, taskClient } from '../../test/support/tasks.js'
 import { startChild } from '../child.js'
-import { check, mib, print, repeat } from './checks.js'
+import { check, mib, print, repeat, scaled } from './checks.js'
 
-const COUNT = 10_000
+const COUNT = 100 * scaled(100)
 const TTL = 40_000
 
 /** A third of the tasks finish, a third wait for an answer, and a third work until they are stopped. */
@@ -19,7 +19,7 @@ export function taskEndpoints ({ redisPort }) {
   const legs = (ttl) => typedServer({ name: 'tasks', version: '1' }, {
     sessions: { owner: ({ headers }) => headers['x-user'] },
     cluster: redisPort && clusterAt({ port: redisPort }, 1000),
-    tasks: { ttl }
+    tasks: { ttl, max: COUNT }
   }).tool('work', { task: true }, ({ index }, context) => WORK[index % 3](context)).legs
   return { '/tasks': legs(TTL), '/brief-tasks': legs(500) }
 }
@@ -35,7 +35,7 @@ async function abandon (name, redis) {
   })
   try {
     // Compiled code counts as heap.
-    await repeat(900, (index) => call('/brief-tasks', index))
+    await repeat(Math.min(900, COUNT), (index) => call('/brief-tasks', index))
     await sleep(3000)
     const before = await snapshot()
     let made = 0

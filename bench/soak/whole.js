@@ -7,13 +7,13 @@ import { sleep } from '../../test/support/http.js'
 import { startIssuer } from '../../test/support/issuer.js'
 import { isInstalled, REDIS_SERVER } from '../../test/support/process.js'
 import { startRedis } from '../../test/support/redis.js'
-import { check, mib, print, repeat } from './checks.js'
+import { check, mib, print, repeat, scaled } from './checks.js'
 import { Fleet } from './whole-fleet.js'
 import { PATHS, TASK_PATIENCE, TENANTS, TRAFFIC, Visit } from './whole-traffic.js'
 
 const OWNERS = ['ann', 'bob', 'cy']
-const ALONE = { name: 'alone', count: 1, signals: ['SIGKILL', 'SIGTERM'], visits: 2400, ttl: 4000 }
-const ON_REDIS = { name: 'on Redis', count: 2, signals: ['SIGKILL', 'SIGTERM', 'SIGKILL', 'SIGTERM'], visits: 2400, ttl: 2 * TASK_PATIENCE }
+const ALONE = { name: 'alone', count: 1, signals: ['SIGKILL', 'SIGTERM'], visits: scaled(2400), ttl: 4000 }
+const ON_REDIS = { name: 'on Redis', count: 2, signals: ['SIGKILL', 'SIGTERM', 'SIGKILL', 'SIGTERM'], visits: scaled(2400), ttl: 2 * TASK_PATIENCE }
 const MAX_HEAP_GROWTH = 2
 
 /** What docs/cluster.md, docs/routes.md, docs/streams.md and docs/tasks.md allow, and only for a visit that a restart has met. */
@@ -119,7 +119,7 @@ function report (name, { count, succeeded, excused, marks, leaks, failures, stuc
   const untrue = [...marks].filter(([mark, { hasRun }]) => hasRun !== undefined && hasRun !== runs.has(mark)).map(([, { story }]) => story)
   const fewest = Math.min(...succeeded.values())
   const excuses = [...excused].sort().map(([excuse, times]) => `${times} ${excuse}`).join(', ')
-  check(fewest >= 100, `${name}: ${count} visits of ${succeeded.size} kinds, and each kind succeeded at least ${fewest} times`)
+  check(fewest >= scaled(100), `${name}: ${count} visits of ${succeeded.size} kinds, and each kind succeeded at least ${fewest} times`)
   check(leaks.length === 0, `${leaks.length} answers or notifications reached the wrong caller or tenant${example(leaks)}`)
   check(twice + untrue.length === 0, `${runs.size} calls ran: ${twice} twice, and ${untrue.length} answers were wrong about whether theirs had run${example(untrue)}`)
   check(excused.size > 0, `${sum(excused.values())} visits met a restart and failed as documented: ${excuses}`)
