@@ -43,8 +43,9 @@ export async function runMiddleware (
       running.delete(inner)
     }
     if (result instanceof SerializedResult) return (copy = new LazyCopy(result)).value
-    if (result.resultType !== 'input_required' && result.resultType !== 'task') return result
-    throw (continues = new CallContinues(result))
+    const goesOn = result.resultType === 'input_required' || result.resultType === 'task'
+    if (goesOn) throw (continues = new CallContinues(result))
+    return ownCopy(result) as JsonObject
   }
 
   async function runFrom (index: number, current: Call): Promise<JsonObject> {
@@ -82,6 +83,18 @@ function withParams (call: Call, params: JsonObject): Call {
   if (!isObject(params)) throw new Error('next() takes the params as an object, or nothing.')
   const { _meta, requestState, inputResponses } = call.params
   return call.fork(JSON.parse(JSON.stringify({ _meta, requestState, inputResponses, ...params })))
+}
+
+/**
+ * A result may hold objects that serve all callers, such as an SDK server's schemas, and a
+ * middleware may change it. Strings are shared, so a large text costs nothing.
+ */
+function ownCopy (value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(ownCopy)
+  if (!isObject(value) || Object.getPrototypeOf(value) !== Object.prototype) return value
+  const copy = { ...value }
+  for (const key of Object.keys(copy)) copy[key] = ownCopy(copy[key])
+  return copy
 }
 
 /** A middleware may have made the result for this caller, so no shared cache may keep it. */
