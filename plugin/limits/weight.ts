@@ -2,8 +2,6 @@
 
 /** Roughly what a small value takes, with its place in an object or a list. */
 const VALUE_OVERHEAD = 48
-/** Roughly what an open call holds beside its params, with its HTTP request and its stream. */
-const CALL_OVERHEAD = 16 * 1024
 
 type Container = Record<string | number, unknown>
 /** Gives the bytes to count for the string at `container[key]`. */
@@ -32,9 +30,4 @@ export function weigh (
     }
   }
   return bytes
-}
-
-/** What an open call keeps: its params as they were sent, and parsed. */
-export function weighCall (params: unknown): number {
-  return CALL_OVERHEAD + 2 * weigh(params)
 }

@@ -3,8 +3,8 @@
 
 import type { Connection, Listener, Watch } from '../call/backend.js'
 import type { Call } from '../call/call.js'
+import { weighCall } from '../call/weigh-call.js'
 import { keptRequestQuota } from '../limits/budget.js'
-import { weighCall } from '../limits/weight.js'
 import { INTERNAL_ERROR } from '../protocol/codes.js'
 import { LIST_NAMES, listOf, notificationOf, type ServerEvent } from '../protocol/events.js'
 import { JsonRpcError } from '../protocol/json-rpc-error.js'
@@ -41,7 +41,7 @@ export class ListenStreams {
       if (watch.stop === undefined) stream.cleanUps.shift()?.()
       else stream.cleanUps.unshift(watch.stop)
       const serverBytes = watch.stop && weighServer ? weighServer() : 0
-      this.#keep(stream, call, weighCall(call.params) + serverBytes)
+      this.#keep(stream, call, weighCall(call) + serverBytes)
       stream.begin(watch, await this.followTasks(call, watch.capabilities))
     } catch (error) {
       stream.end()

@@ -5,13 +5,13 @@ import type { TaskOptions } from '../../types/tasks.js'
 import type { Call } from '../call/call.js'
 import type { LegSettings } from '../call/caller.js'
 import type { Chain } from '../call/chain.js'
+import { weighCall } from '../call/weigh-call.js'
 import { refusal } from '../classify/refusal.js'
 import { Refused } from '../endpoint/refuse.js'
 import type { JsonObject } from '../protocol/json.js'
 import { Activity } from '../http/activity.js'
 import { keptRequestQuota } from '../limits/budget.js'
 import { TASK_DEFAULTS } from '../limits/limits.js'
-import { weighCall } from '../limits/weight.js'
 import { answered, type CheckForm } from './answers.js'
 import { accessOf, Ledger, type TaskAccess } from './ledger.js'
 import { MemoryStore } from './memory-store.js'
@@ -84,7 +84,7 @@ export class Tasks {
     const made = { id, access, expiresAt: now + ttlMs }
     // Callers with no name all count as one, so only the overall cap holds for them.
     const caps = { max, maxPerOwner: access.owner === '' ? Infinity : maxPerOwner }
-    const forgetRequest = await this.#store({ ...made, record }, caps, call.params)
+    const forgetRequest = await this.#store({ ...made, record }, caps, call)
 
     this.#activity.begin()
     const run = new TaskRun(id, {
@@ -142,8 +142,8 @@ export class Tasks {
   }
 
   /** A running task keeps its request, which counts until the returned function is called. */
-  async #store (task: NewTask, caps: Caps, params: unknown): Promise<() => void> {
-    const forgetRequest = this.#isClosed ? undefined : keptRequestQuota.take(weighCall(params))
+  async #store (task: NewTask, caps: Caps, call: Call): Promise<() => void> {
+    const forgetRequest = this.#isClosed ? undefined : keptRequestQuota.take(weighCall(call))
     if (forgetRequest === undefined) throw noRoom('limits.keptRequestBytes')
     try {
       const creation = await this.ledger.store.create(task, caps)
