@@ -22,6 +22,8 @@ server.tool('search', {
   return tickets.filter((it) => it.team === team && it.text.includes(query)).map((it) => it.text).join('\n')
 })
 
+server.resource('tickets://contact', { name: 'contact' }, () => 'Write to help@tickets.example.')
+
 const cache = new Lru(1000, 60_000)
 
 server.use(async (call, next) => {
@@ -41,7 +43,7 @@ server.use((call, next) => {
 const hideAddresses = (_key, value) => typeof value === 'string' ? value.replace(/[\w.+-]{1,64}@[\w.-]*\w/g, '[hidden]') : value
 
 server.use(async (call, next) => {
-  if (call.method !== 'tools/call') return next()
+  if (!['tools/call', 'resources/read', 'prompts/get'].includes(call.method)) return next()
   return JSON.parse(JSON.stringify(await next(), hideAddresses))
 })
 

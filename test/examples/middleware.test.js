@@ -10,6 +10,7 @@ t.test('the example hides addresses, keeps each team to its tickets, and searche
     for (const setup of CLIENTS) {
       const client = await connect(t, setup, example.url, { requestInit: { headers: { 'x-team': team } } })
       t.strictSame(await callText(client, 'search', { query: 'printer', team: 'north' }), tickets)
+      t.match(await client.readResource({ uri: 'tickets://contact' }), { contents: [{ text: 'Write to [hidden].' }] })
     }
   }
   await until(() => example.output.match(/"team":"south"/g)?.length >= 2)
