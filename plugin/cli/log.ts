@@ -1,7 +1,8 @@
-import type { JsonObject } from '../protocol/json.js'
+import { basename } from 'node:path'
+import { type JsonObject, objectOrEmpty } from '../protocol/json.js'
 
 /** Fields of Fastify's and pino's that tell a person at a terminal nothing. */
-const NOISE = ['level', 'time', 'pid', 'hostname', 'reqId', 'programPid', 'isCut']
+const NOISE = ['level', 'time', 'pid', 'hostname', 'reqId', 'isCut', 'exitCode', 'signal']
 
 /** The options of a logger that writes short lines to stderr, since stdout may carry messages. */
 export const LOGGER = { level: 'info', stream: { write } }
@@ -12,8 +13,15 @@ export function say (line: string): void {
 }
 
 function write (json: string): void {
-  const { msg, req, res, ...fields } = JSON.parse(json) as JsonObject
+  const { msg, req, res, err, stderr, programPid, ...fields } = JSON.parse(json) as JsonObject
   if (req ?? res ?? String(msg).startsWith('Server listening')) return
-  const details = Object.entries(fields).filter(([name]) => !NOISE.includes(name))
-  say([msg, ...details.map(([name, value]) => `${name}=${JSON.stringify(value)}`)].join(' '))
+  const { program, ...others } = fields
+  const source = programPid === undefined ? '' : `${basename(String(program))}[${programPid}]: `
+  // The line about a program's exit repeats the end of its stderr, which has been printed.
+  if (stderr !== undefined && !('exitCode' in fields)) return say(`${source}${stderr}`)
+  const cause = err === undefined ? '' : `: ${objectOrEmpty(err).message}`
+  const details = Object.entries(source ? others : fields)
+    .filter(([name]) => !NOISE.includes(name))
+    .map(([name, value]) => `${name}=${JSON.stringify(value)}`)
+  say([`${source}${msg}${cause}`, ...details].join(' '))
 }

@@ -13,6 +13,9 @@ export interface Status { era?: string | undefined, tools?: number, error?: stri
 
 export interface Hosted { server: Server, statuses: Map<string, Status> }
 
+/** What a fault tells a client beside its cause. The time in it would make each line a new one. */
+const ADVICE = / (Try again in|The call may have run) .*/
+
 export function serversOf (given: Arguments, version: string): Hosted {
   // With an issuer, the subject of a token is the owner. Otherwise all callers are one.
   const sessions: SessionOptions = given.issuer === undefined ? { owner: () => 'local' } : {}
@@ -60,7 +63,7 @@ function reportLists (name: string, server: HostedServer, statuses: Map<string, 
     } catch (error) {
       const { code, message } = error as Error & { code?: unknown }
       if (code === -32601) report({ era: server.upstreamEra(), tools: 0 })
-      else if (!(error instanceof Cancelled)) report({ error: message })
+      else if (!(error instanceof Cancelled)) report({ error: message.replace(ADVICE, '') })
       throw error
     }
   })

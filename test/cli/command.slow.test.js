@@ -22,7 +22,7 @@ t.test('a program is served to every client, with only the variables that were n
   }
   t.strictSame((await get(served.url, '/health')).last, { ready: true, servers: 1, failing: 0 })
   t.strictSame((await send(served.url, modern('tools/list', {}, { headers: { host: 'rebound.example' } }))).status, 403)
-  t.match(served.output, /wrote to stderr .*ready/)
+  t.match(served.output, /^node\[\d+\]: ready/m)
   t.notOk(served.output.includes('\u001b'))
   t.strictSame([await served.stop('SIGINT'), pids.filter(isAlive)], [0, []])
 })
