@@ -26,7 +26,7 @@ export function probeFor (era: Era): { method: string, params: JsonObject } {
   return { method: 'server/discover', params: { _meta } }
 }
 
-/** `isUntouched` is false if a server of both eras may have been put into the handshake era. */
+/** `isUntouched` is false if the probes may have left the server unfit for a client's calls. */
 export async function findEra (
   handle: Handler, caller: Caller
 ): Promise<{ era: Era, isUntouched: boolean }> {
@@ -39,17 +39,16 @@ export async function findEra (
   }
   const decided = new AbortController()
   let hasPinged = false
-  async function ping (): Promise<JsonObject> {
+  async function ping (): Promise<undefined> {
     await sleep(PING_AFTER_MS, undefined, decided)
     hasPinged = true
     await probe('handshake').catch(orNothing)
-    return sleep(AFTER_PING_MS, {}, decided)
+    return sleep(AFTER_PING_MS, undefined, decided)
   }
 
   // Some handshake servers exit unless `initialize` comes first. A broken one exits on that too.
   async function shakeHands (error: unknown): Promise<void> {
     if (!(error instanceof Crashed)) throw error
-    hasPinged = true
     const params = { ...ANY_CLIENT, protocolVersion: HANDSHAKE_REVISIONS.at(-1) }
     await handle(new Call({ id: 0, method: 'initialize', params }, caller))
   }
@@ -59,5 +58,7 @@ export async function findEra (
     .catch(shakeHands)
   const offered = [objectOrEmpty(answer).supportedVersions].flat()
   const era = MODERN_REVISIONS.some((it) => offered.includes(it)) ? 'modern' : 'handshake'
-  return { era, isUntouched: !hasPinged }
+  // A ping may put a server of both eras into the handshake era. It does nothing to one that has
+  // only that era, and which would be just as slow to start a second time.
+  return { era, isUntouched: answer !== undefined && (era === 'handshake' || !hasPinged) }
 }
