@@ -7,16 +7,17 @@ import { startChild } from '../child.js'
 import { check, mib, repeat, scaled } from './checks.js'
 
 const HEAP_CAP_MIB = 128
-/** Twice the default of `waitingCallBytes`, since a call's size is an estimate. */
-const MAX_GROWTH = 2 * HEAP_CAP_MIB / 6
-const IDLE_TIMEOUT = 30_000
+/** The defaults of `waitingCallBytes` and `liveServerBytes` together. */
+const MAX_GROWTH = HEAP_CAP_MIB / 2
+const IDLE_TIMEOUT = 20_000
 const LARGE = 'x'.repeat(2 ** 20)
 
 const ask = (params) => modern('tools/call', { name: 'ask', ...params }, { capabilities: CAN_ASK })
 
 async function hold (url, request = ask()) {
   const { last, text } = await send(url, request)
-  if (last.result?.resultType !== 'input_required') throw new Error(`Nothing was asked: ${text}`)
+  // A large call may give way at once, and so may the call that a retry names.
+  if (!/input_required|Too many calls are waiting|names no call/.test(text)) throw new Error(text)
   return last
 }
 
@@ -26,13 +27,14 @@ async function holdWithUnknownKey (url) {
 }
 
 async function holdAfterRetry (url) {
-  await hold(url, ask({ ...answering(await hold(url), accept({ name: 'Ann' })), _meta: { note: LARGE } }))
+  const asked = await hold(url)
+  if (asked.result) await hold(url, ask({ ...answering(asked, accept({ name: 'Ann' })), _meta: { note: LARGE } }))
 }
 
 async function leaveSession (url) {
   const headers = await shakeHands(url, { capabilities: CAN_ASK })
   const call = await open(url, { headers, body: rpc('tools/call', { name: 'ask' }) })
-  const { id } = await until(() => call.last, 60_000)
+  const { id } = await until(() => call.messages[0], 60_000)
   await send(url, { headers, body: { jsonrpc: '2.0', id, result: accept({ name: LARGE }) } })
   await until(() => call.messages.length > 1, 60_000)
   call.drop()
