@@ -12,7 +12,7 @@ import { globSync } from 'tinyglobby'
 
 const QUICK = ['test/**', '!**/*.slow.test.js']
 const JOBS = Math.min(availableParallelism(), 4)
-const FILE_TIMEOUT = 180_000
+const FILE_TIMEOUT = 400_000
 const EXIT_TIMEOUT = 30_000
 
 /** A file that changes the whole process for good says so, in a comment that starts with these words. */

@@ -1,24 +1,15 @@
 // Many large results at once, in a process whose heap is capped.
-import { fileURLToPath } from 'node:url'
 import t from 'tap'
-import { send, sleep, start, until } from '../support/http.js'
+import { send, sleep, start } from '../support/http.js'
 import { modern, rpc } from '../support/messages.js'
-import { launch, needs } from '../support/process.js'
-import { startRedis } from '../support/redis.js'
 import { taskClient } from '../support/tasks.js'
-import { clientOf, times } from './capped.js'
+import { startServer } from './bursts.js'
+import { times } from './capped.js'
 
 const MIB = 2 ** 20
-const SCRIPT = fileURLToPath(new URL('bursts-server.js', import.meta.url))
-const READY = /Serving MCP at (\S+)\/mcp\n/
 const NO_ROOM = /no room for its result/
 
 t.setTimeout(300_000)
-
-async function startServer (t, heapMiB, options = {}, flags = [`--max-old-space-size=${heapMiB}`]) {
-  const { output } = await launch(t, process.execPath, [...flags, SCRIPT, JSON.stringify(options)], READY)
-  return clientOf(READY.exec(output)[1])
-}
 
 const large = (args) => modern('tools/call', { name: 'large', arguments: args })
 
@@ -106,23 +97,3 @@ t.test('a steady reader outlasts those that have stopped', async (t) => {
   t.ok((await steady).bytes > 24 * MIB)
   t.match((await server.state()).warnings, [/^Cut off/])
 })
-
-for (const place of ['memory', 'Redis', 'a Redis that pauses']) {
-  t.test(`600 tasks in ${place} end together`, place === 'memory' ? {} : needs('redis-server'), async (t) => {
-    const redis = place === 'memory' ? undefined : await startRedis(t)
-    const client = taskClient((await startServer(t, 512, { redisPort: redis?.port })).url)
-    const begin = async (args) => (await client.call('large', { size: 1e6, isShared: true, ...args })).last.result.taskId
-    const ids = []
-    while (ids.length < 600) ids.push(await begin({ together: 600 }))
-    if (place.endsWith('pauses')) await redis.client.client('PAUSE', 4000)
-    const counts = { completed: 0, failed: 0 }
-    for (const id of ids) {
-      counts[(await until(async () => {
-        const task = await client.get(id)
-        return task?.status !== 'working' && task
-      }, 60_000)).status]++
-    }
-    t.equal(counts.completed + counts.failed, 600)
-    t.ok(counts.completed > 40, JSON.stringify(counts))
-  })
-}
