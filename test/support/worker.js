@@ -2,8 +2,12 @@
 import { once } from 'node:events'
 import { pathToFileURL } from 'node:url'
 import root from 'tap'
+// Some tests require it, and SDK 1.x imports it. On Node 20, an import that came later has had no constructor.
+import 'ajv'
 
 // Coverage is that of this process. In the servers that tests start it would distort time and memory.
+// The command runs only as a process of its own, so its tests pass the folder on.
+process.env.COVERAGE_OF_COMMAND = process.env.NODE_V8_COVERAGE ?? ''
 delete process.env.NODE_V8_COVERAGE
 root.setTimeout(0)
 
