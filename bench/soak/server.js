@@ -29,7 +29,7 @@ async function collect () {
   for (let pass = 0; pass < 3; pass++) await promisify(setImmediate)(globalThis.gc())
 }
 
-const echo = async (leg) => { leg.post('/', ({ body }) => ({ jsonrpc: '2.0', id: body.id, result: {} })) }
+const echo = async (leg) => { leg.post('/', ({ body }) => ({ jsonrpc: '2.0', id: body.id, result: { resultType: 'complete' } })) }
 const { tasks, ...sessions } = JSON.parse(process.argv[2])
 const sdk = KINDS.sdk(newProbe())
 const ENDPOINTS = {
