@@ -29,7 +29,8 @@ async function collect () {
   for (let pass = 0; pass < 3; pass++) await promisify(setImmediate)(globalThis.gc())
 }
 
-const echo = async (leg) => { leg.post('/', ({ body }) => ({ jsonrpc: '2.0', id: body.id, result: { resultType: 'complete' } })) }
+// It is not JSON-RPC, which the test client would hold to the schema of each method.
+const echo = async (leg) => { leg.post('/', ({ body }) => ({ id: body.id })) }
 const { tasks, ...sessions } = JSON.parse(process.argv[2])
 const sdk = KINDS.sdk(newProbe())
 const ENDPOINTS = {
