@@ -24,10 +24,6 @@ interface OpenQuestion {
 export class OpenQuestions {
   readonly #open = new Map<string, OpenQuestion>()
 
-  get size (): number {
-    return this.#open.size
-  }
-
   entries (): Array<[key: string, question: Question]> {
     return Array.from(this.#open, ([key, { question }]) => [key, question])
   }

@@ -1,4 +1,5 @@
 import type { JsonObject } from '../protocol/json.js'
+import { serializeText } from './text-result.js'
 
 /** A result that is JSON already, as a list is for all callers until it changes. */
 export class SerializedResult {
@@ -21,7 +22,7 @@ export function fieldsOf (result: Result): JsonObject {
 /** Throws unless the result is written as an object, which its `toJSON` may prevent. */
 export function serialize (result: Result): string {
   if (result instanceof SerializedResult) return result.json
-  const json: string | undefined = JSON.stringify(result)
+  const json: string | undefined = serializeText(result) ?? JSON.stringify(result)
   if (json?.[0] !== '{') throw new Error('A result must be a JSON object.')
   return json
 }

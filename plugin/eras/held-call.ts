@@ -142,11 +142,12 @@ export class HeldCall implements Recipient {
     request.onAbort((reason) => this.close(reason))
     return new Promise((resolve, reject) => {
       this.#respond = resolve
-      this.#result.finally(() => {
+      const end = (): void => {
         if (this.#request !== request) return
         request.error ??= this.call.error
         this.#hold?.release()
-      }).then(resolve, reject)
+      }
+      this.#result.then((result) => { end(); resolve(result) }, (error) => { end(); reject(error) })
     })
   }
 

@@ -2,6 +2,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http'
 import type { FastifyInstance, FastifyReply, FastifyRequest, RouteOptions } from 'fastify'
 import type { TypedContext } from '../../types/handler.js'
+import type { HandlerContext } from '../backends/typed/context.js'
 import type { JsonObject } from '../protocol/json.js'
 import { followSession, shareSession, type WithSession } from './cookies.js'
 import {
@@ -93,11 +94,11 @@ export class RouteCall implements ResponseReader {
   }
 
   async run (app: FastifyInstance): Promise<RouteResponse> {
-    const { signal } = this.context
+    const { call } = this.context as HandlerContext
     const cancelled = (): Error => new CallRefused('The call was cancelled.')
-    if (signal.aborted) throw cancelled()
-    const onAbort = (): unknown => this.#response.destroy(cancelled())
-    signal.addEventListener('abort', onAbort)
+    if (call.abortReason !== undefined) throw cancelled()
+    // Unlike `signal`, this costs nothing for a call that is not cancelled.
+    call.onAbort(() => this.#response.destroy(cancelled()))
     try {
       return await new Promise((resolve, reject) => {
         this.#resolve = resolve
@@ -105,7 +106,6 @@ export class RouteCall implements ResponseReader {
         app.routing(this.#raw as unknown as IncomingMessage, this.#response)
       })
     } finally {
-      signal.removeEventListener('abort', onAbort)
       shareSession(this.#raw, this.context.request.raw)
       // After a question, the MCP request can be a later one than the route began with.
       if (this.#admitted?.session) shareSession(this.#admitted, this.context.request)

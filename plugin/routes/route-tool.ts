@@ -5,6 +5,7 @@ import type { RouteToolDefinition } from '../../types/routes.js'
 import type { ToolResult, TypedServer } from '../../types/typed.js'
 import { askToConfirm } from '../backends/typed/confirm.js'
 import { toolFailure } from '../call/result.js'
+import { andThen } from '../protocol/attempt.js'
 import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import type { SharedSchemas } from '../schema/references.js'
 import { conjuncts } from '../schema/unions.js'
@@ -78,10 +79,11 @@ export function addRouteTool (
     // The route's serializer has had its say.
     stripOutput: false,
     // A task begins once its call is answered, and by then the connection may have closed.
-    prepare: async (args, context) => ({
-      addresses: addressesOf(context.request.socket),
-      args: own.prepare ? await own.prepare(args as JsonObject, context) : args
-    })
+    prepare (sent, context) {
+      const addresses = addressesOf(context.request.socket)
+      if (own.prepare === undefined) return { addresses, args: sent }
+      return andThen(own.prepare(sent as JsonObject, context), (args) => ({ addresses, args }))
+    }
   }, (prepared, context) => call(prepared, context).catch((error: unknown) => {
     if (error instanceof CallRefused) return toolFailure(error.message)
     throw error

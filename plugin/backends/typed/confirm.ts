@@ -1,4 +1,5 @@
 import type { Handler, TypedContext } from '../../../types/handler.js'
+import { andThen } from '../../protocol/attempt.js'
 import { missingCapability } from '../../protocol/input-requests.js'
 import type { JsonObject } from '../../protocol/json.js'
 import { toolFailure } from '../../call/result.js'
@@ -35,5 +36,5 @@ export function confirmed (
 
 /** Wraps a tool's handler, so that it gets what `prepare` has made of the arguments. */
 export function prepared (prepare: Handler<JsonObject, unknown>, handler: Step): Step<JsonObject> {
-  return async (args, context) => handler(await prepare(args, context), context)
+  return (args, context) => andThen(prepare(args, context), (given) => handler(given, context))
 }

@@ -42,12 +42,13 @@ const OPTIONS: Record<string, Rule> = {
  * server.tool('now', {}, () => ({ content: [{ type: 'text', text: new Date().toISOString() }] }))
  * await app.register(mcpEra, server.legs)
  */
-export function typedServer (info: ServerInfo, options: TypedServerOptions = {}): TypedServer {
-  const { name, version } = objectOrEmpty(info)
+export function typedServer (given: ServerInfo, options: TypedServerOptions = {}): TypedServer {
+  const { name, version } = objectOrEmpty(given)
   if (typeof name !== 'string' || typeof version !== 'string') {
     throw new InvalidOption('typedServer takes { name, version }, both strings.')
   }
   checkOptions('typedServer', options, OPTIONS)
+  const info = Object.freeze({ ...given })
   const boot = new Boot()
   const catalog = new Catalog(options.pageSize, (list) => {
     if (boot.isReady) server.notify[`${list}Changed`]()
