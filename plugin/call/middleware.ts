@@ -81,6 +81,10 @@ function mayBeAwaitedLater<Value> (promise: Promise<Value>): Promise<Value> {
 /** The copy has only what a client could have sent. What the protocol needs is kept. */
 function withParams (call: Call, params: JsonObject): Call {
   if (!isObject(params)) throw new Error('next() takes the params as an object, or nothing.')
+  // The session subscribes to the client's URI, so that must be the one that the server allows.
+  if (call.method === 'resources/subscribe' && params.uri !== call.params.uri) {
+    throw new Error('next() cannot change the URI of a subscription.')
+  }
   const { _meta, requestState, inputResponses } = call.params
   return call.fork(JSON.parse(JSON.stringify({ _meta, requestState, inputResponses, ...params })))
 }

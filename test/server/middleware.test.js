@@ -217,6 +217,17 @@ t.test('a list that no middleware has touched keeps its cache hints', async (t) 
   t.match((await send(url, handshake('tools/list', {}, { headers: await shakeHands(url) }))).last.result, { tools: [{ name: 'a' }] })
 })
 
+t.test('a subscription cannot be allowed in the name of another URI', async (t) => {
+  const server = typedServer({ name: 'test', version: '1' }, { sessions: {} })
+    .resource('doc://open', {}, () => 'open')
+    .resource('doc://secret', {}, () => { throw new JsonRpcError(4001, 'Not yours') })
+    .use(({ params }, next) => params.uri ? next({ uri: 'doc://open' }) : next())
+  const { url } = await serveLegs(t, server)
+  const headers = await shakeHands(url)
+  const subscribe = async (uri) => (await send(url, handshake('resources/subscribe', { uri }, { headers }))).last
+  t.strictSame([(await subscribe('doc://secret')).error?.code, (await subscribe('doc://open')).result], [-32603, {}])
+})
+
 t.test('use takes only a function', async (t) => {
   t.throws(() => KINDS.typed(newProbe()).use({}), /use takes a function/)
 })
