@@ -26,7 +26,7 @@ export interface Cluster {
   readonly [Symbol.toStringTag]: 'McpCluster'
 }
 
-/** The options of both kinds of server. */
+/** The options of every kind of server. */
 export interface ServerOptions {
   /** Milliseconds that `app.close()` gives calls in flight and tasks. Default: 5,000. */
   shutdownGrace?: number

@@ -20,7 +20,7 @@ export interface LayerOptions extends ServerOptions {
 export const aSharing: Rule =
   [(value) => typeof value === 'boolean' || value === 'owner', 'true, false or "owner"']
 
-/** The rules for the options that both kinds of server have. */
+/** The rules for the options that every kind of server has. */
 export const SERVER_OPTIONS: Record<string, Rule> = {
   shutdownGrace: aDuration,
   keepAlive: aDuration,

@@ -22,7 +22,7 @@ export interface Inside {
 
 export const insides = new WeakMap<object, Inside>()
 
-/** Makes what both kinds of server have. One server can stand behind several endpoints. */
+/** Makes what every kind of server has. One server can stand behind several endpoints. */
 export function createServer (backend: Backend, options: LayerOptions): Server {
   checkLayerOptions(options)
   const chain = new Chain(backend)
