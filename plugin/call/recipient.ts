@@ -20,6 +20,8 @@ export interface Notification { method: string, params?: JsonObject }
 export interface Question extends Notification {
   /** Its name among a modern result's `inputRequests`. Default: one that is made up. */
   key?: string
+  /** How many milliseconds to wait for other questions that were put together with it. */
+  gatherFor?: number
   /** Withdraws it. */
   signal?: AbortSignal
   /** The whole schema that an accepted answer must fit, for an instance that has no handler. */

@@ -132,7 +132,7 @@ export class HeldCall implements Recipient {
   ask (question: Question): Promise<JsonObject> {
     const mayAsk = isInputMethod(question.method) && METHODS_THAT_MAY_ASK.includes(this.call.method)
     if (!mayAsk || this.call.isOver) return NOBODY.ask(question)
-    this.#askSoon()
+    this.#askSoon(question.gatherFor)
     this.#questions ??= new OpenQuestions()
     return this.#questions.add(question.key ?? `input-${++this.#questionCount}`, question)
   }
@@ -164,10 +164,12 @@ export class HeldCall implements Recipient {
   }
 
   /** Waits a turn, so that questions which are put together are asked together. */
-  #askSoon (): void {
+  #askSoon (wait?: number): void {
     if (this.#isAboutToAsk) return
     this.#isAboutToAsk = true
-    setImmediate(() => this.#askNow().catch((error: Error) => this.close(error)))
+    const ask = (): unknown => this.#askNow().catch((error: Error) => this.close(error))
+    if (wait === undefined) setImmediate(ask)
+    else setTimeout(ask, wait)
   }
 
   async #askNow (): Promise<void> {

@@ -8,6 +8,9 @@ import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import { SUBSCRIPTION_ID_KEY } from '../protocol/meta.js'
 import { UpstreamFault, type Wire, type WireUser } from './wire.js'
 
+/** Questions that an upstream puts at once still arrive one by one. */
+const GATHER_MS = 100
+
 /** What a link needs of the connection that has it. */
 export interface LinkOwner extends Pick<WireUser, 'log' | 'account' | 'giveWay' | 'ping'> {
   readonly timeout: number
@@ -125,7 +128,7 @@ export class Link implements WireUser {
     const withdrawal = new AbortController()
     const { signal } = withdrawal
     this.#questions.set(id, withdrawal)
-    const response = await recipient.ask({ method, params, signal }).then(
+    const response = await recipient.ask({ method, params, signal, gatherFor: GATHER_MS }).then(
       (result) => ({ result }),
       ({ code = INTERNAL_ERROR, message, data }: JsonRpcError) =>
         ({ error: { code, message, data } }))
