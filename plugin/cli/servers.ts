@@ -4,6 +4,7 @@ import { remoteServer } from '../backends/remote/index.js'
 import { stdioServer } from '../backends/stdio/index.js'
 import { typedServer } from '../backends/typed/index.js'
 import { Cancelled } from '../call/errors.js'
+import { METHOD_NOT_FOUND } from '../protocol/codes.js'
 import { type Arguments, targetOf, UsageError } from './arguments.js'
 import { readConfig } from './config.js'
 import { say } from './log.js'
@@ -62,7 +63,7 @@ function reportLists (name: string, server: HostedServer, statuses: Map<string, 
       return page
     } catch (error) {
       const { code, message } = error as Error & { code?: unknown }
-      if (code === -32601) report({ era: server.upstreamEra(), tools: 0 })
+      if (code === METHOD_NOT_FOUND) report({ era: server.upstreamEra(), tools: 0 })
       else if (!(error instanceof Cancelled)) report({ error: message.replace(ADVICE, '') })
       throw error
     }

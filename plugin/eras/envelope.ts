@@ -6,10 +6,9 @@ import { isObject, type JsonObject, objectOrEmpty } from '../protocol/json.js'
 import {
   asClientInfo, CAPABILITIES_KEY, CLAIM_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY, RELATED_TASK_KEY
 } from '../protocol/meta.js'
+import { TASKS_EXTENSION } from '../protocol/tasks.js'
 
 export interface HandshakeClient { capabilities: JsonObject, clientInfo: unknown }
-
-const TASKS_EXTENSION = 'io.modelcontextprotocol/tasks'
 
 /** A server would put the response to a request that names a task of 2025-11-25 into its queue. */
 const KEPT_BACK = [CLAIM_KEY, CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY, RELATED_TASK_KEY]
